@@ -1,0 +1,75 @@
+//! Finds the files that hold an image's debug information. A file from another build would give wrong lines, so each
+//! candidate has to prove that it belongs.
+
+use std::ffi::{CStr, OsStr};
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use gimli::Reader as _;
+
+use crate::Image;
+
+/// Opens a file whose name came from another file, and so may be anything: opening a FIFO would block.
+pub(crate) fn open(path: &Path) -> Option<Arc<Image>> {
+    let file = path.is_file().then(|| File::open(path))?.ok()?;
+    Image::open(file, path).ok().map(Arc::new)
+}
+
+pub(crate) fn path_of(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+pub(crate) fn has_dwarf(image: &Image) -> bool {
+    image.raw_section(".debug_info").or_else(|| image.raw_section(".zdebug_info")).is_some()
+}
+
+/// The file that `image`'s debug information was moved to.
+pub(crate) fn separate(image: &Image, root: &Path) -> Option<Arc<Image>> {
+    image.build_id().and_then(|id| by_build_id(id, root)).or_else(|| by_debuglink(image, root))
+}
+
+/// The file into which dwz moved what `image` has in common with others.
+pub(crate) fn supplementary(image: &Image, root: &Path) -> Option<Arc<Image>> {
+    let (name, id) = match image.raw_section(".gnu_debugaltlink") {
+        Some(link) => split_name(link)?,
+        None => debug_sup(image)?,
+    };
+    let belongs = |found: &Arc<Image>| found.build_id().or_else(|| Some(debug_sup(found)?.1)) == Some(id);
+    open(&real_folder(image)?.join(name)).filter(belongs).or_else(|| by_build_id(id, root))
+}
+
+fn by_build_id(id: &[u8], root: &Path) -> Option<Arc<Image>> {
+    let (first, rest) = id.split_first()?;
+    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+    open(&root.join(format!(".build-id/{first:02x}/{rest}.debug"))).filter(|found| found.build_id() == Some(id))
+}
+
+fn by_debuglink(image: &Image, root: &Path) -> Option<Arc<Image>> {
+    let (name, rest) = split_name(image.raw_section(".gnu_debuglink")?)?;
+    let checksum = u32::from_le_bytes(*rest.last_chunk()?);
+    let folder = real_folder(image)?;
+    let below_root = root.join(folder.strip_prefix("/").unwrap_or(&folder));
+    let candidates = [folder.join(name), folder.join(".debug").join(name), below_root.join(name)];
+    candidates.iter().filter_map(|path| open(path)).find(|found| crc32fast::hash(found.data()) == checksum)
+}
+
+/// The name and checksum in DWARF 5's `.debug_sup`, which follow a version and a flag.
+fn debug_sup(image: &Image) -> Option<(&Path, &[u8])> {
+    let (name, rest) = split_name(image.raw_section(".debug_sup")?.get(3..)?)?;
+    let mut rest = gimli::EndianSlice::new(rest, gimli::LittleEndian);
+    let len = usize::try_from(rest.read_uleb128().ok()?).ok()?;
+    Some((name, rest.slice().get(..len)?))
+}
+
+fn split_name(bytes: &[u8]) -> Option<(&Path, &[u8])> {
+    let name = CStr::from_bytes_until_nul(bytes).ok()?.to_bytes();
+    Some((path_of(name), &bytes[name.len() + 1..]))
+}
+
+/// Links are relative to where the file really is, and entries under `.build-id` are often symbolic links.
+fn real_folder(image: &Image) -> Option<PathBuf> {
+    let path = image.path().canonicalize().unwrap_or_else(|_| image.path().to_owned());
+    path.parent().map(Path::to_owned)
+}

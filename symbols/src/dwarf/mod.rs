@@ -1,0 +1,154 @@
+//! Looks addresses up in DWARF.
+//!
+//! A recording touches a few dozen of libc's thousands of compilation units, and the first answer should not wait for
+//! the rest. So `.debug_aranges` picks the unit, `.debug_info` is decompressed only up to it, and a unit's lines and
+//! functions are parsed when an address first falls in it. The addr2line crate parses every unit's header up front, and
+//! turns paths into UTF-8, which is why this is built on gimli directly.
+
+mod functions;
+mod lines;
+mod split;
+mod units;
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use self::functions::Functions;
+use self::lines::Lines;
+use self::split::SplitFiles;
+use self::units::{Unit, Units};
+use crate::{Image, Location};
+
+/// The DWARF of one image.
+pub(crate) struct DebugInfo {
+    units: Rc<Units>,
+    split_files: SplitFiles,
+    /// Code ranges with the offset of their unit, by start.
+    coverage: Vec<Covered>,
+    /// The units that `.debug_aranges` lists, until the others have been added to `coverage` too.
+    listed: Option<HashSet<usize>>,
+    parsed: HashMap<usize, Option<ParsedUnit>>,
+}
+
+struct Covered {
+    range: Range<u64>,
+    unit: usize,
+    /// The highest end among this range and those before it, which tells a search when to stop looking back.
+    reach: u64,
+}
+
+struct ParsedUnit {
+    lines: Lines,
+    functions: Functions,
+}
+
+impl DebugInfo {
+    /// `program` is the path of the binary itself, beside which its split DWARF may lie.
+    pub(crate) fn new(image: &Arc<Image>, supplementary: Option<&Arc<Image>>, program: &Path) -> DebugInfo {
+        let units = Units::load(image, supplementary.map(|image| Units::load(image, None)));
+        let ranges = listed_ranges(&units);
+        let mut info = DebugInfo {
+            units,
+            split_files: SplitFiles::new(program),
+            coverage: Vec::new(),
+            listed: Some(ranges.iter().map(|&(_, unit)| unit).collect()),
+            parsed: HashMap::new(),
+        };
+        info.cover(ranges);
+        info
+    }
+
+    pub(crate) fn locations(&mut self, address: u64) -> Vec<Location> {
+        if let Some(locations) = self.search(address) {
+            return locations;
+        }
+        // clang and Go write no `.debug_aranges`, and their objects can be linked with ones that do.
+        let Some(listed) = self.listed.take() else { return Vec::new() };
+        self.cover(unlisted_ranges(&self.units, &listed));
+        self.search(address).unwrap_or_default()
+    }
+
+    fn cover(&mut self, ranges: Vec<(Range<u64>, usize)>) {
+        self.coverage.extend(ranges.into_iter().map(|(range, unit)| Covered { range, unit, reach: 0 }));
+        self.coverage.sort_by_key(|covered| covered.range.start);
+        let mut reach = 0;
+        for covered in &mut self.coverage {
+            reach = covered.range.end.max(reach);
+            covered.reach = reach;
+        }
+    }
+
+    fn search(&mut self, address: u64) -> Option<Vec<Location>> {
+        let before = &self.coverage[..self.coverage.partition_point(|covered| covered.range.start <= address)];
+        let in_reach = before.iter().rev().take_while(|covered| covered.reach > address);
+        in_reach.filter(|covered| covered.range.contains(&address)).find_map(|covered| {
+            let parsed = self.parsed.entry(covered.unit).or_insert_with(|| {
+                let unit = self.units.unit_at(covered.unit)?;
+                let lines = Lines::parse(&unit);
+                Some(ParsedUnit {
+                    lines,
+                    functions: Functions::parse(self.split_files.full_unit(&unit).unwrap_or(unit)),
+                })
+            });
+            parsed.as_ref()?.locations(address)
+        })
+    }
+}
+
+impl ParsedUnit {
+    fn locations(&self, address: u64) -> Option<Vec<Location>> {
+        let mut position = self.lines.find(address);
+        let scopes = self.functions.around(address);
+        if scopes.is_empty() {
+            return Some(vec![self.lines.location(position?)]);
+        }
+        // The line table places the innermost function; each one further out is where it made the inlined call.
+        let locations = scopes.into_iter().rev().map(|scope| {
+            let place = position.map(|position| self.lines.location(position)).unwrap_or_default();
+            position = scope.call;
+            Location { function: self.functions.name(scope), ..place }
+        });
+        Some(locations.collect())
+    }
+}
+
+/// The range, unless it is empty or belongs to code that the linker dropped and so left at address zero.
+fn live(range: gimli::Range) -> Option<Range<u64>> {
+    (range.begin != 0 && range.begin < range.end).then_some(range.begin..range.end)
+}
+
+fn listed_ranges(units: &Units) -> Vec<(Range<u64>, usize)> {
+    let mut ranges = Vec::new();
+    let mut headers = units.dwarf.debug_aranges.headers();
+    while let Ok(Some(header)) = headers.next() {
+        let mut entries = header.entries();
+        // One entry may overflow while the rest are sound; after any worse error the iterator ends by itself.
+        while let Some(entry) = entries.next().transpose() {
+            let range = entry.ok().and_then(|entry| live(entry.range()));
+            ranges.extend(range.map(|range| (range, header.debug_info_offset().0)));
+        }
+    }
+    ranges
+}
+
+fn unlisted_ranges(units: &Rc<Units>, listed: &HashSet<usize>) -> Vec<(Range<u64>, usize)> {
+    let mut ranges = Vec::new();
+    for offset in units.offsets().into_iter().filter(|offset| !listed.contains(offset)) {
+        let declared = units.uncached_unit_at(offset).map(|unit| declared_ranges(&unit)).unwrap_or_default();
+        ranges.extend(declared.into_iter().map(|range| (range, offset)));
+    }
+    ranges
+}
+
+fn declared_ranges(unit: &Unit) -> Vec<Range<u64>> {
+    let mut ranges = Vec::new();
+    if let Ok(mut declared) = unit.get().unit_ranges() {
+        while let Ok(Some(range)) = declared.next() {
+            ranges.extend(live(range));
+        }
+    }
+    if ranges.is_empty() { Lines::parse(unit).ranges().collect() } else { ranges }
+}

@@ -1,0 +1,18 @@
+//! ELF symbols and DWARF lines for x86-64 Linux programs.
+//!
+//! An [`Image`] is one mapped ELF file, cheap enough to open for each module that a program loads. A [`Resolver`] turns
+//! its addresses into functions, files and lines, and reads only as much debug information as those addresses need.
+//! Every address in this crate is a link-time address: the caller adds and removes the load bias.
+
+mod debug_files;
+mod dwarf;
+mod image;
+mod names;
+mod resolver;
+mod sections;
+mod symbol_index;
+mod symbol_table;
+
+pub use image::{Error, Image};
+pub use resolver::{Location, Resolver};
+pub use symbol_table::Symbol;

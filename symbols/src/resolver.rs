@@ -1,0 +1,75 @@
+//! From an address to functions, files and lines: DWARF where there is any, else symbols.
+
+use std::cell::OnceCell;
+use std::iter;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::dwarf::DebugInfo;
+use crate::names::{self, leading_underscores};
+use crate::symbol_index::SymbolIndex;
+use crate::{Image, debug_files};
+
+/// A place in the source. Each part is `None` where it is unknown.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Location {
+    /// The demangled name, without parameters.
+    pub function: Option<String>,
+    /// Absolute, unless the compiler recorded a relative working folder.
+    pub file: Option<PathBuf>,
+    /// Counted from 1.
+    pub line: Option<u32>,
+    /// Counted from 1.
+    pub column: Option<u32>,
+}
+
+/// Resolves the addresses of one image, and keeps what it has parsed for the next address.
+pub struct Resolver {
+    image: Arc<Image>,
+    debug_file: Option<Arc<Image>>,
+    dwarf: Option<DebugInfo>,
+    symbols: OnceCell<SymbolIndex>,
+}
+
+impl Resolver {
+    /// Finds the image's debug information. What is missing or damaged only makes the answers poorer.
+    pub fn new(image: Arc<Image>) -> Resolver {
+        Resolver::with_debug_root(image, Path::new("/usr/lib/debug"))
+    }
+
+    /// As [`Resolver::new`], with separate debug files looked for under `root` instead of `/usr/lib/debug`.
+    pub fn with_debug_root(image: Arc<Image>, root: &Path) -> Resolver {
+        let debug_file = if debug_files::has_dwarf(&image) { None } else { debug_files::separate(&image, root) };
+        let holder = debug_file.as_ref().unwrap_or(&image);
+        let dwarf = debug_files::has_dwarf(holder).then(|| {
+            let supplementary = debug_files::supplementary(holder, root);
+            DebugInfo::new(holder, supplementary.as_ref(), image.path())
+        });
+        Resolver { image, debug_file, dwarf, symbols: OnceCell::new() }
+    }
+
+    /// The locations of the instruction at `address`: innermost first, one more for each inlined call, and none when
+    /// nothing is known. For a return address, pass the address of the byte before it.
+    pub fn resolve(&mut self, address: u64) -> Vec<Location> {
+        let mut locations = self.dwarf.as_mut().map(|dwarf| dwarf.locations(address)).unwrap_or_default();
+        let outermost = locations.last().and_then(|location| location.function.as_deref());
+        if let Some(name) = self.better_name(address, outermost) {
+            let outermost = locations.pop().unwrap_or_default();
+            locations.push(Location { function: Some(name), ..outermost });
+        }
+        locations
+    }
+
+    /// The symbol's name, where DWARF has none or a more private one: glibc defines `free` as `__libc_free`.
+    fn better_name(&self, address: u64, from_dwarf: Option<&str>) -> Option<String> {
+        let privacy = from_dwarf.map_or(usize::MAX, |name| leading_underscores(name.as_bytes()));
+        if privacy == 0 {
+            return None;
+        }
+        let images = iter::once(&*self.image).chain(self.debug_file.as_deref());
+        let (symbol, is_global) = self.symbols.get_or_init(|| SymbolIndex::new(images)).find(address)?;
+        let name = names::of_symbol(symbol);
+        let underscores = leading_underscores(name.as_bytes());
+        (underscores < privacy || underscores == privacy && is_global).then_some(name)
+    }
+}

@@ -1,0 +1,91 @@
+//! Walks an image's `.dynsym` and `.symtab` in place.
+
+use object::elf::{self, Sym64};
+use object::read::elf::{GnuHashTable, HashTable, SectionHeader, Sym};
+use object::{LittleEndian as LE, pod};
+
+use crate::image::{Header, Image};
+
+/// A function, variable or label that an image defines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Symbol<'a> {
+    /// The name as the linker saw it, less any version suffix.
+    pub name: &'a [u8],
+    /// Its link-time address.
+    pub address: u64,
+    /// Its size in bytes; hand-written assembly often leaves this at zero.
+    pub size: u64,
+    /// Whether its type is `STT_FUNC`.
+    pub is_function: bool,
+    /// Whether its binding is global or weak.
+    pub is_global: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct SymbolTable<'a> {
+    entries: &'a [Sym64<LE>],
+    strings: &'a [u8],
+}
+
+impl<'a> SymbolTable<'a> {
+    /// The defined symbols, each with the index of its section.
+    pub(crate) fn defined(&self) -> impl Iterator<Item = (Symbol<'a>, usize)> {
+        self.entries.iter().filter_map(|entry| {
+            // An ifunc's address is that of its chooser, and a thread-local's is an offset: neither is what is named.
+            let has_address = matches!(entry.st_type(), elf::STT_FUNC | elf::STT_OBJECT | elf::STT_NOTYPE);
+            if !has_address || entry.is_undefined(LE) || entry.is_absolute(LE) {
+                return None;
+            }
+            let rest = self.strings.get(entry.st_name(LE) as usize..)?;
+            let name = &rest[..memchr::memchr2(0, b'@', rest).filter(|&len| len > 0)?];
+            let symbol = Symbol {
+                name,
+                address: entry.st_value(LE),
+                size: entry.st_size(LE),
+                is_function: entry.st_type() == elf::STT_FUNC,
+                is_global: entry.st_bind() != elf::STB_LOCAL,
+            };
+            Some((symbol, usize::from(entry.st_shndx(LE).0)))
+        })
+    }
+}
+
+impl Image {
+    /// Visits each symbol that the file itself defines, local ones too, but no ifunc or thread-local variable.
+    ///
+    /// A symbol that is in both `.dynsym` and `.symtab` is visited twice.
+    pub fn for_each_symbol(&self, mut visit: impl FnMut(Symbol<'_>)) {
+        for table in [self.dynamic_symbols(), self.full_symbols()] {
+            table.defined().for_each(|(symbol, _)| visit(symbol));
+        }
+    }
+
+    pub(crate) fn dynamic_symbols(&self) -> SymbolTable<'_> {
+        self.table_in_section(elf::SHT_DYNSYM).or_else(|| self.table_in_dynamic_segment()).unwrap_or_default()
+    }
+
+    pub(crate) fn full_symbols(&self) -> SymbolTable<'_> {
+        self.table_in_section(elf::SHT_SYMTAB).unwrap_or_default()
+    }
+
+    fn table_in_section(&self, kind: elf::SectionType) -> Option<SymbolTable<'_>> {
+        let sections = self.sections();
+        let section = sections.iter().find(|section| section.sh_type(LE) == kind)?;
+        Some(SymbolTable {
+            entries: section.data_as_array(LE, self.data()).ok()?,
+            strings: sections.section(section.link(LE)).ok()?.data(LE, self.data()).ok()?,
+        })
+    }
+
+    /// Without section headers, only a hash table tells how many dynamic symbols there are.
+    fn table_in_dynamic_segment(&self) -> Option<SymbolTable<'_>> {
+        let count = match self.dynamic_bytes(elf::DT_HASH) {
+            Some(bytes) => HashTable::<Header>::parse(LE, bytes).ok()?.symbol_table_length(),
+            None => GnuHashTable::<Header>::parse(LE, self.dynamic_bytes(elf::DT_GNU_HASH)?)
+                .ok()?
+                .symbol_table_length(LE)?,
+        };
+        let (entries, _) = pod::slice_from_bytes(self.dynamic_bytes(elf::DT_SYMTAB)?, count as usize).ok()?;
+        Some(SymbolTable { entries, strings: self.dynamic_bytes(elf::DT_STRTAB)? })
+    }
+}
