@@ -70,14 +70,18 @@ impl Functions {
         let mut entries = unit.entries_raw(None)?;
         // The depth and index of each scope around the current entry.
         let mut open: Vec<(isize, usize)> = Vec::new();
+        // GHC gives a function the range of its first basic block alone, and lists the others as lexical blocks.
+        let language = unit.entry(unit.header.root_offset())?.attr_value(gimli::DW_AT_language);
+        let is_haskell = language == Some(AttributeValue::Language(gimli::DW_LANG_Haskell));
         while !entries.is_empty() {
             let (depth, entry) = (entries.next_depth(), entries.next_offset());
             let Some(abbreviation) = entries.read_abbreviation()? else { continue };
             while open.pop_if(|(open_depth, _)| *open_depth >= depth).is_some() {}
-            let parent = match (abbreviation.tag(), open.last()) {
+            let (parent, extended) = match (abbreviation.tag(), open.last()) {
                 // A nested function is called like any other, so it is no part of the one around it.
-                (gimli::DW_TAG_subprogram, _) => None,
-                (gimli::DW_TAG_inlined_subroutine, Some(&(_, parent))) => Some(parent),
+                (gimli::DW_TAG_subprogram, _) => (None, None),
+                (gimli::DW_TAG_inlined_subroutine, Some(&(_, parent))) => (Some(parent), None),
+                (gimli::DW_TAG_lexical_block, Some(&(_, function))) if is_haskell => (None, Some(function)),
                 _ => {
                     entries.skip_attributes(abbreviation.attributes())?;
                     continue;
@@ -87,8 +91,10 @@ impl Functions {
             for &specification in abbreviation.attributes() {
                 attributes.note(&entries.read_attribute(specification)?);
             }
-            let scope = self.scopes.len();
-            self.scopes.push(Scope { entry, call: attributes.call(), name: OnceCell::new() });
+            let scope = extended.unwrap_or_else(|| {
+                self.scopes.push(Scope { entry, call: attributes.call(), name: OnceCell::new() });
+                self.scopes.len() - 1
+            });
             open.push((depth, scope));
             // One unreadable range list costs only its own scope.
             _ = attributes.for_each_range(unit, |range| {
