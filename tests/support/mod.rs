@@ -1,0 +1,13 @@
+//! What the end-to-end tests share: building a program, running it with and without hunt, and reading the report.
+
+#![allow(dead_code, unused_imports, reason = "each test binary uses its own part")]
+
+mod case;
+mod process;
+mod program;
+mod toolchain;
+
+pub use case::{Case, FirstFinding, Tier};
+pub use process::{Run, TIME_LIMIT, run, run_within};
+pub use program::{Program, Recording, hunt};
+pub use toolchain::{Need, first_missing};

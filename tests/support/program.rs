@@ -1,0 +1,82 @@
+//! A test program, built in a scratch folder of its own.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::process::{Run, run, run_within};
+
+/// A first Go or Haskell build also fills the compiler's cache.
+const BUILD_LIMIT: Duration = Duration::from_secs(300);
+
+/// A command for the binary under test.
+pub fn hunt() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_hunt"))
+}
+
+/// The folder, and with it any trace, is removed when this is dropped.
+pub struct Program {
+    folder: TempDir,
+    /// How to run it, from its folder.
+    pub argv: Vec<String>,
+}
+
+/// One run of `hunt record`.
+pub struct Recording {
+    pub run: Run,
+    pub trace: PathBuf,
+}
+
+impl Program {
+    /// Compiles `source` as `app.c`. It is not optimised, so every store and allocation in it happens.
+    pub fn from_c(source: &str) -> Result<Program> {
+        Program::build("app.c", source, "cc -g -O0 -fno-builtin -pthread $SRC -o app", vec!["./app".to_owned()])
+    }
+
+    /// Saves `source` as `file_name` and runs the shell command `script`, in which `$SRC` is that name.
+    pub fn build(file_name: &str, source: &str, script: &str, argv: Vec<String>) -> Result<Program> {
+        let folder = tempfile::Builder::new().prefix("hunt-test-").tempdir()?;
+        fs::write(folder.path().join(file_name), source)?;
+        let mut shell = Command::new("sh");
+        let built = run_within(shell.args(["-c", script]).env("SRC", file_name).current_dir(&folder), BUILD_LIMIT)?;
+        ensure!(built.status == 0, "{file_name} does not build:\n{}", built.stderr_text());
+        Ok(Program { folder, argv })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Runs the program without hunt.
+    pub fn run(&self) -> Result<Run> {
+        let (program, arguments) = self.argv.split_first().context("the command is empty")?;
+        run(Command::new(program).args(arguments).current_dir(self.folder()))
+    }
+
+    /// Runs the program under `hunt record` with the options `flags`, replacing any earlier trace.
+    pub fn record(&self, flags: &[&str]) -> Result<Recording> {
+        let trace = self.folder().join("case.hunt");
+        _ = fs::remove_file(&trace);
+        let mut command = hunt();
+        command.args(["record", "-o"]).arg(&trace).args(flags).arg("--").args(&self.argv).current_dir(self.folder());
+        let run = run(&mut command)?;
+        ensure!(trace.exists(), "no trace was written:\n{}", run.stderr_text());
+        Ok(Recording { run, trace })
+    }
+}
+
+impl Recording {
+    /// What `hunt report --format json` prints.
+    pub fn report(&self) -> Result<Value> {
+        let mut command = hunt();
+        command.arg("report").arg(&self.trace).args(["--format", "json"]);
+        let report = run(command.current_dir(self.trace.parent().context("the trace is in no folder")?))?;
+        ensure!(report.status == 0, "hunt report exited with {}:\n{}", report.status, report.stderr_text());
+        serde_json::from_slice(&report.stdout).context("hunt report gave no JSON")
+    }
+}
