@@ -1,0 +1,177 @@
+//! Decides what is wrong with a write, a free or a fault, and which block it was meant for.
+
+use hunt_traces::{Address, Blame, Block, FindingKind, Pool, Span};
+
+use crate::model::{Entry, Family, Heap, Slot};
+use crate::shadow::GRANULE;
+
+/// A write further than this from every block is wild, unless a register says better.
+const NEAR: u64 = 256;
+/// The longest step between two writes of one instruction that still counts as one loop.
+const LONGEST_STRIDE: u64 = 4096;
+
+/// A write, with the clues to what it was meant for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Access {
+    pub span: Span,
+    /// The base register, and the index register where it is not scaled: either may be the pointer.
+    pub pointers: [Option<Address>; 2],
+    /// Where the same instruction wrote last.
+    pub previous: Option<Address>,
+}
+
+/// What is wrong with an access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub kind: FindingKind,
+    pub block: Option<Block>,
+    pub blame: Blame,
+    pub rival: Option<Block>,
+    pub illegal: Span,
+}
+
+/// What a write is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(clippy::large_enum_variant, reason = "returned and matched at once, never stored")]
+pub enum Judgement {
+    Legal,
+    NotHeap,
+    Bad(Verdict),
+}
+
+/// What a free is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FreeVerdict {
+    Legal(Slot),
+    /// The block is freed all the same.
+    Mismatched(Slot),
+    Bad(FindingKind, Option<Block>),
+}
+
+impl Verdict {
+    /// The verdict on an access that was meant for `entry` and is not legal there.
+    pub fn against(entry: &Entry, span: Span, blame: Blame) -> Verdict {
+        let extent = entry.extent();
+        let (kind, illegal) = if !entry.is_live() {
+            (FindingKind::UseAfterFree, span)
+        } else if span.start < extent.start {
+            (FindingKind::Underflow, Span { end: span.end.min(extent.start), ..span })
+        } else {
+            (FindingKind::Overflow, Span { start: span.start.max(extent.end), ..span })
+        };
+        Verdict { kind, block: Some(entry.block), blame, rival: None, illegal }
+    }
+}
+
+impl Heap {
+    /// Judges a write by the program.
+    pub fn judge(&self, access: &Access) -> Judgement {
+        let span = access.span;
+        let found = self.at(span.start).map(|found| found.1).filter(|entry| entry.pool != Pool::Device);
+        let host = found.filter(|entry| entry.is_live() && entry.hosts_pool && entry.extent.covers(span));
+        if let Some(entry) = found.filter(|entry| entry.is_live() && host.is_none()) {
+            if entry.extent.covers(span) {
+                return Judgement::Legal;
+            }
+            return Judgement::Bad(Verdict::against(entry, span, Blame::Inside));
+        }
+        let freed = found.filter(|entry| !entry.is_live());
+        if host.is_none() && self.owned.overlaps(span) {
+            return Judgement::Bad(self.blame(access, freed));
+        }
+        // Between a pool's objects, and around blocks on foreign pages, lie other people's data.
+        // Only a write that plainly comes from a block is held against it.
+        let adjoins = |entry: &&Entry| entry.is_live() && !entry.hosts_pool && distance(entry.extent, span) < GRANULE;
+        let holds_pointer = self.pointed_to(access).filter(|entry| adjoins(entry) && entry.extent.end <= span.start);
+        let walked_out = self.habit(access).filter(|entry| adjoins(entry) && access.previous.is_some_and(|at| span.start.0.abs_diff(at.0) == span.len()));
+        match (holds_pointer, walked_out, freed) {
+            (Some(entry), ..) => Judgement::Bad(Verdict::against(entry, span, Blame::BaseRegister)),
+            (_, Some(entry), _) => Judgement::Bad(Verdict::against(entry, span, Blame::Habit)),
+            (.., Some(entry)) => Judgement::Bad(Verdict::against(entry, span, Blame::Inside)),
+            _ if host.is_some() => Judgement::Legal,
+            _ => Judgement::NotHeap,
+        }
+    }
+
+    fn pointed_to(&self, access: &Access) -> Option<&Entry> {
+        access.pointers.iter().flatten().find_map(|pointer| self.at(*pointer)).map(|found| found.1)
+    }
+
+    /// The live block that the instruction wrote to a moment and a short step ago.
+    fn habit(&self, access: &Access) -> Option<&Entry> {
+        let previous = access.previous.filter(|previous| previous.0.abs_diff(access.span.start.0) <= LONGEST_STRIDE)?;
+        self.at(previous).map(|found| found.1).filter(|entry| entry.is_live())
+    }
+
+    /// Chooses the block for a write that starts in no live one; `freed` is the freed block that it starts in.
+    fn blame(&self, access: &Access, freed: Option<&Entry>) -> Verdict {
+        let span = access.span;
+        let habit = self.habit(access).filter(|_| freed.is_none());
+        let [below, above] = self.neighbours(span);
+        // Compilers bias a base pointer, as for Fortran's arrays, and it may then lie in the block before.
+        let jumps_over_habit = |pointed: &Entry| {
+            habit.is_some_and(|habit| pointed.extent.end <= habit.extent.start && habit.extent.end <= span.start)
+        };
+        let nearest = [below, above].into_iter().flatten().min_by_key(|entry| distance(entry.extent, span));
+        let choice = self.pointed_to(access).filter(|entry| !jumps_over_habit(entry)).map(|it| (it, Blame::BaseRegister));
+        let choice = choice.or(freed.map(|entry| (entry, Blame::Inside)));
+        let choice = choice.or(above.filter(|entry| entry.extent.overlaps(span)).map(|entry| (entry, Blame::Habit)));
+        let choice = choice.or(habit.map(|entry| (entry, Blame::Habit))).or(nearest.map(|entry| (entry, Blame::Nearest)));
+        let Some((entry, blame)) = choice else {
+            return Verdict { kind: FindingKind::WildWrite, block: None, blame: Blame::Nearest, rival: None, illegal: span };
+        };
+        let rival = [below, above].into_iter().flatten().find(|other| other.block.id != entry.block.id);
+        Verdict { rival: rival.filter(|_| entry.is_live()).map(|other| other.block), ..Verdict::against(entry, span, blame) }
+    }
+
+    /// The nearest live blocks below and above, within reach.
+    fn neighbours(&self, span: Span) -> [Option<&Entry>; 2] {
+        let live_at = |address: Address| self.at(address).map(|found| found.1).filter(|entry| entry.is_live());
+        let reach = span.len().min(LONGEST_STRIDE) + NEAR;
+        [(1..=NEAR).find_map(|back| live_at(span.start - back)), (1..=reach).find_map(|ahead| live_at(span.start + ahead))]
+    }
+
+    /// Judges the address of an access that faulted, be it a read or a write.
+    pub fn judge_fault(&self, address: Address) -> Option<Verdict> {
+        let span = Span::at(address, 1);
+        let verdict = |kind, block| Verdict { kind, block: Some(block), blame: Blame::Inside, rival: None, illegal: span };
+        match self.at(address) {
+            Some((_, entry)) if entry.pool == Pool::Device => Some(verdict(FindingKind::DevicePointer, entry.block)),
+            Some((_, entry)) => (!entry.is_live()).then(|| verdict(FindingKind::UseAfterFree, entry.block)),
+            None => self.unmapped_at(address).map(|block| verdict(FindingKind::UseAfterFree, block)),
+        }
+    }
+
+    fn unmapped_at(&self, address: Address) -> Option<Block> {
+        self.unmapped.iter().rev().find(|block| block.span.contains(address)).copied()
+    }
+
+    /// The block that a routine of `pool` means by `address`. A pool's first object shares its host's address.
+    #[inline]
+    pub fn meant_by(&self, address: Address, pool: Pool) -> Option<(Slot, &Entry)> {
+        let regular = self.regular_at(address);
+        if regular.is_some_and(|found| found.1.pool == pool) { regular } else { self.irregular_at(address).or(regular) }
+    }
+
+    /// Judges a free by a routine of this pool and family.
+    #[inline]
+    pub fn judge_free(&self, address: Address, pool: Pool, family: Family) -> FreeVerdict {
+        let bad = |block: Option<Block>| match block {
+            Some(it) if it.span.start == address && it.freed.is_some() => FreeVerdict::Bad(FindingKind::DoubleFree, block),
+            _ => FreeVerdict::Bad(FindingKind::InvalidFree, block),
+        };
+        let Some((slot, entry)) = self.meant_by(address, pool) else { return bad(self.unmapped_at(address)) };
+        if !entry.is_live() || entry.block.span.start != address {
+            return bad(Some(entry.block));
+        }
+        // `cudaFree` takes managed memory too.
+        let same_pool = entry.pool == pool || (entry.pool, pool) == (Pool::Managed, Pool::Device);
+        let same_family = entry.family == family || entry.family == Family::Any || family == Family::Any;
+        if same_pool && same_family { FreeVerdict::Legal(slot) } else { FreeVerdict::Mismatched(slot) }
+    }
+}
+
+/// The bytes between two spans; 0 where they touch or overlap.
+fn distance(a: Span, b: Span) -> u64 {
+    a.start.0.saturating_sub(b.end.0).max(b.start.0.saturating_sub(a.end.0))
+}

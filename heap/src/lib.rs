@@ -1,0 +1,12 @@
+//! The model of one address space's heap: which blocks there are, and whether a write or a free is legal.
+//!
+//! It does no I/O. *Heap* is what the kernel gave during an allocator call, and any block returned from elsewhere.
+
+#![forbid(unsafe_code)]
+
+mod judge;
+mod model;
+mod shadow;
+
+pub use judge::{Access, FreeVerdict, Judgement, Verdict};
+pub use model::{Entry, Family, Heap, Probe, Slot};

@@ -1,0 +1,379 @@
+//! The blocks of one address space, live and freed.
+//!
+//! A freed block is remembered until its bytes are given out again or unmapped, so memory follows the size of the
+//! heap and not the length of the run.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use hunt_traces::{Address, Block, Call, Pool, Span, SpanSet};
+
+use crate::shadow::{GRANULE, PAGE, Shadow};
+
+/// What is left of a freed block is dropped below this size: it is only its successor's slack.
+const SMALLEST_REMAINS: u64 = 32;
+/// How many freed blocks are remembered after their pages went.
+const MOST_UNMAPPED: usize = 1024;
+/// A reservation larger than this would cost more to mark than it is worth. Its blocks are still checked.
+const LARGEST_OWNED: u64 = 64 << 30;
+
+/// Names a block within its [`Heap`], until the block is forgotten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot(u32);
+
+/// Which routines may free a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Malloc,
+    New,
+    NewArray,
+    /// Nothing can be said.
+    Any,
+}
+
+/// A block as the model keeps it.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry {
+    pub block: Block,
+    pub pool: Pool,
+    pub family: Family,
+    /// A `realloc` of it has begun and not yet returned.
+    pub resizing: bool,
+    /// The recorder cannot see all writes to it.
+    pub opaque: bool,
+    /// Where the program may write: the block, or its usable size once that was asked for. Once it is freed, what
+    /// has not been given out again.
+    pub(crate) extent: Span,
+    pub(crate) hosts_pool: bool,
+    /// It is in `Heap::irregular`, not in the shadow.
+    irregular: bool,
+    unmapped: bool,
+}
+
+impl Entry {
+    pub fn is_live(&self) -> bool {
+        self.block.freed.is_none()
+    }
+
+    /// Where the program may write.
+    pub fn extent(&self) -> Span {
+        self.extent
+    }
+
+    /// An empty block still holds its address.
+    fn claim(&self) -> Span {
+        Span::at(self.extent.start, self.extent.len().max(1))
+    }
+}
+
+/// The quick answer about a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Probe {
+    Legal,
+    Outside,
+    /// Only [`Heap::judge`] can tell.
+    Doubtful,
+}
+
+/// The heap of one address space.
+#[derive(Clone)]
+pub struct Heap {
+    shadow: Shadow,
+    /// By slot: where a write is legal without further thought. Apart from `entries` to stay in the cache.
+    fast: Vec<Span>,
+    entries: Vec<Option<Entry>>,
+    spare: Vec<Slot>,
+    /// Blocks that the shadow cannot hold: those inside another block, unaligned, or on a device.
+    irregular: BTreeMap<Address, Slot>,
+    /// What the kernel gave to the allocator. A write there must be in a block.
+    pub(crate) owned: SpanSet,
+    /// Pages that hold blocks and were not seen coming from the kernel.
+    foreign: SpanSet,
+    pub(crate) unmapped: VecDeque<Block>,
+}
+
+impl Default for Heap {
+    fn default() -> Heap {
+        Heap {
+            shadow: Shadow::default(),
+            fast: vec![Span::default()],
+            entries: vec![None],
+            spare: Vec::new(),
+            irregular: BTreeMap::new(),
+            owned: SpanSet::default(),
+            foreign: SpanSet::default(),
+            unmapped: VecDeque::new(),
+        }
+    }
+}
+
+impl Heap {
+    #[inline(always)]
+    pub fn probe(&self, address: Address, len: u64) -> Probe {
+        let (marked, slot) = self.shadow.get(address);
+        let legal = self.fast[slot as usize];
+        if (legal.start <= address) & (address + len <= legal.end) {
+            Probe::Legal
+        } else if marked {
+            Probe::Doubtful
+        } else {
+            Probe::Outside
+        }
+    }
+
+    /// Whether the address is on a page of the heap.
+    #[inline(always)]
+    pub fn holds(&self, address: Address) -> bool {
+        self.shadow.is_marked(address)
+    }
+
+    /// The parts of `span` that are on pages of the heap.
+    pub fn held(&self, span: Span) -> SpanSet {
+        let mut held = SpanSet::default();
+        self.owned.within(span).chain(self.foreign.within(span)).for_each(|part| held.insert(part));
+        held
+    }
+
+    #[inline]
+    pub fn get(&self, slot: Slot) -> Option<&Entry> {
+        self.entries[slot.0 as usize].as_ref()
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, slot: Slot) -> Option<&mut Entry> {
+        self.entries[slot.0 as usize].as_mut()
+    }
+
+    /// The live blocks, in no order.
+    pub fn live(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().flatten().filter(|entry| entry.is_live())
+    }
+
+    /// Every block that is remembered, so that their stacks can be renumbered.
+    pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Block> {
+        self.entries.iter_mut().flatten().map(|entry| &mut entry.block).chain(&mut self.unmapped)
+    }
+
+    #[inline]
+    pub(crate) fn regular_at(&self, address: Address) -> Option<(Slot, &Entry)> {
+        let slot = Slot(self.shadow.get(address).1);
+        Some((slot, self.get(slot).filter(|entry| entry.claim().contains(address))?))
+    }
+
+    #[inline]
+    pub(crate) fn irregular_at(&self, address: Address) -> Option<(Slot, &Entry)> {
+        let slot = *self.irregular.range(..=address).next_back()?.1;
+        Some((slot, self.get(slot).filter(|entry| entry.claim().contains(address))?))
+    }
+
+    /// The innermost block, live or freed, at an address.
+    pub fn at(&self, address: Address) -> Option<(Slot, &Entry)> {
+        self.irregular_at(address).or_else(|| self.regular_at(address))
+    }
+
+    /// The kernel gave these bytes to the allocator.
+    pub fn own(&mut self, span: Span) {
+        if span.len() <= LARGEST_OWNED {
+            self.owned.insert(span);
+            self.shadow.mark(span);
+        }
+    }
+
+    /// These bytes were mapped anew, so a fault there no longer says anything about a block of the past.
+    pub fn remapped(&mut self, span: Span) {
+        self.unmapped.retain(|block| !block.span.overlaps(span));
+    }
+
+    /// These bytes are gone.
+    pub fn unmap(&mut self, span: Span) {
+        for part in self.held(span).iter() {
+            self.owned.remove(part);
+            self.foreign.remove(part);
+            let mut rest = part;
+            while let Some(slot) = self.first_overlapping(rest, false).or_else(|| self.first_overlapping(rest, true)) {
+                let Some(entry) = self.get_mut(slot) else { break };
+                if entry.is_live() {
+                    // `realloc` moves pages before it returns, and only then is the old block freed.
+                    entry.unmapped = true;
+                    rest.start = entry.claim().end.align_up(GRANULE);
+                } else {
+                    let block = entry.block;
+                    self.remember_unmapped(block);
+                    self.cut(slot, rest);
+                }
+            }
+            self.shadow.unmark(part);
+        }
+    }
+
+    fn remember_unmapped(&mut self, block: Block) {
+        if self.unmapped.len() == MOST_UNMAPPED {
+            self.unmapped.pop_front();
+        }
+        self.unmapped.push_back(block);
+    }
+
+    #[inline]
+    fn first_overlapping(&self, span: Span, irregular: bool) -> Option<Slot> {
+        if !irregular {
+            return self.shadow.first_in(span).map(|(_, number)| Slot(number));
+        }
+        let first_inside = || self.irregular.range(span.start..).next().filter(|(start, _)| **start < span.end);
+        let straddling = self.irregular_at(span.start).filter(|_| !span.is_empty());
+        straddling.map(|found| found.0).or_else(|| first_inside().map(|found| *found.1))
+    }
+
+    /// The block in which an object of `pool` at `span` would lie.
+    #[inline]
+    fn host_of(&self, span: Span, pool: Pool) -> Option<Slot> {
+        let hosts = |entry: &Entry| entry.is_live() && entry.pool != pool && entry.extent.covers(span);
+        if pool == Pool::Malloc { None } else { self.regular_at(span.start).filter(|found| hosts(found.1)).map(|found| found.0) }
+    }
+
+    #[inline]
+    fn is_irregular(&self, span: Span, pool: Pool) -> bool {
+        !span.start.0.is_multiple_of(GRANULE) || pool == Pool::Device || self.host_of(span, pool).is_some()
+    }
+
+    /// Forgets the freed blocks where a new one is about to lie. A live block there, whose free was not seen, stops
+    /// this: free it and call again.
+    #[inline]
+    pub fn make_room(&mut self, span: Span, pool: Pool) -> Option<Slot> {
+        let claim = Span::at(span.start, span.len().max(1));
+        let nested = self.host_of(span, pool).is_some();
+        for irregular in [false, true] {
+            if if irregular { self.irregular.is_empty() } else { nested } {
+                continue;
+            }
+            let mut rest = claim;
+            while let Some(slot) = self.first_overlapping(rest, irregular) {
+                let entry = self.get(slot)?;
+                if !entry.claim().overlaps(claim) {
+                    // It only shares a granule with an unaligned newcomer.
+                    rest.start = rest.start.align_down(GRANULE) + GRANULE;
+                } else if entry.is_live() {
+                    return Some(slot);
+                } else {
+                    self.cut(slot, claim);
+                }
+            }
+        }
+        None
+    }
+
+    /// Takes `span` out of a freed block, and keeps one side of what remains if that is worth it.
+    #[inline]
+    fn cut(&mut self, slot: Slot, span: Span) {
+        let Some(entry) = self.entries[slot.0 as usize].as_mut() else { return };
+        let (old, span) = (entry.claim(), span.aligned(GRANULE));
+        let (above, below) = (Span { start: span.end, ..old }, Span { end: span.start, ..old });
+        let kept = if above.len() >= below.len() { above } else { below };
+        if entry.irregular || kept.len() < SMALLEST_REMAINS {
+            return self.forget(slot);
+        }
+        entry.extent = kept;
+        self.shadow.set(if kept == above { Span { end: kept.start, ..old } } else { Span { start: kept.end, ..old } }, 0);
+    }
+
+    #[inline]
+    fn forget(&mut self, slot: Slot) {
+        let Some(entry) = self.entries[slot.0 as usize].take() else { return };
+        if entry.irregular {
+            self.irregular.remove(&entry.extent.start);
+        } else {
+            self.shadow.set(entry.claim(), 0);
+        }
+        self.fast[slot.0 as usize] = Span::default();
+        self.spare.push(slot);
+    }
+
+    /// Adds a live block, after [`Heap::make_room`]. Also gives the pages that thereby become heap.
+    #[inline]
+    pub fn allocate(&mut self, block: Block, pool: Pool, family: Family) -> (Slot, Option<SpanSet>) {
+        let extent = block.span;
+        let irregular = self.is_irregular(extent, pool);
+        let entry =
+            Entry { block, pool, family, resizing: false, opaque: false, extent, hosts_pool: false, irregular, unmapped: false };
+        let claim = entry.claim();
+        let adopted = (pool != Pool::Device && !(self.holds(claim.start) && self.holds(claim.end - 1))).then(|| self.adopt(claim));
+        let slot = self.spare.pop().unwrap_or_else(|| {
+            self.entries.push(None);
+            self.fast.push(Span::default());
+            Slot(self.entries.len() as u32 - 1)
+        });
+        if irregular {
+            self.irregular.insert(extent.start, slot);
+            if let Some(host) = self.host_of(extent, pool) {
+                self.fast[host.0 as usize] = Span::default();
+                self.entries[host.0 as usize].iter_mut().for_each(|host| host.hosts_pool = true);
+            }
+        } else {
+            self.shadow.set(claim, slot.0);
+            self.fast[slot.0 as usize] = extent;
+        }
+        self.entries[slot.0 as usize] = Some(entry);
+        (slot, adopted)
+    }
+
+    #[cold]
+    fn adopt(&mut self, span: Span) -> SpanSet {
+        let pages = span.aligned(PAGE);
+        let mut fresh = SpanSet::from(pages);
+        self.held(pages).iter().for_each(|part| fresh.remove(part));
+        self.foreign.insert(pages);
+        self.shadow.mark(pages);
+        fresh
+    }
+
+    /// Lets the program write `size` bytes of a live block. Says whether that is more than before.
+    pub fn widen(&mut self, slot: Slot, size: u64) -> bool {
+        let Some(&entry) = self.get(slot).filter(|entry| entry.is_live() && size > entry.extent.len()) else { return false };
+        let extent = Span::at(entry.extent.start, size);
+        let added = Span { start: entry.claim().end.align_up(GRANULE), end: extent.end };
+        if !added.is_empty() && self.make_room(added, entry.pool).is_some() {
+            return false;
+        }
+        if !entry.irregular {
+            self.shadow.set(extent, slot.0);
+            self.fast[slot.0 as usize] = if entry.hosts_pool { Span::default() } else { extent };
+        }
+        self.entries[slot.0 as usize] = Some(Entry { extent, ..entry });
+        true
+    }
+
+    /// Frees a live block. The objects of a pool inside it go first: see [`Heap::guests`].
+    #[inline]
+    pub fn free(&mut self, slot: Slot, call: Call) {
+        let Some(entry) = self.entries[slot.0 as usize].as_mut() else { return };
+        entry.block.freed = Some(call);
+        self.fast[slot.0 as usize] = Span::default();
+        if entry.hosts_pool || entry.unmapped {
+            self.tidy_after_free(slot);
+        }
+    }
+
+    #[cold]
+    fn tidy_after_free(&mut self, slot: Slot) {
+        let Some(&entry) = self.get(slot) else { return };
+        self.guests(slot).into_iter().for_each(|guest| self.forget(guest));
+        if entry.unmapped {
+            self.remember_unmapped(entry.block);
+            self.forget(slot);
+            let mut gone = SpanSet::from(entry.claim().aligned(PAGE));
+            self.held(entry.claim().aligned(PAGE)).iter().for_each(|part| gone.remove(part));
+            gone.iter().for_each(|part| self.shadow.unmark(part));
+        }
+    }
+
+    /// The objects of a pool, live or freed, that lie inside a block.
+    #[inline]
+    pub fn guests(&self, slot: Slot) -> Vec<Slot> {
+        let Some(host) = self.get(slot).filter(|entry| entry.hosts_pool) else { return Vec::new() };
+        self.irregular.range(host.extent.start..host.extent.end).map(|(_, slot)| *slot).collect()
+    }
+
+    /// The live blocks of one pool.
+    pub fn live_in(&self, pool: Pool) -> Vec<Slot> {
+        let entries = (0..).map(Slot).zip(&self.entries);
+        entries.filter(|(_, entry)| entry.is_some_and(|it| it.is_live() && it.pool == pool)).map(|found| found.0).collect()
+    }
+}

@@ -1,0 +1,180 @@
+//! The framing of a trace file, and its limits.
+
+/// The format version that this build writes.
+pub const VERSION: u32 = 1;
+
+/// As in PNG, the odd bytes show at once when a transfer has treated the file as text.
+pub(crate) const MAGIC: [u8; 8] = *b"\x89HUNT\r\n\x1a";
+pub(crate) const FILE_HEADER_LEN: usize = 16;
+pub(crate) const CHUNK_MAGIC: [u8; 4] = *b"\xc4HNK";
+
+/// Small enough to decode in a few milliseconds, large enough for the predictors to warm up.
+pub const MAX_CHUNK_EVENTS: usize = 1 << 18;
+/// Frames beyond this many are cut off.
+pub const MAX_STACK_DEPTH: usize = 1 << 16;
+/// A reader refuses a section that is longer than this when unpacked.
+pub(crate) const MAX_SECTION_LEN: usize = 64 << 20;
+pub(crate) const MAX_SECTIONS: usize = 11;
+/// No single write is longer; the recorder splits them.
+pub(crate) const MAX_WRITE_LEN: u64 = 1 << 20;
+/// Ids stay far below the point at which sums of them would overflow.
+const MAX_ID: u64 = 1 << 60;
+
+/// Whether a file that starts with these bytes is a trace.
+pub fn has_magic(start: &[u8]) -> bool {
+    start.starts_with(&MAGIC)
+}
+
+pub(crate) fn file_header() -> [u8; FILE_HEADER_LEN] {
+    let mut header = [0; FILE_HEADER_LEN];
+    header[..8].copy_from_slice(&MAGIC);
+    header[8..12].copy_from_slice(&VERSION.to_le_bytes());
+    let checksum = crc32fast::hash(&header[..12]);
+    header[12..].copy_from_slice(&checksum.to_le_bytes());
+    header
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ChunkKind {
+    Facts = 1,
+    Paths = 2,
+    Events = 3,
+}
+
+/// The sections of an events chunk, in order. A question about blocks or addresses unpacks only the first few.
+#[derive(Clone, Copy)]
+pub(crate) enum Section {
+    WriteFootprint,
+    BlockFootprint,
+    Threads,
+    Incidents,
+    Blocks,
+    /// The first of the writes' five columns: tokens, callers, controls, addresses and values.
+    Tokens,
+    Data = 10,
+}
+
+/// In a write's token: the callers differ from the previous write's.
+pub(crate) const NEW_CALLERS: u16 = 0x8000;
+/// In a write's token: the site is too large, and follows in the callers' section.
+pub(crate) const LONG_SITE: u16 = 0x7fff;
+
+/// The first byte of a block event.
+pub(crate) mod block_tag {
+    pub const ALLOCATED: u8 = 0;
+    pub const RESIZED: u8 = 1;
+    pub const FREED: u8 = 2;
+    pub const WIDENED: u8 = 3;
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct SectionEntry {
+    pub unpacked_len: u32,
+    pub stored_len: u32,
+    pub checksum: u32,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ChunkHeader {
+    pub kind: ChunkKind,
+    /// The first event or path; for facts, the chunk's number among those of its kind.
+    pub first: u64,
+    pub count: u32,
+    /// The id that the chunk's first allocation has, or would have.
+    pub first_block: u64,
+    pub sections: Vec<SectionEntry>,
+}
+
+impl ChunkHeader {
+    const FIXED_LEN: usize = 26;
+    pub const MAX_LEN: usize = Self::len_with(MAX_SECTIONS);
+
+    const fn len_with(sections: usize) -> usize {
+        Self::FIXED_LEN + 12 * sections + 4
+    }
+
+    pub fn len(&self) -> usize {
+        Self::len_with(self.sections.len())
+    }
+
+    /// Where section `index` starts, from the start of the chunk; one past the last gives the chunk's length.
+    pub fn offset_of(&self, index: usize) -> u64 {
+        self.len() as u64 + self.sections[..index].iter().map(|entry| u64::from(entry.stored_len)).sum::<u64>()
+    }
+
+    pub fn chunk_len(&self) -> u64 {
+        self.offset_of(self.sections.len())
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = CHUNK_MAGIC.to_vec();
+        bytes.extend([self.kind as u8, self.sections.len() as u8]);
+        bytes.extend(self.count.to_le_bytes());
+        bytes.extend(self.first.to_le_bytes());
+        bytes.extend(self.first_block.to_le_bytes());
+        for entry in &self.sections {
+            bytes.extend([entry.unpacked_len, entry.stored_len, entry.checksum].map(u32::to_le_bytes).as_flattened());
+        }
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes
+    }
+
+    /// `None` unless `bytes` start with a whole header that is intact and within the limits.
+    pub fn parse(bytes: &[u8]) -> Option<ChunkHeader> {
+        let word = |at: usize| Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
+        let long = |at: usize| Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
+        let (kind, section_count) = match *bytes.strip_prefix(&CHUNK_MAGIC)?.first_chunk()? {
+            [1, 1] => (ChunkKind::Facts, 1),
+            [2, 1] => (ChunkKind::Paths, 1),
+            [3, count] if usize::from(count) == MAX_SECTIONS => (ChunkKind::Events, MAX_SECTIONS),
+            _ => return None,
+        };
+        let checked_len = Self::len_with(section_count) - 4;
+        if word(checked_len)? != crc32fast::hash(&bytes[..checked_len]) {
+            return None;
+        }
+        let entry = |at| Some(SectionEntry { unpacked_len: word(at)?, stored_len: word(at + 4)?, checksum: word(at + 8)? });
+        let sections = (0..section_count).map(|index| entry(Self::FIXED_LEN + 12 * index)).collect::<Option<_>>()?;
+        let header = ChunkHeader { kind, count: word(6)?, first: long(10)?, first_block: long(18)?, sections };
+        let fits = |entry: &SectionEntry| entry.unpacked_len.max(entry.stored_len) as usize <= MAX_SECTION_LEN;
+        let within_limits = header.count as usize <= MAX_CHUNK_EVENTS && header.first.max(header.first_block) < MAX_ID;
+        (within_limits && header.sections.iter().all(fits)).then_some(header)
+    }
+}
+
+pub(crate) fn zigzag(delta: u64) -> u64 {
+    (delta << 1) ^ ((delta as i64 >> 63) as u64)
+}
+
+pub(crate) fn unzigzag(code: u64) -> u64 {
+    (code >> 1) ^ (code & 1).wrapping_neg()
+}
+
+pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+/// Takes a number from the front of `input`; `None` where it is cut off or too long.
+#[inline]
+pub(crate) fn take_varint(input: &mut &[u8]) -> Option<u64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let (&byte, rest) = input.split_first()?;
+        *input = rest;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}
+
+pub(crate) fn take_array<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
+    let (array, rest) = input.split_first_chunk()?;
+    *input = rest;
+    Some(*array)
+}

@@ -1,0 +1,22 @@
+//! What an event is, and the file that holds a recording. `docs/trace-format.md` describes the bytes.
+//!
+//! [`write`] and [`read`] mirror each other; what they must agree on lives in `format`, `predict` and `footprint`.
+
+#![forbid(unsafe_code)]
+
+mod address;
+mod event;
+mod fact;
+mod footprint;
+mod format;
+mod ids;
+mod predict;
+pub mod read;
+pub mod write;
+
+pub use address::{Address, Span, SpanSet};
+pub use event::*;
+pub use fact::*;
+pub use footprint::Footprint;
+pub use format::{MAX_CHUNK_EVENTS, MAX_STACK_DEPTH, VERSION, has_magic};
+pub use ids::*;

@@ -1,0 +1,239 @@
+//! Unpacks the events of one chunk. Each function gives `None` for bytes that no encoder would write.
+
+use super::{ChunkRange, Tables};
+use crate::format::*;
+use crate::predict::{Predictor, Residual};
+use crate::*;
+
+/// The events of a chunk, without its writes.
+pub struct Outline {
+    pub range: ChunkRange,
+    /// The first event of each run of one thread's events. The last run may be empty.
+    pub threads: Vec<(EventId, ThreadId)>,
+    pub blocks: Vec<BlockEvent>,
+    pub incidents: Vec<Incident>,
+}
+
+pub(super) fn incidents(range: ChunkRange, bytes: &[u8]) -> Option<Vec<Incident>> {
+    let incidents: Vec<Incident> = postcard::from_bytes(bytes).ok()?;
+    let inside = incidents.iter().all(|incident| (range.first..=range.last).contains(&incident.event));
+    (inside && incidents.is_sorted_by(|a, b| a.event < b.event)).then_some(incidents)
+}
+
+fn take_small<T: TryFrom<u64>>(input: &mut &[u8]) -> Option<T> {
+    take_varint(input)?.try_into().ok()
+}
+
+/// Follows the runs of threads through ascending events.
+struct Threads<'a>(&'a [(EventId, ThreadId)]);
+
+impl Threads<'_> {
+    #[inline]
+    fn at(&mut self, event: EventId) -> Option<ThreadId> {
+        while self.0.get(1).is_some_and(|run| run.0 <= event) {
+            self.0 = &self.0[1..];
+        }
+        Some(self.0.first()?.1)
+    }
+}
+
+impl Outline {
+    pub(super) fn decode(range: ChunkRange, mut runs: &[u8], mut blocks: &[u8], incidents: Vec<Incident>) -> Option<Outline> {
+        let mut threads = Vec::new();
+        let mut event = range.first;
+        while !runs.is_empty() && threads.len() <= MAX_CHUNK_EVENTS {
+            event.0 = event.0.checked_add(take_varint(&mut runs)?)?;
+            threads.push((event, ThreadId(take_small(&mut runs)?)));
+        }
+        let steady_len = take_small(&mut blocks)?;
+        let (steady, varying) = blocks.split_at_checked(steady_len)?;
+        let blocks = block_events(range, Threads(&threads), steady, varying)?;
+        Some(Outline { range, threads, blocks, incidents })
+    }
+
+    /// The thread that made one of the chunk's events.
+    pub fn thread_at(&self, event: EventId) -> Option<ThreadId> {
+        Some(self.threads[self.threads.partition_point(|run| run.0 <= event).checked_sub(1)?].1)
+    }
+}
+
+fn block_events(range: ChunkRange, mut threads: Threads, mut steady: &[u8], mut varying: &[u8]) -> Option<Vec<BlockEvent>> {
+    let (steady, varying) = (&mut steady, &mut varying);
+    let mut events: Vec<BlockEvent> = Vec::with_capacity((steady.len() / 6).min(MAX_CHUNK_EVENTS));
+    let (mut event, mut address, mut next_block) = (range.first, Address(0), range.first_block);
+    let mut previous_block = range.first_block;
+    let mut take_block = |input: &mut &[u8]| {
+        previous_block.0 = previous_block.0.wrapping_add(unzigzag(take_varint(input)?));
+        Some(previous_block)
+    };
+    while let Some([tag]) = take_array(steady) {
+        let step = take_varint(steady).filter(|step| *step > 0 || events.is_empty())?;
+        event = EventId(event.0.checked_add(step).filter(|event| *event <= range.last.0)?);
+        let routine = RoutineId(take_small(steady)?);
+        let stack = StackId { frame: FrameId(take_small(steady)?), callers: PathId(take_small(steady)?) };
+        let (block, change) = match tag {
+            block_tag::ALLOCATED | block_tag::RESIZED => {
+                address = address + unzigzag(take_varint(varying)?);
+                let span = Span::at(address, take_varint(steady)?);
+                let resized_from = if tag == block_tag::RESIZED { Some(take_block(varying)?) } else { None };
+                next_block = next_block.next();
+                (next_block.previous(), BlockChange::Allocated { span, resized_from })
+            }
+            block_tag::FREED => (take_block(varying)?, BlockChange::Freed),
+            block_tag::WIDENED => (take_block(varying)?, BlockChange::Widened { size: take_varint(steady)? }),
+            _ => return None,
+        };
+        events.push(BlockEvent { event, thread: threads.at(event)?, block, routine, stack, change });
+    }
+    Some(events)
+}
+
+#[derive(Clone, Copy)]
+struct Row {
+    address: Address,
+    /// The word, or where the bytes start in `Writes::data`.
+    value: u64,
+    stack: StackId,
+    site: SiteId,
+    thread: ThreadId,
+    /// From the chunk's first event.
+    position: u32,
+    len: u32,
+    origin: Origin,
+    is_word: bool,
+}
+
+/// The writes of a chunk, in order.
+pub struct Writes {
+    first: EventId,
+    rows: Vec<Row>,
+    data: Vec<u8>,
+}
+
+/// A column of residuals, padded so that a whole word can be read at any point.
+struct Residuals {
+    bytes: Vec<u8>,
+    at: usize,
+}
+
+impl Residuals {
+    fn new(mut bytes: Vec<u8>) -> Residuals {
+        bytes.extend([0; 8]);
+        Residuals { bytes, at: 0 }
+    }
+
+    #[inline]
+    fn take(&mut self, control: u8) -> Option<Residual> {
+        let word = u64::from_le_bytes(*self.bytes.get(self.at..)?.first_chunk()?);
+        let len = Residual::len(control);
+        self.at += len;
+        Some(Residual { control, error: word & !u64::MAX.unbounded_shl(8 * len as u32) })
+    }
+}
+
+impl Writes {
+    pub(super) fn decode(outline: &Outline, tables: &Tables, columns: [Vec<u8>; 6]) -> Option<Writes> {
+        let [tokens, callers, controls, addresses, values, mut data] = columns;
+        let (callers, controls) = (&mut callers.as_slice(), &mut controls.as_slice());
+        let (mut addresses, mut values) = (Residuals::new(addresses), Residuals::new(values));
+        let ChunkRange { first, last, .. } = outline.range;
+        let mut taken = vec![false; (last.0 - first.0 + 1) as usize];
+        for event in outline.blocks.iter().map(|it| it.event).chain(outline.incidents.iter().map(|it| it.event)) {
+            *taken.get_mut(event.0.checked_sub(first.0)? as usize)? = true;
+        }
+        let mut positions = (0..).zip(&taken).filter(|(_, taken)| !**taken).map(|(position, _)| position);
+
+        let mut rows = Vec::with_capacity((tokens.len() / 2).min(taken.len()));
+        let mut threads = Threads(&outline.threads);
+        let mut predictor = Predictor::new();
+        let (mut address, mut path) = (0, PathId::ROOT);
+        // Second words are appended to `data`, behind the long writes' bytes.
+        let (mut data_at, data_end) = (0, data.len());
+        for token in tokens.as_chunks().0.iter().map(|token| u16::from_le_bytes(*token)) {
+            let mut id = SiteId((token & LONG_SITE).into());
+            if token & LONG_SITE == LONG_SITE {
+                id.0 = u32::from_le_bytes(take_array(callers)?);
+            }
+            if token & NEW_CALLERS != 0 {
+                path.0 = u32::from_le_bytes(take_array(callers)?);
+            }
+            let site = tables.sites.get(&id)?;
+            let [control] = take_array(controls)?;
+            let slot = predictor.slot(id);
+            address = slot.address.decode(addresses.take(control & 15)?, address);
+            let value = slot.value.decode(values.take(control >> 4)?, address);
+            let mut take_data = |len: u64| {
+                let start = data_at;
+                data_at += len.min(MAX_WRITE_LEN) as usize;
+                (data_at <= data_end).then_some(start)
+            };
+            let (len, value, is_word) = match site.shape {
+                Shape::Scalar(size) => (size.into(), value, true),
+                Shape::Bytes => (value, take_data(value)? as u64, false),
+                Shape::Fill => (value, u64::from_le_bytes(*data[take_data(8)?..].first_chunk()?), true),
+                Shape::Pair => {
+                    let [control] = take_array(controls)?;
+                    let second = predictor.second_word(id).decode(values.take(control)?, value);
+                    data.extend([value, second].map(u64::to_le_bytes).as_flattened());
+                    (16, data.len() as u64 - 16, false)
+                }
+            };
+            if len == 0 || len > MAX_WRITE_LEN || address.checked_add(len).is_none() {
+                return None;
+            }
+            let position: u32 = positions.next()?;
+            rows.push(Row {
+                address: Address(address),
+                value,
+                stack: StackId { frame: site.frame, callers: path },
+                site: id,
+                thread: threads.at(EventId(first.0 + u64::from(position)))?,
+                position,
+                len: len as u32,
+                origin: site.origin,
+                is_word,
+            });
+        }
+        positions.next().is_none().then_some(Writes { first, rows, data })
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    /// Roughly the memory that it takes.
+    pub fn weight(&self) -> usize {
+        self.rows.len() * size_of::<Row>() + self.data.len()
+    }
+
+    /// How many of the writes come before `event`.
+    pub fn count_before(&self, event: EventId) -> usize {
+        self.rows.partition_point(|row| self.first.0 + u64::from(row.position) < event.0)
+    }
+
+    /// The write at `index`, which must be below [`Writes::len`].
+    #[inline]
+    pub fn get(&self, index: usize) -> Write<'_> {
+        let row = &self.rows[index];
+        Write {
+            event: EventId(self.first.0 + u64::from(row.position)),
+            thread: row.thread,
+            site: row.site,
+            stack: row.stack,
+            origin: row.origin,
+            span: Span { start: row.address, end: row.address + row.len.into() },
+            data: match row.is_word {
+                true => Data::Word(row.value),
+                false => Data::Bytes(&self.data[row.value as usize..][..row.len as usize]),
+            },
+        }
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Write<'_>> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+}

@@ -1,0 +1,56 @@
+//! A trace's facts, sorted into tables.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::*;
+
+/// The latest state of each fact. In a damaged trace any lookup can fail.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Tables {
+    pub run: Run,
+    pub processes: BTreeMap<ProcessId, Process>,
+    pub spaces: BTreeMap<SpaceId, Space>,
+    pub threads: FxHashMap<ThreadId, Thread>,
+    pub modules: FxHashMap<ModuleId, Module>,
+    pub mappings: BTreeMap<(SpaceId, EventId, Address), Mapping>,
+    pub routines: FxHashMap<RoutineId, Routine>,
+    pub sites: FxHashMap<SiteId, Site>,
+    pub frames: FxHashMap<FrameId, Frame>,
+    pub places: FxHashMap<PlaceId, Place>,
+    pub sources: FxHashMap<SourceId, Source>,
+    pub parts: BTreeMap<PartId, FindingPart>,
+    /// In the order in which the processes died.
+    pub crashes: Vec<Crash>,
+    pub opaque: BTreeMap<(SpaceId, EventId, Address), Opaque>,
+    pub gaps: Vec<Gap>,
+    pub totals: Totals,
+    /// Whether the recording ended in good order.
+    pub ended: bool,
+}
+
+impl Tables {
+    pub(super) fn add(&mut self, fact: Fact) {
+        match fact {
+            Fact::Run(run) => self.run = run,
+            Fact::Process(process) => _ = self.processes.insert(process.id, process),
+            Fact::Space(space) => _ = self.spaces.insert(space.id, space),
+            Fact::Thread(thread) => _ = self.threads.insert(thread.id, thread),
+            Fact::Module(module) => _ = self.modules.insert(module.id, module),
+            Fact::Mapping(it) => _ = self.mappings.insert((it.space, it.loaded_at, it.span.start), it),
+            Fact::Routine(routine) => _ = self.routines.insert(routine.id, routine),
+            Fact::Site(site) => _ = self.sites.insert(site.id, site),
+            Fact::Frame(frame) => _ = self.frames.insert(frame.id, frame),
+            Fact::Place(place) => _ = self.places.insert(place.id, place),
+            Fact::Source(source) => _ = self.sources.insert(source.id, source),
+            Fact::Part(part) => _ = self.parts.insert(part.id, part),
+            Fact::Crash(crash) => self.crashes.push(*crash),
+            Fact::Opaque(it) => _ = self.opaque.insert((it.space, it.from, it.span.start), it),
+            Fact::Gap(gap) => self.gaps.push(gap),
+            Fact::Totals(totals) => self.totals = totals,
+            Fact::End => self.ended = true,
+        }
+    }
+}

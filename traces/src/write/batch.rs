@@ -1,0 +1,166 @@
+//! Events as the recorder produces them, before any work is spent on packing them.
+
+use crate::format::{MAX_CHUNK_EVENTS, MAX_WRITE_LEN};
+use crate::*;
+
+/// A batch is cut early when its long writes reach this many bytes.
+const MAX_DATA: usize = 4 << 20;
+
+pub(super) mod class {
+    /// Classes below this are scalars of that many bytes.
+    pub const PAIR: u32 = 16;
+    pub const BYTES: u32 = 17;
+    pub const FILL: u32 = 18;
+    pub const BITS: u32 = 5;
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct RawWrite {
+    pub address: Address,
+    /// The word of a scalar or a pair; the length of any other write. The rest is in `Batch::data`.
+    pub value: u64,
+    pub site_and_class: u32,
+    pub callers: PathId,
+}
+
+const _: () = assert!(size_of::<RawWrite>() == 24);
+
+/// The events of one chunk.
+pub struct Batch {
+    pub(super) first: EventId,
+    pub(super) first_block: BlockId,
+    pub(super) writes: Vec<RawWrite>,
+    pub(super) data: Vec<u8>,
+    /// With each event, the block's address.
+    pub(super) blocks: Vec<(BlockEvent, Address)>,
+    pub(super) incidents: Vec<Incident>,
+    /// The first event of each run of one thread's events.
+    pub(super) threads: Vec<(EventId, ThreadId)>,
+    thread: ThreadId,
+    totals: Totals,
+}
+
+impl Default for Batch {
+    /// The first batch of a trace.
+    fn default() -> Batch {
+        Batch {
+            first: EventId(1),
+            first_block: BlockId(1),
+            writes: Vec::new(),
+            data: Vec::new(),
+            blocks: Vec::new(),
+            incidents: Vec::new(),
+            threads: Vec::new(),
+            thread: ThreadId(0),
+            totals: Totals::default(),
+        }
+    }
+}
+
+impl Batch {
+    /// The longest write that a batch takes.
+    pub const MAX_WRITE_LEN: u64 = MAX_WRITE_LEN;
+    /// Site ids stay below this.
+    pub const MAX_SITES: u32 = 1 << (32 - class::BITS);
+
+    /// Empties this batch and makes it the one that follows `previous`.
+    pub fn continue_after(&mut self, previous: &Batch) {
+        self.totals = previous.totals();
+        (self.first, self.first_block) = (previous.next_event(), previous.next_block());
+        self.writes.clear();
+        self.data.clear();
+        self.blocks.clear();
+        self.incidents.clear();
+        self.threads.clear();
+        self.set_thread(previous.thread);
+    }
+
+    pub fn len(&self) -> usize {
+        self.writes.len() + self.blocks.len() + self.incidents.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// How many more events may be added.
+    pub fn room(&self) -> usize {
+        if self.data.len() >= MAX_DATA { 0 } else { MAX_CHUNK_EVENTS.saturating_sub(self.len()) }
+    }
+
+    /// The id that the next event will have.
+    pub fn next_event(&self) -> EventId {
+        EventId(self.first.0 + self.len() as u64)
+    }
+
+    /// The id that the next allocation must have.
+    pub fn next_block(&self) -> BlockId {
+        BlockId(self.totals.allocations + 1)
+    }
+
+    /// Of the whole trace so far.
+    pub fn totals(&self) -> Totals {
+        Totals { events: self.next_event().0 - 1, writes: self.totals.writes + self.writes.len() as u64, ..self.totals }
+    }
+
+    /// Names the thread of the events that follow.
+    #[inline]
+    pub fn set_thread(&mut self, thread: ThreadId) {
+        self.thread = thread;
+        let next = self.next_event();
+        self.threads.pop_if(|run| run.0 == next);
+        if self.threads.last().is_none_or(|run| run.1 != thread) {
+            self.threads.push((next, thread));
+        }
+    }
+
+    #[inline(always)]
+    fn push_write(&mut self, site: SiteId, class: u32, callers: PathId, address: Address, value: u64) {
+        self.writes.push(RawWrite { address, value, site_and_class: site.0 << class::BITS | class, callers });
+    }
+
+    /// Adds a write by a site of shape [`Shape::Scalar`]. `value` has no bits beyond its `size` bytes.
+    #[inline(always)]
+    pub fn scalar(&mut self, site: SiteId, callers: PathId, address: Address, size: u8, value: u64) {
+        self.push_write(site, u32::from(size), callers, address, value);
+    }
+
+    /// Adds a write by a site of shape [`Shape::Pair`].
+    #[inline]
+    pub fn pair(&mut self, site: SiteId, callers: PathId, address: Address, words: [u64; 2]) {
+        self.push_write(site, class::PAIR, callers, address, words[0]);
+        self.data.extend_from_slice(&words[1].to_le_bytes());
+    }
+
+    /// Adds a write by a site of shape [`Shape::Bytes`].
+    #[inline]
+    pub fn bytes(&mut self, site: SiteId, callers: PathId, address: Address, bytes: &[u8]) {
+        self.push_write(site, class::BYTES, callers, address, bytes.len() as u64);
+        self.data.extend_from_slice(bytes);
+    }
+
+    /// Adds a write by a site of shape [`Shape::Fill`].
+    pub fn fill(&mut self, site: SiteId, callers: PathId, span: Span, word: u64) {
+        self.push_write(site, class::FILL, callers, span.start, span.len());
+        self.data.extend_from_slice(&word.to_le_bytes());
+    }
+
+    /// Adds a step in the life of the block at `address`, and says which call that was.
+    #[inline]
+    pub fn block(&mut self, block: BlockId, address: Address, routine: RoutineId, stack: StackId, change: BlockChange) -> Call {
+        let (event, thread) = (self.next_event(), self.thread);
+        match change {
+            BlockChange::Allocated { .. } => self.totals.allocations += 1,
+            BlockChange::Freed => self.totals.frees += 1,
+            BlockChange::Widened { .. } => {}
+        }
+        self.blocks.push((BlockEvent { event, thread, block, routine, stack, change }, address));
+        Call { event, thread, routine, stack }
+    }
+
+    pub fn incident(&mut self, stack: Option<StackId>, kind: IncidentKind) -> EventId {
+        let event = self.next_event();
+        self.incidents.push(Incident { event, thread: self.thread, stack, kind });
+        event
+    }
+}
