@@ -1,0 +1,161 @@
+//! Where everything lies in the program's address space.
+//!
+//! ```text
+//! base - DATA_LEN   the first thread's area, then the control page     read and write
+//! base              lookup table, runtime, code cache                  read and execute
+//! base + SLABS      further threads' areas, with holes between slabs   read and write
+//! ```
+
+/// Between the executable's break, which grows up from 0x55..., and the mappings that grow down from 0x7f...;
+/// clear of the sanitizers' ranges too. If it is taken, the next multiple of `RESERVED` is tried.
+pub const PREFERRED_BASE: u64 = 0x6f00_0000_0000;
+/// The addresses around a base that hunt may come to use. Only a small part is ever mapped.
+pub const RESERVED: u64 = 1 << 38;
+pub const SLABS: u64 = 1 << 30;
+pub const PAGE: usize = 4096;
+
+pub const TABLE_ENTRIES: usize = 1 << 16;
+/// Where code starts, from the base.
+pub const CODE_START: usize = 8 * TABLE_ENTRIES;
+pub const CODE_LEN: usize = 128 << 20;
+
+pub const DATA_LEN: usize = AREA_LEN + PAGE;
+
+/// Words of the control page, which all threads of a space share. Offsets are into the data segment.
+pub mod control {
+    /// The source of tickets. Its low bits are those of a stamp record, so that loading it makes one.
+    pub const COUNTER: usize = super::AREA_LEN;
+    /// Incremented to wake the space's service thread.
+    pub const DOORBELL: usize = super::AREA_LEN + 128;
+    /// Set while the service thread sleeps.
+    pub const ASLEEP: usize = DOORBELL + 4;
+    /// Set while the consumer sleeps; the service thread wakes it when the doorbell rings.
+    pub const READER_ASLEEP: usize = super::AREA_LEN + 256;
+}
+
+/// A word of a thread's context, which translated code reaches through `gs`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Field(pub usize);
+
+/// The words of a thread's context. Those that the consumer touches have cache lines of their own.
+pub mod field {
+    use super::Field;
+
+    /// Where the next record goes. Everything before it is published.
+    pub const CURSOR: Field = Field(0);
+    /// Equal to the cursor from just before a store until its record is published.
+    pub const BEGUN: Field = Field(8);
+
+    /// The segment that the consumer is in; a futex.
+    pub const READING: Field = Field(128);
+    /// The thread sleeps until a segment is free.
+    pub const WAITING: Field = Field(136);
+
+    /// Past this the cursor must move to the next segment.
+    pub const LIMIT: Field = Field(256);
+    pub const NEGATED_LIMIT: Field = Field(264);
+    /// The program's own r11, since the register holds the cursor.
+    pub const R11: Field = Field(272);
+    /// Where the program is going, in its own addresses.
+    pub const TARGET: Field = Field(280);
+    /// The return address of the call being made.
+    pub const RETURN: Field = Field(288);
+    /// The cache offset of the code that entered the runtime.
+    pub const FROM: Field = Field(296);
+    /// Where the runtime goes on.
+    pub const RESUME: Field = Field(304);
+    /// The flags, as `lahf` and `seto` leave them in ax.
+    pub const FLAGS: Field = Field(312);
+    /// The program's own segment bases.
+    pub const FS_BASE: Field = Field(320);
+    pub const GS_BASE: Field = Field(328);
+    /// An [`Owed`](super::Owed), with the site, start and element width that go with it.
+    pub const OWED: Field = Field(336);
+    pub const SITE: Field = Field(344);
+    pub const START: Field = Field(352);
+    pub const WIDTH: Field = Field(360);
+    /// The address up to which what is owed has been logged.
+    pub const LOGGED_TO: Field = Field(368);
+    /// The system call being made, and the time stamp counter at its start.
+    pub const SYSCALL: Field = Field(376);
+    pub const STARTED: Field = Field(384);
+    /// The recorder wants a request after this system call, whatever its row says.
+    pub const REPORT_BACK: Field = Field(392);
+    /// A [`Request`](super::Request); a futex.
+    pub const REQUEST: Field = Field(400);
+    /// The addresses of this context, its ring and the top of its stack.
+    pub const SELF: Field = Field(408);
+    pub const RING: Field = Field(416);
+    pub const STACK: Field = Field(424);
+    /// A `timespec` for a system call that is made again with less time.
+    pub const TIMEOUT: Field = Field(432);
+    /// The next place in the quarantine, in bytes.
+    pub const QUARANTINE_AT: Field = Field(448);
+
+    /// Where translated code keeps a register that it borrows.
+    pub const fn spilled(register: u8) -> Field {
+        Field(512 + 8 * register as usize)
+    }
+
+    /// Where the runtime keeps the program's registers. Two constants follow them, for rows of the system call table.
+    pub const fn saved(register: u8) -> Field {
+        Field(640 + 8 * register as usize)
+    }
+    pub const ALWAYS_ZERO: u8 = 16;
+    pub const ALWAYS_LARGE: u8 = 17;
+
+    /// The runtime's stack grows down from here, and its first word is the program's flags.
+    pub const STACK_TOP: Field = Field(1024);
+    pub const SAVED_FLAGS: Field = Field(1016);
+
+    /// Pointers whose free `--guard` holds back.
+    pub const QUARANTINE: Field = Field(super::PAGE);
+    /// By the low 16 bits of a return address's slot: the translated code to return to.
+    pub const RETURNS: Field = Field(QUARANTINE.0 + super::QUARANTINE_LEN);
+}
+
+pub const QUARANTINE_LEN: usize = 8 * 4096;
+pub const RETURNS_LEN: usize = (1 << 16) + PAGE;
+pub const RING_START: usize = field::RETURNS.0 + RETURNS_LEN;
+pub const SEGMENT_LEN: usize = 256 << 10;
+pub const SEGMENTS: usize = 16;
+/// Room past a segment's limit: for what two basic blocks log between checks, and for notices.
+pub const SLACK: usize = 32 << 10;
+/// A page follows the ring so that a reader can look a fixed distance past any record.
+pub const AREA_LEN: usize = RING_START + SEGMENTS * SEGMENT_LEN + PAGE;
+
+/// What a thread asks of its service thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// A stub was reached: see `FROM`.
+    Link = 1,
+    /// The target in r11 is not in the lookup table.
+    Lookup,
+    BeforeSyscall,
+    /// Log what is owed.
+    Settle,
+}
+
+impl Request {
+    pub fn from_word(word: u64) -> Option<Request> {
+        [Request::Link, Request::Lookup, Request::BeforeSyscall, Request::Settle].into_iter().find(|it| *it as u64 == word)
+    }
+}
+
+/// Writes that are logged after the fact. If a signal comes first, the supervisor logs them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owed {
+    Syscall = 1,
+    /// `rep movs`
+    Copy,
+    /// `rep stos`
+    Fill,
+    /// `xsave` and its kin
+    Image,
+}
+
+impl Owed {
+    pub fn from_word(word: u64) -> Option<Owed> {
+        [Owed::Syscall, Owed::Copy, Owed::Fill, Owed::Image].into_iter().find(|it| *it as u64 == word)
+    }
+}

@@ -1,0 +1,83 @@
+//! What the recorder itself adds to a thread's log.
+
+use std::sync::Arc;
+
+use hunt_traces::{Address, Ending, Gap, RawText, Registers, Span};
+
+use super::ring::ThreadLog;
+use super::site::{Site, Sites};
+use crate::memory::Memory;
+use crate::module::Module;
+
+pub enum Notice {
+    /// The thread made another. Its log is read from here on, so nothing in it comes before its creation.
+    Spawned(Box<Newcomer>),
+    /// The thread called `exec`, and this is what became of it.
+    Replaced(Box<Newcomer>),
+    /// The code cache was emptied, and records from here on name these sites.
+    NewSites(Sites),
+    Loaded { module: Arc<Module>, span: Span, bias: u64 },
+    Memory(MemoryChange),
+    /// A signal is about to be delivered.
+    Signal(Box<Signal>),
+    /// The kernel started a handler for the last signal, on this stack.
+    Handler { rsp: Address },
+    /// The thread is about to end, and waits until this is read: its memory can still be looked at.
+    Dying { killed_by: Option<i32>, last_in_space: bool, memory: Arc<Memory> },
+    /// The last notice of a log. The process's ending comes with its last thread's.
+    Ended(Option<Ending>),
+    /// The thread left the cache at this address, so nothing in its space can be judged; `None` takes that back.
+    Blind(Option<Address>),
+    /// hunt let go of the thread. Unless it only borrowed its space, nothing there can be judged any more.
+    Released { borrowed: bool },
+    Gap(Gap),
+    /// Nothing but its ticket, which orders the thread after whatever it waited for.
+    Resumed,
+}
+
+pub struct Newcomer {
+    pub log: Arc<ThreadLog>,
+    pub tid: i32,
+    pub rsp: Address,
+    /// For a new process, its id.
+    pub pid: Option<i32>,
+    pub space: Option<NewSpace>,
+}
+
+pub struct NewSpace {
+    pub sites: Sites,
+    /// After `exec`: the arguments and the executable.
+    pub program: Option<(Vec<RawText>, Option<Arc<Module>>)>,
+}
+
+pub enum MemoryChange {
+    Mapped { span: Span, backing: Backing },
+    /// The break moved up. Whole pages are zero; the rest of the first may be anything.
+    Grew(Span),
+    /// Logged before the call, since another thread may get the addresses before it returns.
+    Unmapping(Span),
+    /// An `mremap` is about to move or resize these bytes.
+    Moving(Span),
+    /// The end of that `mremap`: where the bytes are now, and whether their old addresses stay mapped.
+    Moved { to: Option<Span>, keeps_source: bool },
+    /// The kernel dropped the pages: at once, or whenever it likes.
+    Discarded { span: Span, lazily: bool },
+    /// The kernel may have written here, in a way that hunt does not know.
+    Unknown(Span),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Backing {
+    Zeroes,
+    PrivateFile,
+    /// Other processes and other mappings can change it.
+    Shared,
+}
+
+pub struct Signal {
+    pub number: i32,
+    pub code: i32,
+    pub address: Option<Address>,
+    pub registers: Registers,
+    pub site: Site,
+}

@@ -1,0 +1,86 @@
+//! The records of a thread's log. Each starts with a 32-bit header and is a multiple of four bytes long.
+//!
+//! ```text
+//! header   site (24 bits) | length / 4, or a control code (5 bits) | kind (3 bits)
+//! STAMP    the header alone: counter (28 bits) | ticket (1 bit) | kind
+//! STORE    base, [index], [value]          up to 8 bytes; a constant value is in the site
+//! WIDE     base, [index], 16 to 64 bytes
+//! CALL     rsp before the call
+//! RETURN   rsp, rax, [stamp]
+//! SPECIAL  as the site says
+//! ```
+
+pub const KIND_MASK: u32 = 7;
+pub const STAMP: u32 = 1;
+pub const STORE: u32 = 2;
+pub const CALL: u32 = 3;
+pub const RETURN: u32 = 4;
+pub const WIDE: u32 = 5;
+pub const SPECIAL: u32 = 6;
+pub const CONTROL: u32 = 7;
+
+/// The rest of the segment is unused.
+pub const END: u32 = CONTROL;
+/// The next notice of the thread's queue belongs here.
+pub const NOTICE: u32 = CONTROL | 1 << 3;
+/// Address, the address of the whole output, a 32-bit length, and that many bytes.
+pub const BYTES: u32 = CONTROL | 2 << 3;
+/// Start, end and value of a `rep stos`.
+pub const FILL: u32 = CONTROL | 3 << 3;
+/// The rsp that a signal handler returned to.
+pub const RESUMED: u32 = CONTROL | 4 << 3;
+
+pub const BYTES_HEADER_LEN: usize = 24;
+pub const FILL_LEN: usize = 28;
+pub const CALL_LEN: usize = 12;
+pub const RETURN_LEN: usize = 20;
+pub const RESUMED_LEN: usize = 12;
+/// Long outputs are logged in pieces of this size.
+pub const PIECE: usize = 8192;
+/// No record is longer, the bytes of a `BYTES` record aside.
+pub const MAX_LEN: usize = 256;
+
+pub const SITE_SHIFT: u32 = 8;
+pub const MAX_SITES: usize = 1 << 24;
+
+/// What a ticket adds to the counter.
+pub const TICKET_STEP: u32 = 16;
+/// Set in the stamp of a ticket, which sorts it after the stores that noted the same count.
+pub const TICKET_BIT: u32 = 8;
+
+pub const fn header(kind: u32, len: usize, site: u32) -> u32 {
+    site << SITE_SHIFT | (len as u32 / 4) << 3 | kind
+}
+
+#[inline(always)]
+pub const fn len_of(header: u32) -> usize {
+    (header as usize >> 3 & 31) * 4
+}
+
+#[inline(always)]
+pub const fn site_of(header: u32) -> usize {
+    (header >> SITE_SHIFT) as usize
+}
+
+/// A record and whatever follows it, long enough for any fixed offset.
+#[derive(Clone, Copy)]
+pub struct Record<'a>(pub &'a [u8; MAX_LEN + 8]);
+
+impl<'a> Record<'a> {
+    #[inline(always)]
+    pub fn at(bytes: &'a [u8], offset: usize) -> Option<Record<'a>> {
+        bytes.get(offset..)?.first_chunk().map(Record)
+    }
+
+    #[inline(always)]
+    pub fn half_word(self, offset: usize) -> u32 {
+        self.word(offset) as u32
+    }
+
+    #[inline(always)]
+    pub fn word(self, offset: usize) -> u64 {
+        let mut word = [0; 8];
+        word.copy_from_slice(&self.0[offset % MAX_LEN..][..8]);
+        u64::from_le_bytes(word)
+    }
+}

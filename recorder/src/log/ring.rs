@@ -1,0 +1,219 @@
+//! One thread's context and ring, as the recorder sees them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use hunt_traces::{Address, Span};
+use parking_lot::Mutex;
+
+use super::layout::*;
+use super::notice::Notice;
+use super::record::{self, Record};
+use super::shared::{self, Shared};
+
+/// A place for one thread in a shared segment.
+#[derive(Clone)]
+pub struct Area {
+    pub segment: Arc<Shared>,
+    pub offset: usize,
+    /// Where the program sees it.
+    pub address: Address,
+}
+
+/// The reader's side of everything that writers to a log must reach.
+#[derive(Clone)]
+pub struct Reader {
+    pub thread: Thread,
+    /// It failed, and nothing will be read any more.
+    pub gone: Arc<AtomicBool>,
+}
+
+pub struct ThreadLog {
+    pub area: Area,
+    /// The space's data segment.
+    control: Arc<Shared>,
+    reader: Reader,
+    /// Notices are too rich for shared memory, so the ring holds only their places.
+    notices: Mutex<VecDeque<Notice>>,
+    /// Who waits until the notices are read, and how many are left.
+    unread: Mutex<(usize, Option<Thread>)>,
+}
+
+impl ThreadLog {
+    /// Prepares an area, new or used, for a thread. `lookup` is where a return goes when nothing better is known.
+    pub fn new(area: Area, control: Arc<Shared>, reader: Reader, lookup: Address) -> ThreadLog {
+        let log = ThreadLog { area, control, reader, notices: Mutex::default(), unread: Mutex::default() };
+        let (address, quarantine_at) = (log.area.address, log.get(field::QUARANTINE_AT));
+        log.area.segment.fill_words(log.area.offset, field::STACK_TOP.0 / 8, 0);
+        log.set(field::QUARANTINE_AT, quarantine_at);
+        log.set(field::SELF, address.0);
+        log.set(field::RING, address.0 + RING_START as u64);
+        log.set(field::STACK, address.0 + field::STACK_TOP.0 as u64);
+        log.set(field::saved(field::ALWAYS_LARGE), u32::MAX.into());
+        log.publish(0);
+        log.forget_returns(lookup);
+        log
+    }
+
+    pub fn forget_returns(&self, lookup: Address) {
+        self.area.segment.fill_words(self.area.offset + field::RETURNS.0, (1 << 16) / 8, lookup.0);
+    }
+
+    #[inline]
+    pub fn get(&self, field: Field) -> u64 {
+        self.area.segment.word(self.area.offset + field.0).load(Ordering::Acquire)
+    }
+
+    #[inline]
+    pub fn set(&self, field: Field, value: u64) {
+        self.area.segment.word(self.area.offset + field.0).store(value, Ordering::Release);
+    }
+
+    fn futex(&self, field: Field) -> &AtomicU32 {
+        self.area.segment.half_word(self.area.offset + field.0)
+    }
+
+    /// Lets the thread go on after a request.
+    pub fn answer(&self) {
+        self.set(field::REQUEST, 0);
+        shared::wake(self.futex(field::REQUEST));
+    }
+
+    #[inline]
+    pub fn counter(&self) -> &AtomicU32 {
+        self.control.half_word(control::COUNTER)
+    }
+
+    /// The ring, and a page beyond it.
+    #[inline]
+    pub fn ring(&self) -> &[u8] {
+        self.area.segment.bytes(self.area.offset + RING_START, SEGMENTS * SEGMENT_LEN + PAGE)
+    }
+
+    /// An address in the ring as an offset; `None` if the program has overwritten it.
+    #[inline]
+    pub fn offset_in(&self, field: Field) -> Option<usize> {
+        let offset = self.get(field).wrapping_sub(self.area.address.0 + RING_START as u64) as usize;
+        (offset < SEGMENTS * SEGMENT_LEN && offset.is_multiple_of(4)).then_some(offset)
+    }
+
+    /// Tells the thread that the consumer has moved to another segment.
+    pub fn set_reading(&self, segment: usize) {
+        self.futex(field::READING).store(segment as u32, Ordering::SeqCst);
+    }
+
+    /// Wakes the thread if it sleeps for lack of room.
+    pub fn wake_writer(&self) {
+        if self.get(field::WAITING) != 0 {
+            self.set(field::WAITING, 0);
+            shared::wake(self.futex(field::READING));
+        }
+    }
+
+    pub fn take_notice(&self) -> Option<Notice> {
+        self.notices.lock().pop_front()
+    }
+
+    /// The consumer has dealt with a notice that it took.
+    pub fn notice_done(&self) {
+        let mut unread = self.unread.lock();
+        unread.0 = unread.0.saturating_sub(1);
+        if let (0, Some(waiter)) = &*unread {
+            waiter.unpark();
+        }
+    }
+
+    /// How many notices were added and not yet taken.
+    pub fn notices_waiting(&self) -> usize {
+        self.notices.lock().len()
+    }
+}
+
+/// Appending, which is only done while the thread is stopped, dead or waiting for an answer.
+impl ThreadLog {
+    /// Moves the cursor, and the limit with it.
+    pub fn publish(&self, offset: usize) {
+        let ring = self.area.address.0 + RING_START as u64;
+        let limit = ring + (offset - offset % SEGMENT_LEN + SEGMENT_LEN - SLACK) as u64;
+        self.set(field::LIMIT, limit);
+        self.set(field::NEGATED_LIMIT, limit.wrapping_neg());
+        self.set(field::CURSOR, ring + offset as u64);
+        self.set(field::BEGUN, 0);
+    }
+
+    /// The cursor. If the program has overwritten it, the log goes on from the start of the consumer's next segment.
+    pub fn cursor(&self) -> usize {
+        self.offset_in(field::CURSOR).unwrap_or((self.get(field::READING) as usize + 1) % SEGMENTS * SEGMENT_LEN)
+    }
+
+    /// The record that the thread had begun at the cursor, and its offset.
+    pub fn unpublished(&self) -> Option<(usize, Record<'_>)> {
+        let cursor = self.cursor();
+        let stamped = Record::at(self.ring(), cursor)?.half_word(0) & record::KIND_MASK == record::STAMP;
+        let offset = cursor + if stamped { 4 } else { 0 };
+        Some((offset, Record::at(self.ring(), offset)?))
+    }
+
+    pub fn write(&self, offset: usize, bytes: &[u8]) {
+        self.area.segment.write(self.area.offset + RING_START + offset, bytes);
+    }
+
+    fn wait_for_reader(&self, done: impl Fn() -> bool) {
+        while !done() && !self.reader.gone.load(Ordering::Relaxed) {
+            self.reader.thread.unpark();
+            thread::park_timeout(Duration::from_micros(300));
+        }
+    }
+
+    fn append(&self, stamp: u32, parts: &[&[u8]]) {
+        let len = 4 + parts.iter().map(|part| part.len()).sum::<usize>().next_multiple_of(4);
+        let mut at = self.cursor();
+        // Part of the slack is used rather than waiting: the consumer may itself be waiting for a stopped thread.
+        if at % SEGMENT_LEN + len > SEGMENT_LEN - SLACK * 3 / 4 {
+            let next = (at / SEGMENT_LEN + 1) % SEGMENTS;
+            self.wait_for_reader(|| self.get(field::READING) != next as u64);
+            self.write(at, &record::END.to_le_bytes());
+            at = next * SEGMENT_LEN;
+        }
+        self.write(at, &stamp.to_le_bytes());
+        parts.iter().fold(at + 4, |at, part| {
+            self.write(at, part);
+            at + part.len()
+        });
+        self.publish(at + len);
+    }
+
+    fn stamp(&self, ticket: bool) -> u32 {
+        let count = self.counter().fetch_add(if ticket { record::TICKET_STEP } else { 0 }, Ordering::SeqCst);
+        count & !(record::TICKET_STEP - 1) | record::STAMP | if ticket { record::TICKET_BIT } else { 0 }
+    }
+
+    /// Adds a notice, with a ticket.
+    pub fn notice(&self, notice: Notice) {
+        self.unread.lock().0 += 1;
+        self.notices.lock().push_back(notice);
+        self.append(self.stamp(true), &[&record::NOTICE.to_le_bytes()]);
+    }
+
+    /// Waits until the consumer has dealt with all notices so far, and so with all that came before them.
+    pub fn wait_until_read(&self) {
+        self.unread.lock().1 = Some(thread::current());
+        self.wait_for_reader(|| self.unread.lock().0 == 0);
+        self.unread.lock().1 = None;
+    }
+
+    /// Adds at most a piece of an output that starts at `origin`.
+    pub fn bytes(&self, site: u32, origin: Address, address: Address, bytes: &[u8]) {
+        let header = (site << record::SITE_SHIFT | record::BYTES).to_le_bytes();
+        let len = (bytes.len() as u32).to_le_bytes();
+        self.append(self.stamp(false), &[&header, &address.0.to_le_bytes(), &origin.0.to_le_bytes(), &len, bytes]);
+    }
+
+    pub fn fill(&self, site: u32, span: Span, value: u64) {
+        let header = (site << record::SITE_SHIFT | record::FILL).to_le_bytes();
+        self.append(self.stamp(false), &[&header, [span.start.0, span.end.0, value].map(u64::to_le_bytes).as_flattened()]);
+    }
+}

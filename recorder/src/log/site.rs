@@ -1,0 +1,121 @@
+//! What is the same for all records of one instruction. The translator makes sites; the consumer reads them.
+
+use std::sync::Arc;
+
+use hunt_traces::Address;
+use parking_lot::RwLock;
+
+use crate::module::Module;
+use crate::tables::hooks::Hook;
+
+/// The code around some sites, and where it came from.
+pub struct Excerpt {
+    pub start: Address,
+    pub bytes: Vec<u8>,
+    /// With the module, what was added to its link-time addresses.
+    pub module: Option<(Arc<Module>, u64)>,
+}
+
+#[derive(Clone)]
+pub struct Site {
+    pub pc: Address,
+    pub excerpt: Arc<Excerpt>,
+    pub kind: SiteKind,
+}
+
+impl Site {
+    pub fn module(&self) -> Option<&Arc<Module>> {
+        self.excerpt.module.as_ref().map(|(module, _)| module)
+    }
+}
+
+#[derive(Clone)]
+pub enum SiteKind {
+    Store(Store),
+    /// `rep movs` or `rep stos`, with the size of an element.
+    String(u8),
+    /// `fxsave`, or with `true` the `xsave` family, whose length depends on the registers.
+    Image { extended: bool, compact: bool },
+    Syscall,
+    Call { return_to: Address },
+    /// An allocator's entry. The record holds rsp, the pointer or out-pointer, and two factors of the size.
+    Hook(Arc<Hook>),
+    /// An instruction that loads rsp. The record holds it before and after.
+    Switch,
+    /// Where a signal arrived.
+    Interrupted,
+}
+
+pub const HOOK_LEN: usize = 36;
+pub const SWITCH_LEN: usize = 20;
+
+/// How to get a store's address and bytes out of its record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Store {
+    /// The address is base + index × scale + displacement. With a scale of 0 the record has no index.
+    pub scale: u8,
+    pub displacement: i64,
+    pub size: u8,
+    pub value: Value,
+}
+
+/// What follows the registers of the address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value {
+    /// Nothing.
+    Constant(u64),
+    /// The bytes, taken from a register before the store.
+    Source,
+    /// The bytes, read from memory after the store.
+    ReadBack,
+    /// The bytes, then a word whose first byte says whether `cmpxchg` stored them.
+    IfEqual,
+    /// The register of an `xadd` before and after; their sum was stored.
+    Sum { register: u8 },
+    /// The bytes, then a bit for each lane. With `packed`, as many leading lanes were stored as bits are set.
+    Masked { lane: u8, packed: bool },
+    /// The bytes, then a vector in which the top bit of each lane selects it.
+    Signed { lane: u8 },
+    /// The bytes, a bit for each lane, then a vector of indices. The address's own index is not in the record.
+    Scattered { lane: u8, index: u8, scale: u8 },
+}
+
+impl Store {
+    /// Where the bytes start in the record.
+    pub fn value_at(&self) -> usize {
+        if self.scale == 0 { 12 } else { 20 }
+    }
+
+    /// Where whatever follows the bytes starts.
+    pub fn extra_at(&self) -> usize {
+        self.value_at() + usize::from(self.size).next_multiple_of(8)
+    }
+
+    pub fn record_len(&self) -> usize {
+        match self.value {
+            Value::Constant(_) => self.value_at(),
+            Value::Source | Value::ReadBack => self.extra_at(),
+            Value::IfEqual | Value::Sum { .. } | Value::Masked { .. } => self.extra_at() + 8,
+            Value::Signed { .. } => self.extra_at() + usize::from(self.size),
+            Value::Scattered { .. } => self.extra_at() + 8 + 64,
+        }
+    }
+
+    pub fn address(&self, record: super::record::Record) -> Address {
+        Address(record.word(4)) + record.word(12).wrapping_mul(self.scale.into()) + self.displacement as u64
+    }
+}
+
+/// The sites of one generation of a code cache, by the number in a record's header.
+#[derive(Clone, Default)]
+pub struct Sites(pub Arc<RwLock<Vec<Site>>>);
+
+impl Sites {
+    pub fn len(&self) -> usize {
+        self.0.read().len()
+    }
+
+    pub fn get(&self, index: usize) -> Option<Site> {
+        self.0.read().get(index).cloned()
+    }
+}

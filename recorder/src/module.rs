@@ -1,0 +1,138 @@
+//! An executable or a shared library, and the allocator routines in it.
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use hunt_heap::Family;
+use hunt_symbols::Image;
+use hunt_traces::{Address, Allocator};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::tables::hooks::{CXX_RUNTIME, DEDICATED_LIBRARIES, Hook, PREFIXES, ROWS, Role, Row, SIGNATURES};
+
+pub struct Module {
+    /// Unique within a recording.
+    pub number: usize,
+    pub path: PathBuf,
+    pub image: Option<Arc<Image>>,
+    pub modified: Option<SystemTime>,
+    /// By link-time address.
+    pub hooks: FxHashMap<u64, Arc<Hook>>,
+    /// The `malloc` that it defines.
+    pub allocator: Option<Allocator>,
+    /// It holds an allocator and nothing else.
+    pub is_dedicated: bool,
+    /// It has C++ operators of its own, which may be inlined into callers; `new` then seems to meet `free`.
+    pub replaces_operators: bool,
+    /// The link-time address of glibc's pointer to its last fatal message.
+    pub abort_message: Option<u64>,
+}
+
+/// The modules of a recording. Processes share them, so each file is read once.
+pub struct Modules {
+    known: Mutex<FxHashMap<(PathBuf, u64, i64), Arc<Module>>>,
+    rows: FxHashMap<&'static [u8], &'static Row>,
+}
+
+/// What one pass over a module's symbols finds.
+#[derive(Default)]
+struct Survey {
+    routines: Vec<(u64, &'static Row, String)>,
+    signature: Option<usize>,
+    is_cxx_runtime: bool,
+    abort_message: Option<u64>,
+}
+
+impl Modules {
+    pub fn new() -> Modules {
+        let rows = ROWS.iter().flat_map(|row| row.symbols.iter().map(move |symbol| (symbol.as_bytes(), row))).collect();
+        Modules { known: Mutex::default(), rows }
+    }
+
+    /// The module at `path`; without a file, one of which only the name is known.
+    pub fn get(&self, path: &Path, file: Option<File>) -> Arc<Module> {
+        let status = file.as_ref().and_then(|file| file.metadata().ok());
+        let (inode, changed) = status.as_ref().map_or((0, 0), |it| (it.ino(), it.mtime() ^ it.mtime_nsec() << 32));
+        let mut known = self.known.lock();
+        let number = known.len();
+        let read = || Arc::new(self.read(number, path, file, status.and_then(|status| status.modified().ok())));
+        known.entry((path.to_owned(), inode, changed)).or_insert_with(read).clone()
+    }
+
+    fn read(&self, number: usize, path: &Path, file: Option<File>, modified: Option<SystemTime>) -> Module {
+        let image = file.and_then(|file| Image::open(file, path).ok()).map(Arc::new);
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        // glibc's loader has a `malloc` of its own for start-up, whose blocks are never freed.
+        let is_loader = image.as_ref().and_then(|image| image.soname()).is_some_and(|name| name.starts_with(b"ld-linux"));
+        let survey = image.as_deref().filter(|_| !is_loader).map(|image| self.survey(image)).unwrap_or_default();
+        let has_malloc = survey.routines.iter().any(|(_, row, _)| row.is_malloc());
+        let allocator = has_malloc.then(|| survey.signature.map_or(Allocator::Other, |index| SIGNATURES[index].1));
+        let mut hooks = FxHashMap::default();
+        let mut replaces_operators = false;
+        for (address, row, symbol) in survey.routines.iter().filter(|(_, row, _)| has_malloc || row.stands_alone()) {
+            let hook = row.hook(symbol, allocator.unwrap_or(Allocator::Other));
+            replaces_operators |= hook.labels_only && !survey.is_cxx_runtime;
+            // musl's own callers skip the public name, which only jumps to the real routine.
+            if let Some(body) = image.as_ref().filter(|_| hook.allocator == Allocator::Musl).and_then(|it| jump_target(it, *address)) {
+                add_hook(&mut hooks, body, hook.clone());
+            }
+            add_hook(&mut hooks, *address, hook);
+        }
+        Module {
+            number,
+            path: path.to_owned(),
+            image,
+            modified,
+            hooks: hooks.into_iter().map(|(address, hook)| (address, Arc::new(hook))).collect(),
+            allocator,
+            is_dedicated: has_malloc && DEDICATED_LIBRARIES.iter().any(|library| name.starts_with(library)),
+            replaces_operators,
+            abort_message: survey.abort_message,
+        }
+    }
+
+    fn survey(&self, image: &Image) -> Survey {
+        let mut survey = Survey::default();
+        image.for_each_symbol(|symbol| {
+            let name = symbol.name;
+            if name == b"__abort_msg" {
+                survey.abort_message = Some(symbol.address);
+            }
+            survey.is_cxx_runtime |= name == CXX_RUNTIME.as_bytes();
+            let signature = SIGNATURES.iter().position(|(signature, _)| signature.as_bytes() == name);
+            survey.signature = signature.into_iter().chain(survey.signature).min();
+            let unprefixed = || PREFIXES.iter().find_map(|prefix| self.rows.get(name.strip_prefix(prefix.as_bytes())?));
+            if let Some(row) = self.rows.get(name).or_else(unprefixed).filter(|_| symbol.is_function) {
+                survey.routines.push((symbol.address, row, String::from_utf8_lossy(name).into_owned()));
+            }
+        });
+        // Of several names for one routine, the plainest is kept.
+        survey.routines.sort_by_key(|(_, row, symbol)| (row.is_operator(), symbol != row.symbols[0], symbol.len()));
+        survey
+    }
+}
+
+fn add_hook(hooks: &mut FxHashMap<u64, Hook>, address: u64, hook: Hook) {
+    let family = hook.family;
+    let kept = hooks.entry(address).or_insert(hook);
+    if kept.family != family && kept.role != Role::Housekeeping {
+        kept.family = Family::Any;
+    }
+}
+
+/// Where a function leads that is nothing but a jump.
+fn jump_target(image: &Image, address: u64) -> Option<u64> {
+    let mut decoder = iced_x86::Decoder::with_ip(64, image.bytes_at(address, 16)?, address, 0);
+    let first = decoder.iter().find(|instruction| instruction.mnemonic() != iced_x86::Mnemonic::Endbr64)?;
+    first.is_jmp_short_or_near().then(|| first.near_branch_target())
+}
+
+impl Module {
+    pub fn hook_at(&self, pc: Address, bias: u64) -> Option<Arc<Hook>> {
+        self.hooks.get(&pc.0.wrapping_sub(bias)).cloned()
+    }
+}

@@ -1,0 +1,46 @@
+//! What other threads of the recorder ask of the supervisor, the only one that may use ptrace.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub enum Order {
+    /// The code cache of this thread's space is full.
+    Flush { tid: i32 },
+    /// Stop tracing the process of `target`, then let `asker` go on.
+    Release { target: i32, asker: i32, kind: &'static str, why: &'static str },
+    /// The user has seen enough: end the program.
+    Stop,
+    /// The recording cannot go on.
+    Fail(String),
+}
+
+#[derive(Clone, Default)]
+pub struct Orders(Arc<Mutex<Vec<Order>>>);
+
+/// Ends the recording if its thread panics, since the program would otherwise wait for that thread for ever.
+pub struct OnPanic(Orders);
+
+impl Orders {
+    pub fn give(&self, order: Order) {
+        self.0.lock().push(order);
+        // SAFETY: sending a signal touches no memory. All threads block this one, and the supervisor waits for it.
+        unsafe { libc::kill(libc::getpid(), libc::SIGCHLD) };
+    }
+
+    pub fn take(&self) -> Vec<Order> {
+        std::mem::take(&mut self.0.lock())
+    }
+
+    pub fn on_panic(&self) -> OnPanic {
+        OnPanic(self.clone())
+    }
+}
+
+impl Drop for OnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.give(Order::Fail("hunt has a bug, which the message above describes".into()));
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! One address space of the recorded tree: its shared memory, its code cache, and the thread that serves its requests.
+//!
+//! Requests need no ptrace stop. A thread of the program rings a doorbell and waits on a futex, and the service thread
+//! translates or logs for it. The supervisor takes the same lock when a signal stops a thread at any point of that.
+
+mod code;
+mod outputs;
+mod recover;
+mod service;
+mod syscall;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use hunt_traces::{Address, Span};
+use parking_lot::{Mutex, MutexGuard};
+use rustc_hash::FxHashMap;
+
+use self::code::CodeMap;
+pub use self::recover::Recovered;
+use self::syscall::Pending;
+use crate::log::layout::*;
+use crate::log::notice::Notice;
+use crate::log::record;
+use crate::log::ring::{Area, Reader, ThreadLog};
+use crate::log::shared::{self, Shared};
+use crate::memory::Memory;
+use crate::module::Modules;
+use crate::orders::Orders;
+use crate::translate::Mode;
+use crate::translate::cache::Cache;
+
+/// Slabs double up to this many areas: the system has only some thousands of segments.
+const LARGEST_SLAB: usize = 16;
+/// Beyond this many ended threads, a new one waits for an area rather than getting its own.
+const MOST_RETIRED: usize = 32;
+
+/// What all spaces of a recording share.
+pub struct Common {
+    pub modules: Modules,
+    pub reader: Reader,
+    pub orders: Orders,
+    /// The first process, whose parent is the recorder.
+    pub root: i32,
+    pub clock: syscall::Clock,
+}
+
+pub use syscall::Clock;
+
+pub struct Space {
+    pub base: Address,
+    pub data: Arc<Shared>,
+    pub text: Arc<Shared>,
+    pub memory: Arc<Memory>,
+    closed: AtomicBool,
+    state: Mutex<State>,
+}
+
+/// A thread of the program.
+pub struct Guest {
+    pub log: Arc<ThreadLog>,
+    /// It is on its way out, and will run no more code.
+    pub dying: bool,
+    /// Its request is with the supervisor.
+    referred: bool,
+    /// It left the cache at this instruction, which could not be translated.
+    escaped_at: Option<Address>,
+    pending: Pending,
+}
+
+pub struct State {
+    pub cache: Cache,
+    pub guests: FxHashMap<i32, Guest>,
+    /// The cache is full, and nothing is translated until every thread has left it.
+    pub flushing: bool,
+    code: CodeMap,
+    memory: Arc<Memory>,
+    common: Arc<Common>,
+    data: Arc<Shared>,
+    /// The program's break, once it has asked for it.
+    program_break: Option<Address>,
+    spare: Vec<Area>,
+    retired: Vec<Arc<ThreadLog>>,
+    /// The areas made so far, and where the next slab goes.
+    areas: usize,
+    next_slab: Address,
+    /// All that hunt has mapped in the program.
+    footprint: Vec<Span>,
+}
+
+impl Space {
+    /// A space for the process `pid`, to be mapped at `base`.
+    pub fn new(common: &Arc<Common>, pid: i32, owner: u32, base: Address, mode: Mode) -> io::Result<Space> {
+        let (data, text) = (Arc::new(Shared::new(DATA_LEN, owner)?), Arc::new(Shared::new(CODE_START + CODE_LEN, owner)?));
+        data.half_word(control::COUNTER).store(record::STAMP, Ordering::Relaxed);
+        let memory = Arc::new(Memory::open(pid)?);
+        let start = base - DATA_LEN as u64;
+        let state = State {
+            cache: Cache::new(text.clone(), base, mode),
+            guests: FxHashMap::default(),
+            flushing: false,
+            code: CodeMap::new(pid),
+            memory: memory.clone(),
+            common: common.clone(),
+            data: data.clone(),
+            program_break: None,
+            spare: vec![Area { segment: data.clone(), offset: 0, address: start }],
+            retired: Vec::new(),
+            areas: 1,
+            next_slab: base + SLABS,
+            footprint: vec![Span::at(start, (DATA_LEN + CODE_START + CODE_LEN) as u64)],
+        };
+        Ok(Space { base, data, text, memory, closed: AtomicBool::new(false), state: Mutex::new(state) })
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Has the service thread look at the requests again.
+    pub fn ring(&self) {
+        self.data.half_word(control::DOORBELL).fetch_add(1, Ordering::SeqCst);
+        shared::wake(self.data.half_word(control::DOORBELL));
+    }
+
+    /// Takes a thread out with a last notice. With the last thread the service ends.
+    pub fn dismiss(&self, tid: i32, last: Notice) {
+        let mut state = self.lock();
+        if let Some(guest) = state.guests.remove(&tid) {
+            guest.log.notice(last);
+            state.retired.push(guest.log);
+        }
+        if state.guests.is_empty() {
+            self.closed.store(true, Ordering::SeqCst);
+            self.ring();
+        }
+    }
+}
+
+impl State {
+    /// What a forked child keeps of its parent's space.
+    pub fn inherit(&mut self, parent: &State) {
+        self.program_break = parent.program_break;
+        self.code.inherit(&parent.code);
+    }
+
+    /// The slabs, which a forked child must drop.
+    pub fn slabs(&self) -> &[Span] {
+        &self.footprint[1..]
+    }
+
+    /// Whether a new thread has an area; else it needs [`State::add_slab`].
+    pub fn has_area(&mut self) -> bool {
+        if self.spare.is_empty() && self.retired.len() > MOST_RETIRED {
+            self.retired[0].wait_until_read();
+        }
+        // The consumer holds a log until it has read it to the end.
+        let read = self.retired.extract_if(.., |log| Arc::strong_count(log) == 1);
+        self.spare.extend(read.map(|log| log.area.clone()));
+        !self.spare.is_empty()
+    }
+
+    /// Makes areas for more threads; `attach` maps the segment into the program.
+    pub fn add_slab(&mut self, owner: u32, attach: impl FnOnce(&Shared, Address) -> io::Result<()>) -> io::Result<()> {
+        let count = self.areas.min(LARGEST_SLAB);
+        let (segment, start) = (Arc::new(Shared::new(count * AREA_LEN, owner)?), self.next_slab);
+        attach(&segment, start)?;
+        let area = |offset| Area { segment: segment.clone(), offset, address: start + offset as u64 };
+        self.spare.extend((0..count).map(|index| area(index * AREA_LEN)));
+        self.footprint.push(Span::at(start, (count * AREA_LEN) as u64));
+        self.areas += count;
+        self.next_slab = start + ((count + 1) * AREA_LEN) as u64;
+        Ok(())
+    }
+
+    /// Gives a thread a context and a log.
+    pub fn admit(&mut self, tid: i32, gs_base: u64) -> Option<Arc<ThreadLog>> {
+        let lookup = self.cache.address(self.cache.runtime.lookup);
+        let log = Arc::new(ThreadLog::new(self.spare.pop()?, self.data.clone(), self.common.reader.clone(), lookup));
+        log.set(field::GS_BASE, gs_base);
+        let guest = Guest { log: log.clone(), dying: false, referred: false, escaped_at: None, pending: Pending::default() };
+        self.guests.insert(tid, guest);
+        Some(log)
+    }
+
+    /// Empties the cache, which no thread is in. `through` carries the news, and must be stopped or waiting.
+    pub fn flush(&mut self, through: &ThreadLog) {
+        self.cache.clear();
+        let lookup = self.cache.address(self.cache.runtime.lookup);
+        self.guests.values().for_each(|guest| guest.log.forget_returns(lookup));
+        through.notice(Notice::NewSites(self.cache.sites.clone()));
+        self.flushing = false;
+    }
+}

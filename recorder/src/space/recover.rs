@@ -1,0 +1,211 @@
+//! Turns a thread that stopped anywhere into the program between two instructions, and back.
+
+use std::sync::Arc;
+
+use hunt_traces::{Address, Registers, Span};
+
+use super::State;
+use crate::log::layout::{Owed, field};
+use crate::log::notice::Notice;
+use crate::log::record::{self, Record};
+use crate::log::ring::ThreadLog;
+use crate::log::site::{Excerpt, SWITCH_LEN, Site, SiteKind, Value};
+use crate::translate::Code;
+use crate::translate::emit::{R11, RAX, RCX, RDI, RDX, RSI, RSP, Reg};
+use crate::translate::runtime::{SAVED_REGISTERS, SIGNAL_FRAME_RIP};
+use crate::translate::state::{Fix, Pc, Saved};
+
+const ZERO_FLAG: u64 = 1 << 6;
+const OVERFLOW_FLAG: u64 = 1 << 11;
+/// Sign, zero, adjust, parity and carry: what `lahf` loads.
+const LAHF_FLAGS: u64 = 0xd5;
+const SYSCALL_LEN: u64 = 2;
+
+/// The program's own state.
+#[derive(Clone, Copy)]
+pub struct Recovered {
+    pub registers: Registers,
+    /// The kernel has just left a system call of the program's at this address of the cache, and may restart it.
+    pub in_syscall: Option<Address>,
+    /// The thread stopped in a read that hunt added, so a fault there is not the program's.
+    pub in_own_read: bool,
+}
+
+fn general(registers: &mut Registers, register: Reg) -> &mut u64 {
+    &mut registers.general[usize::from(register.0)]
+}
+
+impl State {
+    /// Rolls the stopped thread back or forward, and logs what it still owed.
+    pub fn recover(&mut self, tid: i32, machine: Registers) -> Recovered {
+        let mut recovered = Recovered { registers: machine, in_syscall: None, in_own_read: false };
+        let Some(guest) = self.guests.get_mut(&tid) else { return recovered };
+        let log = guest.log.clone();
+        guest.referred = false;
+        log.set(field::REQUEST, 0);
+        let mut at = Some(Address(machine.rip));
+        // The runtime adds one layer to the state of the code that entered it, and no more.
+        for _ in 0..2 {
+            at = at.and_then(|at| self.undo(at, &log, &mut recovered));
+        }
+        self.settle(tid, &mut recovered.registers);
+        log.publish(log.cursor());
+        recovered
+    }
+
+    /// Applies the state of the code at `at`, and says whose state is to be applied next.
+    fn undo(&self, at: Address, log: &ThreadLog, recovered: &mut Recovered) -> Option<Address> {
+        let state = self.cache.state_at(at)?;
+        let registers = &mut recovered.registers;
+        if state.fix == Fix::LoggedToRsi {
+            log.set(field::LOGGED_TO, *general(registers, RSI));
+        }
+        if matches!(state.saved, Saved::Registers | Saved::RegistersAndFlags) {
+            SAVED_REGISTERS.into_iter().for_each(|register| *general(registers, register) = log.get(field::saved(register.0)));
+        }
+        match state.saved {
+            Saved::RegistersAndFlags => registers.flags = log.get(field::SAVED_FLAGS),
+            Saved::ArithmeticFlags => {
+                let saved = log.get(field::FLAGS);
+                registers.flags &= !(LAHF_FLAGS | OVERFLOW_FLAG);
+                registers.flags |= (saved >> 8 & LAHF_FLAGS) | ((saved & 1) * OVERFLOW_FLAG);
+            }
+            Saved::Nothing | Saved::Registers => {}
+        }
+        recovered.in_own_read |= matches!(state.fix, Fix::Copying | Fix::Publish);
+        registers.rip = match state.pc {
+            Pc::AsAtFrom => return Some(self.cache.address(log.get(field::FROM) as u32)),
+            Pc::Fixed | Pc::Copied => state.address,
+            Pc::InR11 => *general(registers, R11),
+            Pc::InTarget => log.get(field::TARGET),
+            Pc::BeforeTarget => log.get(field::TARGET).wrapping_sub(SYSCALL_LEN),
+            Pc::InReturn => log.get(field::RETURN),
+        };
+        for register in (0..16).map(Reg).filter(|register| state.spilled & register.bit() != 0) {
+            *general(registers, register) = log.get(field::spilled(register.0));
+        }
+        if !state.r11_live {
+            *general(registers, R11) = log.get(field::R11);
+        }
+        // Where these writes fail, the program's own would have faulted too.
+        let put_return = |at: Address| _ = self.memory.write(at, &log.get(field::RETURN).to_le_bytes());
+        match state.fix {
+            Fix::Nothing | Fix::Copying | Fix::LoggedToRsi => {}
+            Fix::Publish => _ = self.finish_record(log, registers),
+            Fix::Pop => *general(registers, RSP) += 8,
+            Fix::ReplaceReturn => put_return(registers.rsp()),
+            Fix::PushReturn => {
+                *general(registers, RSP) -= 8;
+                put_return(registers.rsp());
+            }
+            Fix::UndoSyscall => {
+                *general(registers, RAX) = log.get(field::SYSCALL);
+                log.set(field::OWED, 0);
+            }
+            Fix::UndoSigreturn => put_return(registers.rsp() + SIGNAL_FRAME_RIP),
+            Fix::SyscallReturned => {
+                *general(registers, RCX) = registers.rip;
+                recovered.in_syscall = Some(at);
+            }
+        }
+        None
+    }
+
+    /// Does what the code after a store would have done.
+    fn finish_record(&self, log: &ThreadLog, registers: &Registers) -> Option<()> {
+        let (offset, record): (usize, Record) = log.unpublished()?;
+        let put = |at: usize, word: u64| log.write(offset + at, &word.to_le_bytes());
+        let len = match self.cache.sites.get(record::site_of(record.half_word(0)))?.kind {
+            SiteKind::Store(store) => {
+                match store.value {
+                    Value::ReadBack => {
+                        let bytes = self.memory.bytes(store.address(record), store.size.into());
+                        // Without its bytes the write is left out; its pages are gone anyway.
+                        log.write(offset + store.value_at(), bytes.get(..store.size.into())?);
+                    }
+                    Value::IfEqual => put(store.extra_at(), u64::from(registers.flags & ZERO_FLAG != 0)),
+                    Value::Sum { register } => put(store.extra_at(), registers.general[usize::from(register)]),
+                    _ => {}
+                }
+                store.record_len()
+            }
+            _ => {
+                put(12, registers.rsp().0);
+                SWITCH_LEN
+            }
+        };
+        log.publish(offset + len);
+        Some(())
+    }
+
+    /// Logs what the thread owes, as far as it has not done so itself.
+    pub(super) fn settle(&mut self, tid: i32, registers: &mut Registers) {
+        let Some(log) = self.guests.get(&tid).map(|guest| guest.log.clone()) else { return };
+        let (start, width) = (Address(log.get(field::START)), log.get(field::WIDTH));
+        let reached = Address(*general(registers, RDI));
+        let string = if reached < start { Span { start: reached + width, end: start + width } } else { Span { start, end: reached } };
+        match Owed::from_word(log.get(field::OWED)) {
+            Some(Owed::Syscall) => self.after_syscall(tid, registers),
+            Some(Owed::Copy) => self.log_output(&log, string),
+            Some(Owed::Fill) if log.get(field::LOGGED_TO) == 0 => log.fill(log.get(field::SITE) as u32, string, registers.general[0]),
+            Some(Owed::Image) => {
+                let site = self.cache.sites.get(log.get(field::SITE) as usize).filter(|site| site.pc.0 != registers.rip);
+                if let Some(SiteKind::Image { extended, compact }) = site.map(|site| site.kind) {
+                    let components = *general(registers, RDX) << 32 | *general(registers, RAX) & u64::from(u32::MAX);
+                    self.log_output(&log, Span::at(start, image_len(extended.then_some(components), compact)));
+                }
+            }
+            _ => {}
+        }
+        log.set(field::OWED, 0);
+        log.set(field::LOGGED_TO, 0);
+    }
+
+    /// Logs the bytes that are now in `span` as written by the site in the thread's context.
+    pub(super) fn log_output(&self, log: &ThreadLog, span: Span) {
+        let mut at = span.start.max(Address(log.get(field::LOGGED_TO)));
+        while at < span.end {
+            let bytes = self.memory.bytes(at, (span.end.0 - at.0).min(record::PIECE as u64) as usize);
+            if bytes.is_empty() {
+                return;
+            }
+            log.bytes(log.get(field::SITE) as u32, span.start, at, &bytes);
+            at = at + bytes.len() as u64;
+        }
+    }
+
+    /// The machine's registers, and its `gs` base, with which a thread goes on as the program in this state.
+    pub fn enter(&self, tid: i32, mut registers: Registers) -> Option<(Registers, u64)> {
+        let guest = self.guests.get(&tid)?;
+        guest.log.set(field::R11, *general(&mut registers, R11));
+        guest.log.set(field::FS_BASE, registers.fs_base);
+        guest.log.set(field::TARGET, registers.rip);
+        registers.rip = self.cache.address(self.cache.runtime.dispatch).0;
+        Some((registers, guest.log.get(field::SELF)))
+    }
+
+    /// Notes a signal at `pc` and gives a site for that address.
+    pub fn interrupted_at(&mut self, tid: i32, pc: Address) -> Option<Site> {
+        let guest = self.guests.get_mut(&tid)?;
+        if guest.escaped_at.take() == Some(pc) {
+            // The processor did not know the instruction either, so nothing ran unseen.
+            guest.log.notice(Notice::Blind(None));
+        }
+        let mut code = self.code.view(pc, (tid, &guest.log), &self.memory, &self.common.modules);
+        let bytes = code.fetch(pc.0).iter().take(64).copied().collect();
+        Some(Site { pc, excerpt: Arc::new(Excerpt { start: pc, bytes, module: code.module() }), kind: SiteKind::Interrupted })
+    }
+}
+
+/// How far `fxsave` writes, or the `xsave` family with these components asked for.
+fn image_len(components: Option<u64>, compact: bool) -> u64 {
+    const LEGACY_WRITTEN: u64 = 416;
+    const HEADER_END: u64 = 576;
+    let Some(components) = components else { return LEGACY_WRITTEN };
+    let leaf = |index| std::arch::x86_64::__cpuid_count(0xd, index);
+    let enabled = u64::from(leaf(0).eax) & components;
+    (2..32).filter(|index| enabled >> index & 1 != 0).map(leaf).fold(HEADER_END, |end, component| match compact {
+        true => end.next_multiple_of(if component.ecx & 2 != 0 { 64 } else { 1 }) + u64::from(component.eax),
+        false => end.max(u64::from(component.ebx + component.eax)),
+    })
+}

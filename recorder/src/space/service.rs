@@ -1,0 +1,131 @@
+//! The thread that answers a space's requests.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use hunt_traces::{Address, Registers};
+
+use super::{Space, State};
+use crate::log::layout::{Request, control, field};
+use crate::log::notice::Notice;
+use crate::log::ring::ThreadLog;
+use crate::log::shared;
+use crate::orders::Order;
+use crate::translate::cache::{Entry, Exit};
+use crate::translate::emit::R11;
+use crate::translate::runtime::SAVED_REGISTERS;
+
+/// Requests come in bursts while new code runs, and waking from a sleep takes longer than most of them.
+const SPIN: Duration = Duration::from_micros(30);
+
+impl Space {
+    /// Serves requests until the last thread is dismissed.
+    pub fn serve(self: &Arc<Self>) -> io::Result<()> {
+        let space = self.clone();
+        let common = self.lock().common.clone();
+        let has_spare_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
+        let serve = move || {
+            let _failure = common.orders.on_panic();
+            let word = |offset| space.data.half_word(offset);
+            loop {
+                let rung = word(control::DOORBELL).load(Ordering::SeqCst);
+                if space.closed.load(Ordering::SeqCst) {
+                    return;
+                }
+                if word(control::READER_ASLEEP).load(Ordering::SeqCst) != 0 {
+                    common.reader.thread.unpark();
+                }
+                if space.lock().answer_all() && has_spare_core {
+                    let since = Instant::now();
+                    while word(control::DOORBELL).load(Ordering::Relaxed) == rung && since.elapsed() < SPIN {
+                        std::hint::spin_loop();
+                    }
+                }
+                if word(control::DOORBELL).load(Ordering::SeqCst) == rung {
+                    word(control::ASLEEP).store(1, Ordering::SeqCst);
+                    shared::wait(word(control::DOORBELL), rung);
+                    word(control::ASLEEP).store(0, Ordering::SeqCst);
+                }
+            }
+        };
+        std::thread::Builder::new().name("service".into()).spawn(serve).map(drop)
+    }
+}
+
+/// The registers that the runtime put aside.
+fn saved_registers(log: &ThreadLog) -> Registers {
+    let mut registers = Registers::default();
+    for register in SAVED_REGISTERS {
+        registers.general[usize::from(register.0)] = log.get(field::saved(register.0));
+    }
+    registers
+}
+
+impl State {
+    /// Says whether there was a request.
+    fn answer_all(&mut self) -> bool {
+        let asking = self.guests.iter().filter(|(_, guest)| !guest.referred).filter_map(|(tid, guest)| {
+            Request::from_word(guest.log.get(field::REQUEST)).map(|request| (*tid, guest.log.clone(), request))
+        });
+        let asking: Vec<_> = asking.collect();
+        for (tid, log, request) in &asking {
+            if self.answer(*tid, log, *request) {
+                log.answer();
+            }
+        }
+        !asking.is_empty()
+    }
+
+    /// Says whether the thread may go on.
+    fn answer(&mut self, tid: i32, log: &ThreadLog, request: Request) -> bool {
+        let mut registers = saved_registers(log);
+        let done = match request {
+            Request::Link | Request::Lookup if self.must_flush(tid) => false,
+            Request::Link => self.link(tid, log),
+            Request::Lookup => {
+                self.reach(registers.general[usize::from(R11.0)], Entry::Lookup, tid, log);
+                true
+            }
+            Request::BeforeSyscall => self.before_syscall(tid, &mut registers),
+            Request::Settle => {
+                self.settle(tid, &mut registers);
+                true
+            }
+        };
+        for register in SAVED_REGISTERS {
+            log.set(field::saved(register.0), registers.general[usize::from(register.0)]);
+        }
+        done
+    }
+
+    fn must_flush(&mut self, tid: i32) -> bool {
+        if !self.flushing && self.cache.is_full() {
+            self.flushing = true;
+            self.cache.shut();
+            self.common.orders.give(Order::Flush { tid });
+        }
+        self.flushing
+    }
+
+    fn reach(&mut self, pc: u64, entry: Entry, tid: i32, log: &ThreadLog) -> Address {
+        let mut code = self.code.view(Address(pc), (tid, log), &self.memory, &self.common.modules);
+        let offset = self.cache.reach(pc, entry, &mut code);
+        self.cache.address(offset)
+    }
+
+    fn link(&mut self, tid: i32, log: &ThreadLog) -> bool {
+        let Some(wanted) = self.cache.wanted_at(log.get(field::FROM) as u32) else {
+            self.common.orders.give(Order::Fail("the program overwrote hunt's own data in it".into()));
+            return false;
+        };
+        if wanted.exit == Some(Exit::Unsupported) {
+            log.notice(Notice::Blind(Some(Address(wanted.pc))));
+            self.guests.entry(tid).and_modify(|guest| guest.escaped_at = Some(Address(wanted.pc)));
+        } else {
+            log.set(field::RESUME, self.reach(wanted.pc, wanted.entry, tid, log).0);
+        }
+        true
+    }
+}

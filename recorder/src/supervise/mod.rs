@@ -1,0 +1,226 @@
+//! The supervisor: the one thread that uses ptrace. It sees starts, execs, signals and deaths, and nothing that a
+//! program does millions of times.
+
+mod inject;
+pub mod launch;
+mod lifecycle;
+mod ptrace;
+mod signals;
+pub mod terminal;
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
+
+use hunt_traces::{Ending, Gap};
+use rustc_hash::FxHashMap;
+
+use self::ptrace::{SignalInfo, Stop};
+use self::terminal::{ENDING, Relay, STOPPING, Signals};
+use crate::log::notice::Newcomer;
+use crate::orders::Order;
+use crate::space::{Common, Recovered, Space};
+use crate::translate::Mode;
+use crate::{Error, Progress};
+
+/// Descendants that outlive the first process by this long are named to the user.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// A traced thread.
+struct Tracee {
+    pid: i32,
+    space: Arc<Space>,
+    /// A signal is on its way to the thread in this state; the next stop shows whether a handler took it.
+    delivering: Option<Recovered>,
+    /// The last signal that was let through.
+    last_signal: i32,
+    /// It must leave the code cache at its next stop.
+    must_leave: bool,
+    /// It is to be let go at its next stop, for this reason.
+    release: Option<Gap>,
+    /// It sleeps until its vfork child is done, and cannot be stopped.
+    in_vfork: bool,
+    /// It is a vfork child, in its parent's space.
+    borrows_space: bool,
+}
+
+pub struct Supervisor<'a> {
+    common: Arc<Common>,
+    mode: Mode,
+    signals: &'a Signals,
+    progress: &'a mut dyn FnMut(Progress),
+    /// Takes the first thread to the consumer; all others come through their parents' logs.
+    first: Option<Sender<Newcomer>>,
+    tracees: FxHashMap<i32, Tracee>,
+    /// Stops that were waited for out of turn.
+    backlog: VecDeque<(i32, Stop)>,
+    /// New threads that stopped before their parents reported them.
+    unclaimed: FxHashMap<i32, Stop>,
+    /// Threads that wait until a process is released.
+    askers: Vec<(i32, i32)>,
+    relay: Relay,
+    /// The job was told to stop, so the recorder follows once the program has.
+    stop_expected: bool,
+    root_ending: Option<(Ending, Instant)>,
+    outcome: Outcome,
+    failure: Option<Error>,
+}
+
+/// What the supervisor knows when the tree has ended.
+#[derive(Clone, Copy, Default)]
+pub struct Outcome {
+    /// The first process got as far as `exec`.
+    pub started: bool,
+    /// The user asked the program to end.
+    pub interrupted: bool,
+    /// hunt ended the program.
+    pub stopped: bool,
+}
+
+fn send(pid: i32, signal: i32) {
+    // SAFETY: sending a signal touches no memory.
+    unsafe { libc::kill(pid, signal) };
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn new(
+        common: Arc<Common>,
+        mode: Mode,
+        signals: &'a Signals,
+        first: Sender<Newcomer>,
+        progress: &'a mut dyn FnMut(Progress),
+    ) -> Supervisor<'a> {
+        Supervisor {
+            common,
+            mode,
+            signals,
+            progress,
+            first: Some(first),
+            tracees: FxHashMap::default(),
+            backlog: VecDeque::new(),
+            unclaimed: FxHashMap::default(),
+            askers: Vec::new(),
+            relay: Relay::default(),
+            stop_expected: false,
+            root_ending: None,
+            outcome: Outcome::default(),
+            failure: None,
+        }
+    }
+
+    /// Supervises until the first process and all that it started have ended.
+    pub fn run(mut self) -> Result<(Ending, Outcome), Error> {
+        let mut announced = false;
+        loop {
+            // The kernel reports threads in a fixed order, so all that are stopped are collected before any runs again.
+            self.backlog.extend(std::iter::from_fn(ptrace::poll));
+            let busy = !self.backlog.is_empty();
+            while let Some((tid, stop)) = self.backlog.pop_front() {
+                match self.on_stop(tid, stop) {
+                    // The thread was killed meanwhile, and its death comes next.
+                    Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
+                    Err(error) => self.fail(error.into()),
+                    Ok(()) => {}
+                }
+            }
+            self.common.orders.take().into_iter().for_each(|order| self.obey(order));
+            let mut patience = self.relay.patience().unwrap_or(Duration::from_secs(1));
+            match self.root_ending {
+                Some((ending, _)) if self.tracees.is_empty() => {
+                    // Their parents died before they could be told of them.
+                    self.unclaimed.keys().for_each(|tid| send(*tid, libc::SIGKILL));
+                    return self.failure.map_or(Ok((ending, self.outcome)), Err);
+                }
+                Some((_, since)) if !announced => {
+                    announced = since.elapsed() >= PATIENCE;
+                    patience = patience.min(PATIENCE.saturating_sub(since.elapsed()));
+                    if announced {
+                        (self.progress)(Progress::WaitingFor(&lifecycle::names(self.tracees.values().map(|it| it.pid))));
+                    }
+                }
+                Some(_) => {}
+                None => self.relay.due().into_iter().for_each(|signal| send(self.common.root, signal)),
+            }
+            if let Some(info) = self.signals.wait(if busy { Duration::ZERO } else { patience }) {
+                self.on_own_signal(&info);
+            }
+        }
+    }
+
+    fn on_stop(&mut self, tid: i32, stop: Stop) -> io::Result<()> {
+        let is_root = tid == self.common.root;
+        match stop {
+            Stop::Ended(ending) => {
+                self.on_ended(tid, ending);
+                if is_root {
+                    self.root_ending = Some((ending, Instant::now()));
+                    self.relay = Relay::default();
+                }
+                Ok(())
+            }
+            Stop::Exec => self.on_exec(tid),
+            Stop::Exiting => self.on_exiting(tid),
+            // Before its first `exec`, the first process is still a copy of the recorder.
+            Stop::Signal(signal) if !self.tracees.contains_key(&tid) => ptrace::resume(tid, signal),
+            Stop::Group(_) if is_root && !self.outcome.started => ptrace::listen(tid),
+            _ if is_root && !self.outcome.started => ptrace::resume(tid, 0),
+            _ if !self.tracees.contains_key(&tid) => {
+                self.unclaimed.insert(tid, stop);
+                Ok(())
+            }
+            Stop::Signal(signal) => self.on_signal(tid, signal),
+            Stop::Interrupted | Stop::Syscall => self.on_interrupted(tid, None),
+            Stop::Group(signal) => {
+                self.on_interrupted(tid, Some(signal))?;
+                if is_root && std::mem::take(&mut self.stop_expected) {
+                    self.signals.stop_as(signal);
+                }
+                Ok(())
+            }
+            Stop::Spawned { vfork } => self.on_spawned(tid, vfork),
+            Stop::VforkDone => self.on_vfork_done(tid),
+        }
+    }
+
+    fn on_own_signal(&mut self, info: &SignalInfo) {
+        let signal = info.number;
+        self.stop_expected |= STOPPING.contains(&signal);
+        self.stop_expected &= signal != libc::SIGCONT;
+        self.outcome.interrupted |= ENDING.contains(&signal);
+        if self.root_ending.is_some() && ENDING.contains(&signal) {
+            let pids: Vec<_> = self.tracees.values().map(|tracee| tracee.pid).collect();
+            pids.into_iter().for_each(|pid| self.release(pid, "detached", "was still running when the recording was ended"));
+        } else if let Some(sender) = info.sender().filter(|sender| signal != libc::SIGCHLD && !self.tracees.contains_key(sender)) {
+            self.relay.received(signal, sender);
+        }
+    }
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Flush { tid } => self.begin_flush(tid),
+            Order::Release { target, asker, kind, why } => {
+                let pid = self.tracees.get(&target).map_or(0, |tracee| tracee.pid);
+                self.askers.push((asker, pid));
+                self.release(pid, kind, why);
+                self.answer_askers();
+            }
+            Order::Stop => {
+                self.outcome.stopped = self.root_ending.is_none();
+                self.kill_all();
+            }
+            Order::Fail(reason) => self.fail(Error::Broken(reason)),
+        }
+    }
+
+    fn fail(&mut self, error: Error) {
+        self.failure.get_or_insert(error);
+        self.kill_all();
+    }
+
+    fn kill_all(&self) {
+        let root = self.root_ending.is_none().then_some(self.common.root);
+        self.tracees.values().map(|tracee| tracee.pid).chain(root).for_each(|pid| send(pid, libc::SIGKILL));
+    }
+}

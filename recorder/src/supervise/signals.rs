@@ -1,0 +1,156 @@
+//! Delivers signals, and takes threads out of the code cache.
+//!
+//! The kernel builds the handler's frame from the program's own registers, which are put in place first. An
+//! interruption that is asked for beforehand stops the thread again at the handler's first instruction, or where it
+//! was if there is none, and from there it goes back into the cache.
+
+use std::io;
+use std::sync::Arc;
+
+use hunt_traces::{Address, Gap};
+use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, SIGTSTP};
+
+use super::ptrace::{self, Machine, SignalInfo};
+use super::{Supervisor, lifecycle};
+use crate::log::layout::field;
+use crate::log::notice::{Notice, Signal};
+use crate::space::{Recovered, Space, State};
+
+/// Sets a stopped thread to go on, in the cache, as the program in this state.
+pub fn go_on(state: &mut State, tid: i32, machine: Machine, recovered: Recovered) -> io::Result<()> {
+    let Recovered { mut registers, in_syscall, .. } = recovered;
+    if let Some(at) = in_syscall {
+        state.resume_syscall(tid, at, &mut registers);
+        return machine.with(&registers, true).store(tid);
+    }
+    let Some((registers, gs_base)) = state.enter(tid, registers) else { return Ok(()) };
+    let mut machine = machine.with(&registers, false);
+    machine.0.gs_base = gs_base;
+    machine.store(tid)
+}
+
+impl Supervisor<'_> {
+    pub(super) fn on_signal(&mut self, tid: i32, signal: i32) -> io::Result<()> {
+        let Some(tracee) = self.tracees.get_mut(&tid) else { return Ok(()) };
+        let (machine, mut info) = (Machine::of(tid)?, SignalInfo::of(tid)?);
+        let mut state = tracee.space.lock();
+        let recovered = state.recover(tid, machine.registers());
+        let registers = recovered.registers;
+        let is_fault = info.code > 0 && matches!(signal, SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGTRAP | SIGSYS);
+        if is_fault && recovered.in_own_read && matches!(signal, SIGSEGV | SIGBUS) {
+            // Another thread unmapped the bytes between the program's write and hunt's read.
+            go_on(&mut state, tid, machine, recovered)?;
+            return ptrace::resume(tid, 0);
+        }
+        if is_fault && info.subject == machine.0.rip && registers.rip != machine.0.rip {
+            info.subject = registers.rip;
+            info.store(tid)?;
+        }
+        if let (Some(site), Some(guest)) = (state.interrupted_at(tid, Address(registers.rip)), state.guests.get(&tid)) {
+            // A general protection fault has no address.
+            let has_address = is_fault && matches!(signal, SIGSEGV | SIGBUS) && info.code != libc::SI_KERNEL;
+            let address = has_address.then_some(Address(info.subject));
+            guest.log.notice(Notice::Signal(Box::new(Signal { number: signal, code: info.code, address, registers, site })));
+        }
+        machine.with(&registers, recovered.in_syscall.is_some()).store(tid)?;
+        (tracee.delivering, tracee.last_signal) = (Some(recovered), signal);
+        if let Some(sender) = info.sender().filter(|_| tracee.pid == self.common.root) {
+            self.relay.delivered(signal, sender);
+            // A program that handles Ctrl-Z itself ends by raising the signal.
+            self.stop_expected |= signal == SIGTSTP && sender == tracee.pid;
+        }
+        ptrace::interrupt(tid)?;
+        ptrace::resume(tid, signal)
+    }
+
+    /// `group` is the signal that stops the whole process, if that is why the thread stopped.
+    pub(super) fn on_interrupted(&mut self, tid: i32, group: Option<i32>) -> io::Result<()> {
+        let Some(tracee) = self.tracees.get_mut(&tid) else { return Ok(()) };
+        let (space, must_leave) = (tracee.space.clone(), std::mem::take(&mut tracee.must_leave));
+        if tracee.delivering.is_some() || must_leave || tracee.release.is_some() {
+            let machine = Machine::of(tid)?;
+            let (now, mut state) = (machine.registers(), space.lock());
+            let recovered = match tracee.delivering.take() {
+                Some(before) if (before.registers.rip, before.registers.rsp()) == (now.rip, now.rsp()) => before,
+                Some(_) => {
+                    state.guests.get(&tid).inspect(|guest| guest.log.notice(Notice::Handler { rsp: now.rsp() }));
+                    Recovered { registers: now, in_syscall: None, in_own_read: false }
+                }
+                None => state.recover(tid, now),
+            };
+            if let Some(gap) = tracee.release.take() {
+                let mut native = machine.with(&recovered.registers, recovered.in_syscall.is_some());
+                native.0.gs_base = state.guests.get(&tid).map_or(0, |guest| guest.log.get(field::GS_BASE));
+                drop(state);
+                return self.let_go(tid, native, gap);
+            }
+            go_on(&mut state, tid, machine, recovered)?;
+        }
+        if must_leave {
+            self.finish_flush(&space, tid);
+        }
+        if group.is_some() { ptrace::listen(tid) } else { ptrace::resume(tid, 0) }
+    }
+
+    /// Goes on from a stop inside a system call. Such a stop uses up an interruption, so one that is due is asked for again.
+    pub(super) fn resume_in_syscall(&self, tid: i32) -> io::Result<()> {
+        if self.tracees.get(&tid).is_some_and(|tracee| tracee.must_leave || tracee.release.is_some()) {
+            ptrace::interrupt(tid)?;
+        }
+        ptrace::resume(tid, 0)
+    }
+
+    pub(super) fn begin_flush(&mut self, asker: i32) {
+        let Some(space) = self.tracees.get(&asker).map(|tracee| tracee.space.clone()) else { return };
+        let state = space.lock();
+        for (tid, tracee) in self.tracees.iter_mut().filter(|(_, tracee)| Arc::ptr_eq(&tracee.space, &space)) {
+            // One in a vfork is in the runtime, from where it can reach nothing that is translated.
+            let runs = !tracee.in_vfork && state.guests.get(tid).is_some_and(|guest| !guest.dying);
+            tracee.must_leave = runs && ptrace::interrupt(*tid).is_ok();
+        }
+    }
+
+    /// Empties the space's cache if the stopped thread `tid` was the last to leave it.
+    pub(super) fn finish_flush(&mut self, space: &Arc<Space>, tid: i32) {
+        if self.tracees.values().any(|tracee| tracee.must_leave && Arc::ptr_eq(&tracee.space, space)) {
+            return;
+        }
+        let mut state = space.lock();
+        if let Some(log) = state.guests.get(&tid).map(|guest| guest.log.clone()).filter(|_| state.flushing) {
+            state.flush(&log);
+            space.ring();
+        }
+    }
+
+    /// Has all threads of a process let go at their next stop.
+    pub(super) fn release(&mut self, pid: i32, kind: &str, why: &str) {
+        let gap = Gap::new(kind, format!("{} {why}; it was not recorded from there on", lifecycle::names([pid])));
+        for (tid, tracee) in self.tracees.iter_mut().filter(|(_, tracee)| tracee.pid == pid && tracee.release.is_none()) {
+            tracee.release = Some(gap.clone());
+            // It fails only for a thread that is about to be reported dead.
+            let _ = ptrace::interrupt(*tid);
+        }
+    }
+
+    /// Stops tracing a stopped thread, which goes on natively with these registers.
+    pub(super) fn let_go(&mut self, tid: i32, native: Machine, gap: Gap) -> io::Result<()> {
+        native.store(tid)?;
+        ptrace::detach(tid, 0)?;
+        if let Some(tracee) = self.tracees.get(&tid) {
+            tracee.space.lock().guests.get(&tid).inspect(|guest| {
+                guest.log.notice(Notice::Gap(gap));
+                guest.log.notice(Notice::Released { borrowed: tracee.borrows_space });
+            });
+        }
+        self.forget(tid, Notice::Ended(None));
+        Ok(())
+    }
+
+    /// Lets the threads go on whose wanted process is no longer traced.
+    pub(super) fn answer_askers(&mut self) {
+        let tracees = &self.tracees;
+        for (asker, _) in self.askers.extract_if(.., |(_, pid)| tracees.values().all(|tracee| tracee.pid != *pid)) {
+            tracees.get(&asker).inspect(|tracee| tracee.space.lock().answer_referred(asker));
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The recorder's own signals. The terminal and its signals belong to the program, so hunt takes none of their
+//! default actions: it passes on what was meant for the program, and stops when the program has.
+
+use std::mem::MaybeUninit;
+use std::time::{Duration, Instant};
+
+use libc::*;
+
+use super::ptrace::SignalInfo;
+
+pub const ENDING: [i32; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
+const PASSED_ON: [i32; 6] = [SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGCONT, SIGABRT];
+pub const STOPPING: [i32; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
+/// A signal sent to the whole process group reaches the program by itself. It has this long to show up there.
+const GRACE: Duration = Duration::from_millis(40);
+
+pub fn is_ignored(signal: i32) -> bool {
+    let mut action = MaybeUninit::<sigaction>::zeroed();
+    // SAFETY: the action is only read, into a valid place for which zeroes are valid too.
+    unsafe { sigaction(signal, std::ptr::null(), action.as_mut_ptr()) == 0 && action.assume_init().sa_sigaction == SIG_IGN }
+}
+
+fn set_of(signals: impl IntoIterator<Item = i32>) -> sigset_t {
+    // SAFETY: zeroes are the empty set, and `sigaddset` writes only to it.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        signals.into_iter().for_each(|signal| _ = sigaddset(&mut set, signal));
+        set
+    }
+}
+
+fn change_mask(how: i32, set: &sigset_t) -> sigset_t {
+    let mut old = set_of([]);
+    // SAFETY: both sets are valid.
+    unsafe { pthread_sigmask(how, set, &mut old) };
+    old
+}
+
+/// While it lives, the signals that matter are blocked in this thread and those that it starts.
+pub struct Signals {
+    awaited: sigset_t,
+    original_mask: sigset_t,
+    child_was_ignored: bool,
+}
+
+impl Signals {
+    pub fn block() -> Signals {
+        let awaited = || ENDING.into_iter().chain(PASSED_ON).chain(STOPPING).chain([SIGCHLD]);
+        // With SIGXFSZ blocked, a file size limit is an error like a full disk.
+        let original_mask = change_mask(SIG_BLOCK, &set_of(awaited().chain([SIGXFSZ])));
+        let child_was_ignored = is_ignored(SIGCHLD);
+        // SAFETY: the default action needs no handler.
+        unsafe { signal(SIGCHLD, SIG_DFL) };
+        Signals { awaited: set_of(awaited()), original_mask, child_was_ignored }
+    }
+
+    /// Puts back what was there. It is async-signal-safe.
+    pub fn restore(&self) {
+        // SAFETY: neither action needs a handler.
+        unsafe { signal(SIGCHLD, if self.child_was_ignored { SIG_IGN } else { SIG_DFL }) };
+        change_mask(SIG_SETMASK, &self.original_mask);
+    }
+
+    pub fn wait(&self, most: Duration) -> Option<SignalInfo> {
+        let timeout = timespec { tv_sec: most.as_secs() as i64, tv_nsec: most.subsec_nanos().into() };
+        let mut info = MaybeUninit::<SignalInfo>::zeroed();
+        // SAFETY: `SignalInfo` has the size of a `siginfo_t`, and any bytes are valid for it.
+        unsafe { (sigtimedwait(&self.awaited, info.as_mut_ptr().cast(), &timeout) > 0).then(|| info.assume_init()) }
+    }
+
+    /// Stops the recorder as the program was stopped, so that the shell sees it. Returns when it is continued.
+    pub fn stop_as(&self, signal: i32) {
+        super::send(std::process::id() as i32, signal);
+        change_mask(SIG_UNBLOCK, &set_of([signal]));
+        change_mask(SIG_BLOCK, &set_of([signal]));
+    }
+}
+
+impl Drop for Signals {
+    fn drop(&mut self) {
+        // What is still pending was meant for the program.
+        while self.wait(Duration::ZERO).is_some() {}
+        self.restore();
+    }
+}
+
+/// Decides which of the signals that other processes sent to hunt the program has not had as well.
+#[derive(Default)]
+pub struct Relay {
+    received: Vec<(i32, i32, Instant)>,
+    delivered: Vec<(i32, i32, Instant)>,
+}
+
+impl Relay {
+    pub fn received(&mut self, signal: i32, sender: i32) {
+        self.received.push((signal, sender, Instant::now()));
+    }
+
+    /// The first process got this signal.
+    pub fn delivered(&mut self, signal: i32, sender: i32) {
+        self.delivered.retain(|it| it.2.elapsed() < 4 * GRACE);
+        if self.delivered.len() < 64 {
+            self.delivered.push((signal, sender, Instant::now()));
+        }
+    }
+
+    pub fn patience(&self) -> Option<Duration> {
+        self.received.first().map(|it| GRACE.saturating_sub(it.2.elapsed()))
+    }
+
+    /// The signals to pass on now.
+    pub fn due(&mut self) -> Vec<i32> {
+        let old = self.received.extract_if(.., |it| it.2.elapsed() >= GRACE);
+        let also_delivered = |it: &(i32, i32, Instant)| self.delivered.iter().any(|seen| (seen.0, seen.1) == (it.0, it.1) && seen.2 + GRACE > it.2);
+        old.filter(|it| !also_delivered(it)).map(|it| it.0).collect()
+    }
+}

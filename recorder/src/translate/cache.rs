@@ -1,0 +1,316 @@
+//! The code cache of one address space: installs regions, links them, and takes them out again.
+//!
+//! Other threads may be running in it all the while. So new code is complete before anything points to it, each patch
+//! is one atomic store, and space is reused only after [`Cache::clear`].
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use hunt_traces::{Address, Span};
+use rustc_hash::FxHashMap;
+
+use super::branch::{after_gate, gate};
+use super::emit::*;
+pub use super::region::{Entry, Exit};
+use super::region::{Link, Surroundings, translate};
+use super::runtime::{Runtime, swap_return_address};
+use super::state::{Fix, Mark, State};
+use super::{Code, Mode};
+use crate::log::layout::*;
+use crate::log::record::MAX_SITES;
+use crate::log::shared::Shared;
+use crate::log::site::Sites;
+
+/// More than any one region, or the stubs that unlinking one can need.
+const RESERVE: u32 = 2 << 20;
+
+type RegionIndex = u32;
+
+/// Something that a branch can lead to.
+#[derive(Clone, Copy)]
+struct Target {
+    offset: u32,
+    region: RegionIndex,
+}
+
+#[derive(Default)]
+struct Installed {
+    targets: Vec<(u64, Entry)>,
+    incoming: Vec<Link>,
+    gates: Vec<u32>,
+    pages: Vec<u64>,
+}
+
+/// An entry of the lookup table's chains.
+#[derive(Clone, Copy)]
+struct Chained {
+    pc: u64,
+    offset: u32,
+    next: Hole,
+}
+
+/// What a thread that entered the `link` routine wants.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub pc: u64,
+    pub entry: Entry,
+    pub exit: Option<Exit>,
+    region: RegionIndex,
+}
+
+pub struct Cache {
+    memory: Arc<Shared>,
+    base: Address,
+    pub runtime: Runtime,
+    pub mode: Mode,
+    pub sites: Sites,
+    /// The end of the runtime, and its number of marks.
+    fixed: (u32, usize),
+    used: u32,
+    marks: Vec<Mark>,
+    targets: FxHashMap<(u64, Entry), Target>,
+    regions: Vec<Installed>,
+    by_page: BTreeMap<u64, Vec<RegionIndex>>,
+    /// Links that lead to a stub, by their real target.
+    waiting: FxHashMap<u64, Vec<Link>>,
+    stubs: FxHashMap<(u64, Entry), u32>,
+    wanted: FxHashMap<u32, Wanted>,
+    chains: FxHashMap<u16, Vec<Chained>>,
+    guarded_free: Option<u64>,
+}
+
+impl Cache {
+    /// Starts a cache in `memory`, which the program sees at `base`.
+    pub fn new(memory: Arc<Shared>, base: Address, mode: Mode) -> Cache {
+        let mut e = Emitter::new(base.0, CODE_START as u32);
+        let runtime = Runtime::emit(&mut e);
+        memory.write(CODE_START, &e.bytes);
+        memory.fill_words(0, TABLE_ENTRIES, base.0 + u64::from(runtime.lookup_miss));
+        Cache {
+            memory,
+            base,
+            runtime,
+            mode,
+            sites: Sites::default(),
+            fixed: (e.offset(), e.marks.len()),
+            used: e.offset(),
+            marks: e.marks,
+            targets: FxHashMap::default(),
+            regions: Vec::new(),
+            by_page: BTreeMap::new(),
+            waiting: FxHashMap::default(),
+            stubs: FxHashMap::default(),
+            wanted: FxHashMap::default(),
+            chains: FxHashMap::default(),
+            guarded_free: None,
+        }
+    }
+
+    pub fn address(&self, offset: u32) -> Address {
+        self.base + offset.into()
+    }
+
+    /// The state at an address, if it is in the cache.
+    pub fn state_at(&self, address: Address) -> Option<State> {
+        let offset = u32::try_from(address.0.checked_sub(self.base.0)?).ok().filter(|offset| *offset < self.used)?;
+        let index = self.marks.partition_point(|mark| mark.offset <= offset).checked_sub(1)?;
+        Some(self.marks[index].state_at(offset))
+    }
+
+    /// Whether nothing more should be translated before [`Cache::clear`].
+    pub fn is_full(&self) -> bool {
+        self.used + 4 * RESERVE > (CODE_START + CODE_LEN) as u32 || self.sites.len() + RESERVE as usize > MAX_SITES
+    }
+
+    /// Makes every indirect branch miss. A thread that starts from the runtime can then reach no translated code.
+    pub fn shut(&mut self) {
+        for (bucket, _) in self.chains.drain() {
+            self.memory.word(8 * usize::from(bucket)).store(self.base.0 + u64::from(self.runtime.lookup_miss), Ordering::Release);
+        }
+    }
+
+    /// Forgets all translations. No thread may be in one, or hold a return into one.
+    pub fn clear(&mut self) {
+        self.shut();
+        self.used = self.fixed.0;
+        self.marks.truncate(self.fixed.1);
+        self.sites = Sites::default();
+        self.targets.clear();
+        self.regions.clear();
+        self.by_page.clear();
+        self.waiting.clear();
+        self.stubs.clear();
+        self.wanted.clear();
+    }
+
+    /// What the code at `from` asked for. A stale region is taken out.
+    pub fn wanted_at(&mut self, from: u32) -> Option<Wanted> {
+        let wanted = *self.wanted.get(&from)?;
+        if wanted.exit == Some(Exit::Stale) {
+            self.remove(wanted.region);
+        }
+        Some(wanted)
+    }
+
+    /// The offset at which `pc` is entered in this way; translated from `code` if need be.
+    pub fn reach(&mut self, pc: u64, entry: Entry, code: &mut dyn Code) -> u32 {
+        if let Some(target) = self.targets.get(&(pc, entry)) {
+            return target.offset;
+        }
+        let mut e = Emitter::new(self.base.0, self.used);
+        let mut ready = Vec::new();
+        if !self.targets.contains_key(&(pc, Entry::Jump)) {
+            // Branch targets are fetched faster from the start of a line.
+            e.start = e.start.next_multiple_of(16);
+            self.install(&mut e, pc, entry, code, &mut ready);
+        }
+        let offset = self.entrance(&mut e, pc, entry).map_or(self.runtime.dispatch, |target| target.offset);
+        self.commit(e);
+        ready.into_iter().for_each(|(hole, offset)| self.patch(hole, offset));
+        if entry == Entry::Lookup {
+            self.set_chain_head(pc as u16, offset);
+        }
+        offset
+    }
+
+    /// Emits a new region. `ready` gets the links of older regions that can lead to it once it is committed.
+    fn install(&mut self, e: &mut Emitter, pc: u64, entry: Entry, code: &mut dyn Code, ready: &mut Vec<(Hole, u32)>) {
+        let index = self.regions.len() as RegionIndex;
+        self.regions.push(Installed::default());
+        if entry != Entry::Jump {
+            self.prologue(e, pc, entry, index);
+        }
+        let targets = &self.targets;
+        let known = &|pc| targets.contains_key(&(pc, Entry::Jump));
+        let (runtime, guarded_free) = (&self.runtime, &mut self.guarded_free);
+        let region = translate(e, code, pc, Surroundings { runtime, mode: self.mode, first_site: self.sites.len(), guarded_free, known });
+
+        self.sites.0.write().extend(region.sites);
+        region.pages.iter().for_each(|page| self.by_page.entry(*page).or_default().push(index));
+        self.regions[index as usize].gates.extend(region.gates);
+        self.regions[index as usize].pages = region.pages;
+        for (from, pc, exit) in region.exits {
+            self.wanted.insert(from, Wanted { pc, entry: Entry::Jump, exit: Some(exit), region: index });
+        }
+        for (&pc, &offset) in &region.blocks {
+            self.add_target(pc, Entry::Jump, Target { offset, region: index });
+        }
+        for link in region.links {
+            let offset = self.connect(e, link);
+            e.bind(link.hole, offset);
+        }
+        for pc in region.blocks.keys() {
+            for link in self.waiting.remove(pc).unwrap_or_default() {
+                ready.push((link.hole, self.connect(e, link)));
+            }
+        }
+    }
+
+    fn add_target(&mut self, pc: u64, entry: Entry, target: Target) {
+        if let std::collections::hash_map::Entry::Vacant(vacant) = self.targets.entry((pc, entry)) {
+            vacant.insert(target);
+            self.regions[target.region as usize].targets.push((pc, entry));
+        }
+    }
+
+    /// Emits what a call or a lookup runs before the block at `pc`.
+    fn prologue(&mut self, e: &mut Emitter, pc: u64, entry: Entry, region: RegionIndex) -> Target {
+        let target = Target { offset: e.offset(), region };
+        if entry == Entry::Call {
+            swap_return_address(e, State::at(pc));
+            e.load(R11, field::CURSOR);
+        } else {
+            let (next, gate) = gate(e, pc, |_| {});
+            after_gate(e);
+            let chain = self.chains.entry(pc as u16).or_default();
+            e.bind(next, chain.last().map_or(self.runtime.lookup_miss, |head| head.offset));
+            chain.push(Chained { pc, offset: target.offset, next });
+            self.regions[region as usize].gates.push(gate);
+        }
+        self.add_target(pc, entry, target);
+        target
+    }
+
+    /// The way into the block at `pc`, if that is translated.
+    fn entrance(&mut self, e: &mut Emitter, pc: u64, entry: Entry) -> Option<Target> {
+        if let Some(target) = self.targets.get(&(pc, entry)) {
+            return Some(*target);
+        }
+        let block = *self.targets.get(&(pc, Entry::Jump))?;
+        let target = self.prologue(e, pc, entry, block.region);
+        e.branch_to(Branch::Jump, block.offset);
+        Some(target)
+    }
+
+    /// Where a link should lead: to its target, or to a stub that asks for it.
+    fn connect(&mut self, e: &mut Emitter, link: Link) -> u32 {
+        if let Some(target) = self.entrance(e, link.pc, link.entry) {
+            self.regions[target.region as usize].incoming.push(link);
+            return target.offset;
+        }
+        self.waiting.entry(link.pc).or_default().push(link);
+        *self.stubs.entry((link.pc, link.entry)).or_insert_with(|| {
+            let stub = e.offset();
+            e.mark(State { fix: if link.entry == Entry::Call { Fix::ReplaceReturn } else { Fix::Nothing }, ..State::at(link.pc) });
+            e.store_constant(Size::Qword, field::FROM, stub);
+            e.branch_to(Branch::Jump, self.runtime.link);
+            self.wanted.insert(stub, Wanted { pc: link.pc, entry: link.entry, exit: None, region: 0 });
+            stub
+        })
+    }
+
+    fn commit(&mut self, e: Emitter) {
+        self.memory.write(e.start as usize, &e.bytes);
+        self.used = e.offset();
+        self.marks.extend(e.marks);
+    }
+
+    fn patch(&self, hole: Hole, target: u32) {
+        self.memory.patch(hole.0 as usize, hole.displacement_to(target));
+    }
+
+    fn set_chain_head(&self, bucket: u16, offset: u32) {
+        self.memory.word(8 * usize::from(bucket)).store(self.address(offset).0, Ordering::Release);
+    }
+
+    /// Takes out every region that depends on these bytes.
+    pub fn invalidate(&mut self, span: Span) {
+        let pages = span.aligned(PAGE as u64);
+        let pages = pages.start.0 / PAGE as u64..pages.end.0.max(pages.start.0) / PAGE as u64;
+        let regions: Vec<_> = self.by_page.range(pages).flat_map(|(_, regions)| regions).copied().collect();
+        regions.into_iter().for_each(|region| self.remove(region));
+    }
+
+    /// A thread that is inside runs on until it leaves; nothing leads back in.
+    fn remove(&mut self, index: RegionIndex) {
+        let region = std::mem::take(&mut self.regions[index as usize]);
+        for page in region.pages {
+            if let Some(regions) = self.by_page.get_mut(&page) {
+                regions.retain(|other| *other != index);
+            }
+        }
+        region.gates.iter().for_each(|gate| self.memory.byte(*gate as usize).store(0, Ordering::Release));
+        for (pc, entry) in region.targets {
+            self.targets.remove(&(pc, entry));
+            if entry == Entry::Lookup {
+                self.unchain(pc);
+            }
+        }
+        let mut e = Emitter::new(self.base.0, self.used);
+        let stubs: Vec<_> = region.incoming.into_iter().map(|link| (link.hole, self.connect(&mut e, link))).collect();
+        self.commit(e);
+        stubs.into_iter().for_each(|(hole, stub)| self.patch(hole, stub));
+    }
+
+    fn unchain(&mut self, pc: u64) {
+        let Some(chain) = self.chains.get_mut(&(pc as u16)) else { return };
+        let Some(position) = chain.iter().position(|chained| chained.pc == pc) else { return };
+        chain.remove(position);
+        let after = position.checked_sub(1).map_or(self.runtime.lookup_miss, |older| chain[older].offset);
+        match chain.get(position).copied() {
+            Some(newer) => self.patch(newer.next, after),
+            None => self.set_chain_head(pc as u16, after),
+        }
+    }
+}

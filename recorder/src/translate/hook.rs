@@ -1,0 +1,105 @@
+//! Translates the entry of an allocator's routine: its record, and the changes that `--guard` makes to its arguments.
+
+use std::sync::Arc;
+
+use hunt_traces::{Allocator, Pool};
+
+use super::effect::Usage;
+use super::emit::*;
+use super::region::Translator;
+use super::runtime::{spill, unspill};
+use super::store::Order;
+use crate::log::layout::{QUARANTINE_LEN, field};
+use crate::log::record::{self, header};
+use crate::log::site::{HOOK_LEN, SiteKind};
+use crate::tables::hooks::{Hook, Role};
+
+const ARGUMENTS: [Reg; 6] = [RDI, RSI, RDX, RCX, R8, R9];
+/// `--guard` adds this to a request, and its size again up to `MOST_PADDING`.
+const LEAST_PADDING: i32 = 64;
+const MOST_PADDING: u64 = 4096;
+/// glibc's larger chunks are freed at once, which bounds the quarantine's size in bytes.
+const LARGEST_HELD: i32 = 64 << 10;
+/// Other allocators do not show a block's size, so fewer of theirs are held.
+const SHORT_QUARANTINE_LEN: usize = 8 * 256;
+
+fn argument(index: Option<u8>) -> Option<Reg> {
+    index.map(|index| ARGUMENTS[usize::from(index)])
+}
+
+impl Translator<'_> {
+    pub fn enter_hook(&mut self, pc: u64, hook: Arc<Hook>) {
+        let site = self.site(pc, SiteKind::Hook(hook.clone()));
+        // Another thread can be given the address before a free returns, so it is ordered at its entry.
+        let releases = matches!(hook.role, Role::Free | Role::Resize | Role::Reset) && !hook.labels_only;
+        let order = if releases { Order::Ticket } else { Order::Unordered };
+        let open = self.open_record(&Usage::default(), order, header(record::SPECIAL, 0, site));
+        self.e.store(open.at(4), RSP);
+        for (offset, index) in [(12, hook.pointer.or(hook.out)), (20, hook.size), (28, hook.count)] {
+            argument(index).into_iter().for_each(|register| self.e.store(open.at(offset), register));
+        }
+        self.publish(open, HOOK_LEN);
+
+        if self.mode.guard && hook.pool == Pool::Malloc && !hook.labels_only {
+            // By the calling convention the flags are dead here.
+            match (argument(hook.size), hook.role) {
+                (Some(size), _) => self.pad(size, argument(hook.count)),
+                (None, Role::Free) if hook.pointer == Some(0) && *self.guarded_free.get_or_insert(pc) == pc => {
+                    self.quarantine(hook.allocator == Allocator::Glibc);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// The registers keep their new values. A signal that comes after this has the entry run again, which is harmless.
+    fn keep(&mut self, registers: u16) {
+        self.e.amend(|state| state.spilled &= !registers);
+    }
+
+    /// Enlarges a request, or the size that is passed back with its block. Zero and absurd sizes stay as they are.
+    fn pad(&mut self, size: Reg, count: Option<Reg>) {
+        let changed = count.into_iter().chain([size]);
+        [RAX, R10].into_iter().chain(changed.clone()).for_each(|register| spill(self.e, register));
+        let mut unchanged = Vec::new();
+        self.e.load(RAX, size);
+        if let Some(count) = count {
+            self.e.multiply(RAX, count);
+            unchanged.push(self.e.branch(Branch::If(Cc::OVERFLOW)));
+        }
+        self.e.test(RAX);
+        unchanged.extend([Cc::EQUAL, Cc::SIGN].map(|condition| self.e.branch(Branch::If(condition))));
+        self.e.load_constant(R10, MOST_PADDING);
+        self.e.alu(Alu::Cmp, RAX, R10);
+        self.e.move_if(Cc::BELOW, R10, RAX);
+        self.e.lea(size, RAX.plus(LEAST_PADDING).indexed(R10, 1));
+        count.into_iter().for_each(|count| self.e.load_constant(count, 1));
+        unchanged.into_iter().for_each(|hole| self.e.bind_here(hole));
+        self.keep(changed.map(Reg::bit).sum());
+        [RAX, R10].into_iter().for_each(|register| unspill(self.e, register));
+    }
+
+    /// Swaps the pointer for the one that has waited longest, or for null. An interruption can leak one, but never
+    /// free one twice.
+    fn quarantine(&mut self, glibc: bool) {
+        [RAX, R10, RDI].into_iter().for_each(|register| spill(self.e, register));
+        self.e.test(RDI);
+        let mut at_once = vec![self.e.branch(Branch::If(Cc::EQUAL))];
+        if glibc {
+            self.e.alu_constant(Alu::Cmp, Size::Qword, RDI.plus(-8), LARGEST_HELD);
+            at_once.push(self.e.branch(Branch::If(Cc::ABOVE)));
+        }
+        let place = Mem { base: Some(RAX), ..field::QUARANTINE.into() };
+        self.e.load(RAX, field::QUARANTINE_AT);
+        self.e.load(R10, RDI);
+        self.e.load(RDI, place);
+        self.e.store_constant(Size::Qword, place, 0);
+        self.keep(RDI.bit());
+        self.e.store(place, R10);
+        self.e.alu_constant(Alu::Add, Size::Dword, RAX, 8);
+        self.e.alu_constant(Alu::And, Size::Dword, RAX, if glibc { QUARANTINE_LEN } else { SHORT_QUARANTINE_LEN } as i32 - 1);
+        self.e.store(field::QUARANTINE_AT, RAX);
+        at_once.into_iter().for_each(|hole| self.e.bind_here(hole));
+        [RAX, R10].into_iter().for_each(|register| unspill(self.e, register));
+    }
+}

@@ -1,0 +1,43 @@
+//! The translator: the program's bytes in, bytes that also log out. It does no I/O.
+//!
+//! Translated code keeps the log's cursor in r11, the register that compilers use least; the program's own r11 lives
+//! in the thread's context, which `gs` points to. What is added leaves the flags alone, or runs where they are dead,
+//! and never borrows the stack. Return addresses on the stack are the program's own.
+
+mod branch;
+pub mod cache;
+mod decode;
+mod effect;
+pub mod emit;
+mod hook;
+mod operand;
+mod region;
+pub mod runtime;
+pub mod state;
+mod store;
+
+use std::sync::Arc;
+
+use crate::module::Module;
+use crate::tables::hooks::Hook;
+
+/// What translated code must do besides the usual.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mode {
+    /// Several threads run, so records need stamps.
+    pub stamped: bool,
+    /// Stores to the stack and to globals are logged too.
+    pub all_writes: bool,
+    /// Requests are padded and frees held back.
+    pub guard: bool,
+}
+
+/// One executable mapping of the program.
+pub trait Code {
+    /// The bytes from `pc` to a little past the end of its page; none where `pc` is outside the mapping.
+    fn fetch(&mut self, pc: u64) -> &[u8];
+    /// Whether the bytes can change without a system call.
+    fn is_volatile(&self) -> bool;
+    fn module(&self) -> Option<(Arc<Module>, u64)>;
+    fn hook(&self, pc: u64) -> Option<Arc<Hook>>;
+}

@@ -1,0 +1,435 @@
+//! The routines that all translated code of an address space shares.
+//!
+//! They run on a stack in the thread's context and use no vector register. They reach the recorder through a futex,
+//! never through a signal, which the kernel would let destroy a blocked or ignored handler.
+
+use super::emit::*;
+use super::state::{Fix, Pc, Saved, State};
+use crate::log::layout::*;
+use crate::log::record;
+use crate::tables::syscalls::{self, row};
+
+/// The registers that the runtime may change.
+pub const SAVED_REGISTERS: [Reg; 11] = [RAX, RCX, RDX, RBX, RSI, RDI, R8, R9, R10, R11, RSP];
+/// Where the instruction pointer lies in the frame that `rt_sigreturn` reads at rsp.
+pub const SIGNAL_FRAME_RIP: u64 = 168;
+/// Rounds of `pause` before a thread sleeps on a request: about as long as going to sleep and waking takes.
+const REQUEST_SPINS: u64 = 600;
+
+/// Cache offsets of the routines.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Runtime {
+    /// Goes to `TARGET`.
+    pub dispatch: u32,
+    /// Goes to r11, with rcx spilled.
+    pub lookup: u32,
+    /// The end of every chain of the lookup table.
+    pub lookup_miss: u32,
+    /// Called with `TARGET` and `RETURN` set.
+    pub call_indirect: u32,
+    /// These four are entered with `FROM` set, and go back there unless the recorder says otherwise.
+    pub link: u32,
+    pub room: u32,
+    pub string: u32,
+    pub settle: u32,
+    /// Makes the system call that ends at `TARGET`.
+    pub syscall: u32,
+}
+
+/// The address of a word of the control page.
+pub fn control_word(e: &Emitter, offset: usize) -> Near {
+    Near(e.base - DATA_LEN as u64 + offset as u64)
+}
+
+pub fn spill(e: &mut Emitter, register: Reg) {
+    e.store(field::spilled(register.0), register);
+    e.amend(|state| state.spilled |= register.bit());
+}
+
+pub fn unspill(e: &mut Emitter, register: Reg) {
+    e.load(register, field::spilled(register.0));
+    e.amend(|state| state.spilled &= !register.bit());
+}
+
+/// The state on the way to the address in r11.
+pub fn looking_up() -> State {
+    State { spilled: RCX.bit(), ..State::with_pc(Pc::InR11) }
+}
+
+/// Jumps to the chain for the address in r11. Each indirect jump has its own copy, for the branch predictor's sake.
+pub fn jump_to_chain(e: &mut Emitter) {
+    e.mark(looking_up());
+    e.load_constant(RCX, e.base / 8);
+    e.merge_word(RCX, R11);
+    e.jump_through(Mem::default().indexed(RCX, 8));
+}
+
+/// After a real `call`, which keeps the processor's return predictor in step: remembers where it would return to,
+/// and puts the program's own return address in its place.
+pub fn swap_return_address(e: &mut Emitter, callee: State) {
+    e.mark(State { fix: Fix::ReplaceReturn, ..callee });
+    e.load_sized(Size::Word, R11, RSP);
+    e.pop(Mem { base: Some(R11), ..field::RETURNS.into() });
+    e.mark(State { fix: Fix::PushReturn, ..callee });
+    e.push(field::RETURN);
+    e.mark(callee);
+}
+
+fn save(e: &mut Emitter) {
+    SAVED_REGISTERS.into_iter().for_each(|register| e.store(field::saved(register.0), register));
+    e.amend(|state| state.saved = Saved::Registers);
+    e.load(RSP, field::STACK);
+    e.plain(Plain::Pushf);
+    e.amend(|state| state.saved = Saved::RegistersAndFlags);
+    e.plain(Plain::Cld);
+}
+
+fn restore(e: &mut Emitter) {
+    e.plain(Plain::Popf);
+    SAVED_REGISTERS.into_iter().for_each(|register| e.load(register, field::saved(register.0)));
+    e.amend(|state| state.saved = Saved::Nothing);
+}
+
+fn futex(e: &mut Emitter, operation: i32) {
+    e.load_constant(RSI, operation as u64);
+    e.load_constant(R10, 0);
+    e.load_constant(RAX, libc::SYS_futex as u64);
+    e.plain(Plain::Syscall);
+}
+
+/// Sleeps while the word holds edx.
+fn wait_on(e: &mut Emitter, word: Field) {
+    e.load(RDI, field::SELF);
+    e.lea(RDI, RDI.plus(word.0));
+    futex(e, libc::FUTEX_WAIT);
+}
+
+fn ring_doorbell(e: &mut Emitter) {
+    e.load_constant(RDX, 1);
+    e.fetch_add(control_word(e, control::DOORBELL), RDX);
+    e.alu_constant(Alu::Cmp, Size::Dword, control_word(e, control::ASLEEP), 0);
+    let awake = e.branch(Branch::If(Cc::EQUAL));
+    e.lea(RDI, control_word(e, control::DOORBELL));
+    e.load_constant(RDX, 1);
+    futex(e, libc::FUTEX_WAKE);
+    e.bind_here(awake);
+}
+
+/// Keeps rbx, r8 and r9.
+fn ask(e: &mut Emitter, request: Request) {
+    e.store_constant(Size::Qword, field::REQUEST, request as u32);
+    ring_doorbell(e);
+    e.load_constant(RCX, REQUEST_SPINS);
+    let top = e.offset();
+    e.load(RDX, field::REQUEST);
+    e.test(RDX);
+    let answered = e.branch(Branch::If(Cc::EQUAL));
+    e.plain(Plain::Pause);
+    e.alu_constant(Alu::Sub, Size::Qword, RCX, 1);
+    e.branch_to(Branch::If(Cc::ABOVE), top);
+    wait_on(e, field::REQUEST);
+    e.load_constant(RCX, 1);
+    e.branch_to(Branch::Jump, top);
+    e.bind_here(answered);
+}
+
+/// Moves to the next segment if the cursor is past the limit. Keeps rbx, r8 and r9.
+fn make_room(e: &mut Emitter) {
+    let top = e.offset();
+    e.load(RAX, field::CURSOR);
+    e.alu(Alu::Cmp, RAX, field::LIMIT);
+    let has_room = e.branch(Branch::If(Cc::BELOW));
+    e.load(RDX, RAX);
+    e.alu(Alu::Sub, RDX, field::RING);
+    e.shift(Shift::Right, RDX, SEGMENT_LEN.ilog2());
+    e.alu_constant(Alu::Add, Size::Dword, RDX, 1);
+    e.alu_constant(Alu::And, Size::Dword, RDX, SEGMENTS as i32 - 1);
+    e.alu(Alu::Cmp, RDX, field::READING);
+    let free = e.branch(Branch::If(Cc::NOT_EQUAL));
+    e.store_constant(Size::Qword, field::WAITING, 1);
+    e.push(RDX);
+    let reader_awake = {
+        e.alu_constant(Alu::Cmp, Size::Dword, control_word(e, control::READER_ASLEEP), 0);
+        e.branch(Branch::If(Cc::EQUAL))
+    };
+    ring_doorbell(e);
+    e.bind_here(reader_awake);
+    e.pop(RDX);
+    wait_on(e, field::READING);
+    e.branch_to(Branch::Jump, top);
+
+    e.bind_here(free);
+    e.store_constant(Size::Dword, RAX.plus(0), record::END);
+    e.shift(Shift::Left, RDX, SEGMENT_LEN.ilog2());
+    e.alu(Alu::Add, RDX, field::RING);
+    e.store_constant(Size::Qword, field::BEGUN, 0);
+    e.store(field::CURSOR, RDX);
+    e.lea(RDX, RDX.plus(SEGMENT_LEN - SLACK));
+    e.store(field::LIMIT, RDX);
+    e.negate(RDX);
+    e.store(field::NEGATED_LIMIT, RDX);
+    e.bind_here(has_room);
+}
+
+/// Starts a stamped control record of the site in `SITE`, at rdi.
+fn begin_record(e: &mut Emitter, kind: u32) {
+    make_room(e);
+    e.load(RDI, field::CURSOR);
+    e.load_sized(Size::Dword, RAX, control_word(e, control::COUNTER));
+    e.store_dword(RDI.plus(0), RAX);
+    e.load(RAX, field::SITE);
+    e.shift(Shift::Left, RAX, record::SITE_SHIFT);
+    e.alu_constant(Alu::Or, Size::Dword, RAX, kind as i32);
+    e.store_dword(RDI.plus(4), RAX);
+}
+
+/// Publishes up to rdi a record that covers the bytes up to rsi.
+fn end_record(e: &mut Emitter) {
+    e.store(field::CURSOR, RDI);
+    e.amend(|state| state.fix = Fix::LoggedToRsi);
+    e.store(field::LOGGED_TO, RSI);
+    e.amend(|state| state.fix = Fix::Nothing);
+}
+
+/// Logs the bytes from r8 up to r9, in pieces.
+fn log_bytes(e: &mut Emitter) {
+    e.load(RBX, R8);
+    let top = e.offset();
+    e.alu(Alu::Cmp, R8, R9);
+    let done = e.branch(Branch::If(Cc::ABOVE_OR_EQUAL));
+    begin_record(e, record::BYTES);
+    e.load(RCX, R9);
+    e.alu(Alu::Sub, RCX, R8);
+    e.load_constant(RAX, record::PIECE as u64);
+    e.alu(Alu::Cmp, RCX, RAX);
+    e.move_if(Cc::ABOVE, RCX, RAX);
+    e.store(RDI.plus(8), R8);
+    e.store(RDI.plus(16), RBX);
+    e.store_dword(RDI.plus(24), RCX);
+    e.lea(RDI, RDI.plus(4 + record::BYTES_HEADER_LEN));
+    e.load(RSI, R8);
+    e.amend(|state| state.fix = Fix::Copying);
+    e.plain(Plain::RepMovsb);
+    e.amend(|state| state.fix = Fix::Nothing);
+    e.lea(RDI, RDI.plus(3));
+    e.alu_constant(Alu::And, Size::Qword, RDI, -4);
+    end_record(e);
+    e.load(R8, RSI);
+    e.branch_to(Branch::Jump, top);
+    e.bind_here(done);
+}
+
+fn clear_owed(e: &mut Emitter) {
+    e.store_constant(Size::Qword, field::OWED, 0);
+    e.store_constant(Size::Qword, field::LOGGED_TO, 0);
+}
+
+/// A routine that translated code jumps to with `FROM` set.
+fn detour(e: &mut Emitter, body: impl FnOnce(&mut Emitter)) -> u32 {
+    let start = e.offset();
+    e.mark(State::with_pc(Pc::AsAtFrom));
+    save(e);
+    e.lea(RAX, e.near(0));
+    e.alu(Alu::Add, RAX, field::FROM);
+    e.store(field::RESUME, RAX);
+    body(e);
+    restore(e);
+    e.load(R11, field::CURSOR);
+    e.jump_through(field::RESUME);
+    start
+}
+
+/// Logs what lies between `START` and rdi, whichever way the instruction went.
+fn string(e: &mut Emitter) {
+    e.load(R8, field::START);
+    e.load(R9, RDI);
+    e.alu(Alu::Cmp, R9, R8);
+    let forward = e.branch(Branch::If(Cc::ABOVE_OR_EQUAL));
+    e.load(R9, R8);
+    e.load(R8, RDI);
+    e.alu(Alu::Add, R8, field::WIDTH);
+    e.alu(Alu::Add, R9, field::WIDTH);
+    e.bind_here(forward);
+    e.alu_constant(Alu::Cmp, Size::Qword, field::OWED, Owed::Fill as i32);
+    let fill = e.branch(Branch::If(Cc::EQUAL));
+    log_bytes(e);
+    let copied = e.branch(Branch::Jump);
+
+    e.bind_here(fill);
+    begin_record(e, record::FILL);
+    e.store(RDI.plus(8), R8);
+    e.store(RDI.plus(16), R9);
+    e.load(RAX, field::saved(RAX.0));
+    e.store(RDI.plus(24), RAX);
+    e.lea(RDI, RDI.plus(4 + record::FILL_LEN));
+    e.load(RSI, R9);
+    end_record(e);
+    e.bind_here(copied);
+    clear_owed(e);
+}
+
+/// rbx becomes the table's row for the system call.
+fn find_row(e: &mut Emitter, table: u32) {
+    e.load_sized(Size::Dword, RBX, field::SYSCALL);
+    e.load_constant(RAX, syscalls::ROWS as u64 - 1);
+    e.alu(Alu::Cmp, RBX, RAX);
+    e.move_if(Cc::ABOVE, RBX, RAX);
+    e.shift(Shift::Left, RBX, row::LEN.ilog2());
+    e.lea(RAX, e.near(table));
+    e.alu(Alu::Add, RBX, RAX);
+}
+
+/// Loads the saved register that a byte of the row names.
+fn argument(e: &mut Emitter, to: Reg, column: usize) {
+    e.load_sized(Size::Byte, to, RBX.plus(column));
+    e.load(to, Mem::from(field::saved(0)).indexed(to, 8));
+}
+
+/// Branches away unless the row has `flag` and its condition on the arguments holds.
+fn unless_asked(e: &mut Emitter, flag: u8) -> [Hole; 3] {
+    e.test_byte(RBX.plus(row::FLAGS), flag);
+    let unflagged = e.branch(Branch::If(Cc::EQUAL));
+    argument(e, RAX, row::IF_NONZERO);
+    e.test(RAX);
+    let null = e.branch(Branch::If(Cc::EQUAL));
+    e.load(RCX, field::saved(RSI.0));
+    e.load_sized(Size::Dword, RAX, RBX.plus(row::IF_COMMAND));
+    e.test_bit(RAX, RCX);
+    [unflagged, null, e.branch(Branch::If(Cc::ABOVE_OR_EQUAL))]
+}
+
+fn before_syscall(e: &mut Emitter, table: u32) {
+    e.mark(State::with_pc(Pc::BeforeTarget));
+    e.store(field::SYSCALL, RAX);
+    e.amend(|state| state.fix = Fix::UndoSyscall);
+    save(e);
+    e.store_constant(Size::Qword, field::OWED, Owed::Syscall as u32);
+    // Whatever the call hands to another thread is thereby ordered after this thread's stores.
+    e.load_constant(RAX, record::TICKET_STEP.into());
+    e.fetch_add(control_word(e, control::COUNTER), RAX);
+    find_row(e, table);
+    let quiet = unless_asked(e, row::ASK_BEFORE);
+    ask(e, Request::BeforeSyscall);
+    quiet.into_iter().for_each(|hole| e.bind_here(hole));
+    e.test_byte(RBX.plus(row::FLAGS), row::TIMED);
+    let untimed = e.branch(Branch::If(Cc::EQUAL));
+    e.plain(Plain::Rdtsc);
+    e.shift(Shift::Left, RDX, 32);
+    e.alu(Alu::Or, RAX, RDX);
+    e.store(field::STARTED, RAX);
+    e.bind_here(untimed);
+}
+
+fn after_syscall(e: &mut Emitter, table: u32, dispatch: u32) {
+    e.mark(State { fix: Fix::SyscallReturned, r11_live: true, ..State::with_pc(Pc::InTarget) });
+    e.load(RCX, field::TARGET);
+    e.amend(|state| state.fix = Fix::Nothing);
+    e.store(field::R11, R11);
+    e.amend(|state| state.r11_live = false);
+    save(e);
+    find_row(e, table);
+    e.alu_constant(Alu::Cmp, Size::Qword, field::REPORT_BACK, 0);
+    let wanted = e.branch(Branch::If(Cc::NOT_EQUAL));
+    let simple = unless_asked(e, row::ASK_AFTER);
+    e.bind_here(wanted);
+    ask(e, Request::Settle);
+    let settled = e.branch(Branch::Jump);
+
+    simple.into_iter().for_each(|hole| e.bind_here(hole));
+    e.load(R9, field::saved(RAX.0));
+    e.test(R9);
+    let failed = e.branch(Branch::If(Cc::SIGN));
+    argument(e, R8, row::POINTER);
+    e.test(R8);
+    let no_output = e.branch(Branch::If(Cc::EQUAL));
+    argument(e, RAX, row::AT_MOST);
+    e.alu(Alu::Cmp, R9, RAX);
+    e.move_if(Cc::ABOVE, R9, RAX);
+    e.load_sized(Size::Dword, RAX, RBX.plus(row::EACH));
+    e.multiply(R9, RAX);
+    e.load_sized(Size::Dword, RAX, RBX.plus(row::FIXED));
+    e.alu(Alu::Add, R9, RAX);
+    e.alu(Alu::Add, R9, R8);
+    log_bytes(e);
+    [settled, failed, no_output].into_iter().for_each(|hole| e.bind_here(hole));
+    clear_owed(e);
+    restore(e);
+    e.branch_to(Branch::Jump, dispatch);
+}
+
+/// The kernel would go straight to the address in the signal frame, so the frame is pointed at the runtime.
+fn sigreturn(e: &mut Emitter, lookup: u32) {
+    clear_owed(e);
+    restore(e);
+    e.load(R11, RSP.plus(SIGNAL_FRAME_RIP));
+    e.store(field::RETURN, R11);
+    e.amend(|state| state.fix = Fix::UndoSigreturn);
+    let resumed = e.branch(Branch::Jump);
+    let landing = e.offset();
+    let before = e.state();
+
+    e.mark(State { r11_live: true, ..State::with_pc(Pc::InReturn) });
+    e.store(field::R11, R11);
+    e.mark(State::with_pc(Pc::InReturn));
+    e.load(R11, field::CURSOR);
+    e.store_constant(Size::Dword, R11.plus(0), record::RESUMED);
+    e.store(R11.plus(4), RSP);
+    e.lea(R11, R11.plus(record::RESUMED_LEN));
+    e.store(field::CURSOR, R11);
+    spill(e, RCX);
+    e.load(R11, field::RETURN);
+    e.branch_to(Branch::Jump, lookup);
+
+    e.mark(before);
+    e.bind_here(resumed);
+    e.lea(R11, e.near(landing));
+    e.store(RSP.plus(SIGNAL_FRAME_RIP), R11);
+    e.plain(Plain::Syscall);
+    // Reached only with a bad frame, for which a SIGSEGV is already on its way.
+    e.mark(State::with_pc(Pc::InTarget));
+    e.branch_to(Branch::Jump, e.offset());
+}
+
+impl Runtime {
+    pub fn emit(e: &mut Emitter) -> Runtime {
+        let table = e.offset();
+        e.raw(&syscalls::table());
+
+        let dispatch = e.offset();
+        e.mark(State::with_pc(Pc::InTarget));
+        spill(e, RCX);
+        e.load(R11, field::TARGET);
+        let lookup = e.offset();
+        jump_to_chain(e);
+
+        let lookup_miss = e.offset();
+        save(e);
+        ask(e, Request::Lookup);
+        restore(e);
+        e.branch_to(Branch::Jump, lookup);
+
+        let call_indirect = e.offset();
+        swap_return_address(e, State::with_pc(Pc::InTarget));
+        spill(e, RCX);
+        e.load(R11, field::TARGET);
+        jump_to_chain(e);
+
+        let link = detour(e, |e| ask(e, Request::Link));
+        let settle = detour(e, |e| ask(e, Request::Settle));
+        let (room, string) = (detour(e, make_room), detour(e, string));
+
+        let syscall = e.offset();
+        before_syscall(e, table);
+        e.alu_constant(Alu::Cmp, Size::Dword, field::SYSCALL, libc::SYS_rt_sigreturn as i32);
+        let is_sigreturn = e.branch(Branch::If(Cc::EQUAL));
+        let saved = e.state();
+        restore(e);
+        e.plain(Plain::Syscall);
+        after_syscall(e, table, dispatch);
+        e.mark(saved);
+        e.bind_here(is_sigreturn);
+        sigreturn(e, lookup);
+
+        Runtime { dispatch, lookup, lookup_miss, call_indirect, link, room, string, settle, syscall }
+    }
+}

@@ -1,0 +1,269 @@
+//! Translates instructions that write.
+//!
+//! The record is filled in before the instruction and published after it, so a store that faults leaves no trace.
+
+use iced_x86::{Code, EncodingKind, Instruction, MemoryOperand, Mnemonic, Register};
+
+use super::decode::Decoded;
+use super::effect::{Source, StorePlan, Usage};
+use super::emit::*;
+use super::operand::{Location, redirect, to_iced};
+use super::region::{Holds, Translator};
+use super::runtime::{control_word, unspill};
+use super::state::Fix;
+use crate::log::layout::{Owed, control, field};
+use crate::log::record::{self, header};
+use crate::log::site::{SWITCH_LEN, SiteKind, Store, Value};
+
+/// A record that is being filled in.
+#[derive(Clone, Copy)]
+pub(super) struct Open {
+    /// Holds the cursor: r11, unless the instruction needs that.
+    cursor: Reg,
+    /// Where the record starts, behind its stamp.
+    start: usize,
+}
+
+impl Open {
+    pub fn at(self, offset: usize) -> Mem {
+        self.cursor.plus(self.start + offset)
+    }
+
+    fn operand(self, offset: usize) -> MemoryOperand {
+        MemoryOperand::with_base_displ(to_iced(self.cursor), (self.start + offset) as i64)
+    }
+}
+
+/// How a record is ordered against other threads'.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Order {
+    Unordered,
+    /// It notes the counter.
+    Noted,
+    /// It advances the counter.
+    Ticket,
+}
+
+impl Translator<'_> {
+    pub(super) fn open_record(&mut self, usage: &Usage, order: Order, header: u32) -> Open {
+        let cursor = if usage.uses(R11) { self.borrow(&Usage { high_byte: false, ..*usage }) } else { R11 };
+        if cursor == R11 {
+            self.hold(Holds::Cursor);
+        } else {
+            self.e.load(cursor, field::CURSOR);
+            self.hold(Holds::Program);
+        }
+        let counter = control_word(self.e, control::COUNTER);
+        let order = if self.mode.stamped { order } else { Order::Unordered };
+        match order {
+            Order::Unordered => {}
+            Order::Noted => {
+                let stamp = self.borrow(&Usage { used: usage.used, ..Usage::default() });
+                self.e.load_sized(Size::Dword, stamp, counter);
+                self.e.store_dword(cursor.plus(0), stamp);
+                unspill(self.e, stamp);
+            }
+            Order::Ticket => {
+                self.save_flags();
+                self.e.load_constant(RAX, record::TICKET_STEP.into());
+                self.e.fetch_add(counter, RAX);
+                self.e.alu_constant(Alu::Or, Size::Dword, RAX, record::TICKET_BIT as i32);
+                self.e.store_dword(cursor.plus(0), RAX);
+                self.restore_flags();
+            }
+        }
+        let open = Open { cursor, start: if order == Order::Unordered { 0 } else { 4 } };
+        self.e.store_constant(Size::Dword, open.at(0), header);
+        open
+    }
+
+    pub(super) fn publish(&mut self, open: Open, len: usize) {
+        self.e.lea(open.cursor, open.at(len));
+        self.e.store(field::CURSOR, open.cursor);
+        self.e.amend(|state| state.fix = Fix::Nothing);
+        if open.cursor != R11 {
+            unspill(self.e, open.cursor);
+        }
+    }
+
+    pub fn store(&mut self, decoded: &Decoded, plan: StorePlan) {
+        let (instruction, usage, location) = (&decoded.instruction, &decoded.usage, plan.location);
+        let read_back = plan.value == Value::ReadBack;
+        // Where it can, the record holds the registers and not their sum, since the base tells which block was meant.
+        let direct = location.plain().filter(|_| location.segment.is_none() && !location.short && plan.bit_offset.is_none());
+        let direct = direct.filter(|_| location.registers() != 0 && !(read_back && usage.written & location.registers() != 0));
+        let (base, index, scale) = match direct.map(|memory| (memory.base, memory.index)) {
+            Some((None, Some((index, scale)))) => (Some(index), Some(index).filter(|_| scale > 1), scale - 1),
+            Some((base, index)) => (base, index.map(|(index, _)| index), index.map_or(0, |(_, scale)| scale)),
+            None => (None, None, 0),
+        };
+        let displacement = if direct.is_some() { location.displacement } else { 0 };
+        let store = Store { scale, displacement, size: plan.size, value: plan.value };
+        let site = self.site(decoded.pc(), SiteKind::Store(store));
+        let kind = match (store.value, store.size) {
+            (Value::Constant(_) | Value::Source | Value::ReadBack, ..=8) => record::STORE,
+            (Value::Source | Value::ReadBack, 16 | 32 | 64) => record::WIDE,
+            _ => record::SPECIAL,
+        };
+        let locked = instruction.has_lock_prefix() || instruction.mnemonic() == Mnemonic::Xchg;
+        let header = header(kind, if kind == record::SPECIAL { 0 } else { store.record_len() }, site);
+        let open = self.open_record(usage, if locked { Order::Ticket } else { Order::Noted }, header);
+
+        let scratch = (read_back || base.is_none()).then(|| self.borrow(&Usage { high_byte: false, ..*usage }));
+        if let (None, Some(scratch)) = (base, scratch) {
+            self.compute_address(&plan, scratch);
+        }
+        for (offset, register) in [(4, base.or(scratch)), (12, index)] {
+            register.into_iter().for_each(|register| self.e.store(open.at(offset), register));
+        }
+        self.log_source(instruction, plan.source, &store, open);
+        if self.mode.stamped {
+            // The store may hand a block to another thread, so the merge must not pass this stamp until it is published.
+            self.e.store(field::BEGUN, open.cursor);
+        }
+        self.execute(decoded, Fix::Publish);
+        match (store.value, scratch) {
+            (Value::ReadBack, Some(scratch)) => self.read_back(direct, scratch, &store, open),
+            (Value::IfEqual, _) => self.e.set_if(Cc::EQUAL, open.at(store.extra_at())),
+            (Value::Sum { register }, _) => self.e.store(open.at(store.extra_at()), Reg(register)),
+            _ => {}
+        }
+        self.publish(open, store.record_len());
+        scratch.into_iter().for_each(|scratch| unspill(self.e, scratch));
+    }
+
+    fn compute_address(&mut self, plan: &StorePlan, to: Reg) {
+        let location = plan.location;
+        let Some((offset, width)) = plan.bit_offset else { return location.compute(self.e, to) };
+        self.e.load_signed(width, to, offset);
+        self.save_flags();
+        self.e.shift(Shift::RightSigned, to, (8 * plan.size).ilog2());
+        self.e.shift(Shift::Left, to, plan.size.ilog2());
+        if let Some(segment) = location.segment {
+            self.e.alu(Alu::Add, to, segment.base());
+        }
+        let absolute = location.registers() == 0;
+        if absolute {
+            self.e.load_constant(RAX, location.displacement as u64);
+            self.e.alu(Alu::Add, to, RAX);
+        }
+        self.restore_flags();
+        if !absolute {
+            location.add_to(self.e, to);
+        }
+    }
+
+    /// Copies the stored bytes into the record. Without `direct`, the address is the one in the record.
+    fn read_back(&mut self, direct: Option<Mem>, scratch: Reg, store: &Store, open: Open) {
+        let len = usize::from(store.size);
+        let step = 1 << len.min(8).ilog2();
+        let size = [Size::Byte, Size::Word, Size::Dword, Size::Qword][usize::ilog2(step) as usize];
+        for at in (0..len).step_by(step).map(|at| at.min(len - step)) {
+            let moved = direct.and_then(|it| Some(Mem { displacement: it.displacement.checked_add(at as i32)?, ..it }));
+            let from = moved.unwrap_or_else(|| {
+                match direct {
+                    Some(memory) => self.e.lea(scratch, memory),
+                    None => self.e.load(scratch, open.at(4)),
+                }
+                scratch.plus(at)
+            });
+            self.e.load_sized(size, scratch, from);
+            self.e.store(open.at(store.value_at() + at), scratch);
+        }
+    }
+
+    fn log_source(&mut self, instruction: &Instruction, source: Source, store: &Store, open: Open) {
+        let (value, extra) = (store.value_at(), store.extra_at());
+        match source {
+            Source::Nowhere => {}
+            Source::General(register) => self.e.store(open.at(value), register),
+            Source::Halves(low, high) => {
+                self.e.store(open.at(value), low);
+                self.e.store(open.at(value + usize::from(store.size) / 2), high);
+            }
+            Source::Vector(register) => self.log_vector(instruction, register, store.size.into(), open.operand(value)),
+            Source::Rehearsal => _ = self.e.encode(&redirect(instruction, open.cursor, open.start + value)),
+        }
+        match store.value {
+            Value::Masked { lane, .. } | Value::Scattered { lane, .. } => {
+                // Only a processor that has more than 16 lanes can store more than 16 bits of a mask.
+                let code = if store.size / lane > 16 { Code::VEX_Kmovq_m64_kr } else { Code::VEX_Kmovw_m16_kr };
+                self.emit_store(code, open.operand(extra), instruction.op_mask());
+                if matches!(store.value, Value::Scattered { .. }) {
+                    let indices = instruction.memory_index();
+                    self.log_vector(instruction, indices, indices.size(), open.operand(extra + 8));
+                }
+            }
+            Value::Signed { lane } => {
+                let mask = instruction.op_register(if lane == 1 { 2 } else { 1 });
+                self.log_vector(instruction, mask, store.size.into(), open.operand(extra));
+            }
+            _ => {}
+        }
+    }
+
+    /// Stores the low `len` bytes of a vector, in the encoding of the program's instruction: mixing them is slow.
+    fn log_vector(&mut self, instruction: &Instruction, register: Register, len: usize, to: MemoryOperand) {
+        if register.is_mm() {
+            return self.emit_store(Code::Movq_mmm64_mm, to, register);
+        }
+        let number = register.number() as u32;
+        let legacy = instruction.encoding() == EncodingKind::Legacy;
+        let pick = |old, vex, evex| if legacy { old } else if number < 16 { vex } else { evex };
+        let (code, first) = match len {
+            ..=8 => (pick(Code::Movq_xmmm64_xmm, Code::VEX_Vmovq_xmmm64_xmm, Code::EVEX_Vmovq_xmmm64_xmm), Register::XMM0),
+            16 => (
+                pick(Code::Movups_xmmm128_xmm, Code::VEX_Vmovups_xmmm128_xmm, Code::EVEX_Vmovups_xmmm128_k1z_xmm),
+                Register::XMM0,
+            ),
+            32 => (pick(Code::INVALID, Code::VEX_Vmovups_ymmm256_ymm, Code::EVEX_Vmovups_ymmm256_k1z_ymm), Register::YMM0),
+            _ => (Code::EVEX_Vmovups_zmmm512_k1z_zmm, Register::ZMM0),
+        };
+        self.emit_store(code, to, first + number);
+    }
+
+    fn emit_store(&mut self, code: Code, to: MemoryOperand, from: Register) {
+        let encoded = Instruction::with2(code, to, from).is_ok_and(|store| self.e.encode(&store));
+        assert!(encoded, "{code:?} cannot store {from:?}");
+    }
+
+    /// How far a `rep` goes is known only afterwards, and the runtime logs it then.
+    pub fn string(&mut self, decoded: &Decoded, owed: Owed, width: u8) {
+        let site = self.site(decoded.pc(), SiteKind::String(width));
+        self.e.store(field::START, RDI);
+        self.e.store_constant(Size::Qword, field::SITE, site);
+        self.e.store_constant(Size::Qword, field::WIDTH, width.into());
+        self.e.store_constant(Size::Qword, field::OWED, owed as u32);
+        self.e.raw(decoded.bytes());
+        self.e.amend(|state| state.address = decoded.next_pc());
+        self.detour(self.runtime.string);
+    }
+
+    /// Saving the processor's state to the heap is so rare that the recorder logs it.
+    pub fn image(&mut self, decoded: &Decoded, location: Location, kind: SiteKind) {
+        let site = self.site(decoded.pc(), kind);
+        if decoded.usage.needs_r11 {
+            self.hold(Holds::Program);
+        }
+        let scratch = self.borrow(&decoded.usage);
+        location.compute(self.e, scratch);
+        self.e.store(field::START, scratch);
+        unspill(self.e, scratch);
+        self.e.store_constant(Size::Qword, field::SITE, site);
+        self.e.store_constant(Size::Qword, field::OWED, Owed::Image as u32);
+        self.execute(decoded, Fix::Nothing);
+        self.e.mark(super::state::State::at(decoded.next_pc()));
+        self.detour(self.runtime.settle);
+    }
+
+    /// Logs rsp before and after an instruction, or just as it is.
+    pub fn switch(&mut self, pc: u64, decoded: Option<&Decoded>) {
+        let site = self.site(pc, SiteKind::Switch);
+        let usage = decoded.map(|decoded| decoded.usage).unwrap_or_default();
+        let open = self.open_record(&usage, Order::Unordered, header(record::SPECIAL, 0, site));
+        self.e.store(open.at(4), RSP);
+        decoded.into_iter().for_each(|decoded| self.execute(decoded, Fix::Publish));
+        self.e.store(open.at(12), RSP);
+        self.publish(open, SWITCH_LEN);
+    }
+}
