@@ -124,7 +124,8 @@ impl SpanSet {
         if span.is_empty() {
             return;
         }
-        while let Some((&start, &end)) = self.ends.range(..=span.end).next_back().filter(|(_, end)| **end >= span.start) {
+        while let Some((&start, &end)) = self.ends.range(..=span.end).next_back().filter(|(_, end)| **end >= span.start)
+        {
             self.ends.remove(&start);
             span = span.hull(Span { start, end });
         }

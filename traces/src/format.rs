@@ -133,7 +133,8 @@ impl ChunkHeader {
         if word(checked_len)? != crc32fast::hash(&bytes[..checked_len]) {
             return None;
         }
-        let entry = |at| Some(SectionEntry { unpacked_len: word(at)?, stored_len: word(at + 4)?, checksum: word(at + 8)? });
+        let entry =
+            |at| Some(SectionEntry { unpacked_len: word(at)?, stored_len: word(at + 4)?, checksum: word(at + 8)? });
         let sections = (0..section_count).map(|index| entry(Self::FIXED_LEN + 12 * index)).collect::<Option<_>>()?;
         let header = ChunkHeader { kind, count: word(6)?, first: long(10)?, first_block: long(18)?, sections };
         let fits = |entry: &SectionEntry| entry.unpacked_len.max(entry.stored_len) as usize <= MAX_SECTION_LEN;

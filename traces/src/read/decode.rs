@@ -38,7 +38,12 @@ impl Threads<'_> {
 }
 
 impl Outline {
-    pub(super) fn decode(range: ChunkRange, mut runs: &[u8], mut blocks: &[u8], incidents: Vec<Incident>) -> Option<Outline> {
+    pub(super) fn decode(
+        range: ChunkRange,
+        mut runs: &[u8],
+        mut blocks: &[u8],
+        incidents: Vec<Incident>,
+    ) -> Option<Outline> {
         let mut threads = Vec::new();
         let mut event = range.first;
         while !runs.is_empty() && threads.len() <= MAX_CHUNK_EVENTS {
@@ -57,7 +62,12 @@ impl Outline {
     }
 }
 
-fn block_events(range: ChunkRange, mut threads: Threads, mut steady: &[u8], mut varying: &[u8]) -> Option<Vec<BlockEvent>> {
+fn block_events(
+    range: ChunkRange,
+    mut threads: Threads,
+    mut steady: &[u8],
+    mut varying: &[u8],
+) -> Option<Vec<BlockEvent>> {
     let (steady, varying) = (&mut steady, &mut varying);
     let mut events: Vec<BlockEvent> = Vec::with_capacity((steady.len() / 6).min(MAX_CHUNK_EVENTS));
     let (mut event, mut address, mut next_block) = (range.first, Address(0), range.first_block);

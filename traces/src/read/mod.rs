@@ -98,7 +98,8 @@ impl Trace {
     /// Holds all events and paths against their checksums, and lists what fails.
     pub fn check(&self) -> Vec<String> {
         let mut buffer = Vec::new();
-        let mut check = |chunk: &Stored| (0..chunk.header.sections.len()).try_for_each(|at| self.load(chunk, at, &mut buffer));
+        let mut check =
+            |chunk: &Stored| (0..chunk.header.sections.len()).try_for_each(|at| self.load(chunk, at, &mut buffer));
         self.events.iter().chain(&self.paths).filter_map(|chunk| Some(check(chunk).err()?.to_string())).collect()
     }
 

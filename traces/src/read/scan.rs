@@ -24,7 +24,11 @@ pub(super) struct Stored {
 impl Stored {
     pub fn range(&self) -> ChunkRange {
         let ChunkHeader { first, count, first_block, .. } = self.header;
-        ChunkRange { first: EventId(first), last: EventId(first + u64::from(count) - 1), first_block: BlockId(first_block) }
+        ChunkRange {
+            first: EventId(first),
+            last: EventId(first + u64::from(count) - 1),
+            first_block: BlockId(first_block),
+        }
     }
 }
 

@@ -147,7 +147,14 @@ impl Batch {
 
     /// Adds a step in the life of the block at `address`, and says which call that was.
     #[inline]
-    pub fn block(&mut self, block: BlockId, address: Address, routine: RoutineId, stack: StackId, change: BlockChange) -> Call {
+    pub fn block(
+        &mut self,
+        block: BlockId,
+        address: Address,
+        routine: RoutineId,
+        stack: StackId,
+        change: BlockChange,
+    ) -> Call {
         let (event, thread) = (self.next_event(), self.thread);
         match change {
             BlockChange::Allocated { .. } => self.totals.allocations += 1,

@@ -119,7 +119,8 @@ impl Encoder {
         let (mut previous_address, mut previous_callers) = (0, PathId::ROOT);
 
         for write in &batch.writes {
-            let (site, class) = (SiteId(write.site_and_class >> class::BITS), write.site_and_class % (1 << class::BITS));
+            let (site, class) =
+                (SiteId(write.site_and_class >> class::BITS), write.site_and_class % (1 << class::BITS));
             let short_site = site.0.min(LONG_SITE.into()) as u16;
             if short_site == LONG_SITE {
                 callers.put(site.0.into(), 4);
