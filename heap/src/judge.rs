@@ -83,7 +83,9 @@ impl Heap {
         // Only a write that plainly comes from a block is held against it.
         let adjoins = |entry: &&Entry| entry.is_live() && !entry.hosts_pool && distance(entry.extent, span) < GRANULE;
         let holds_pointer = self.pointed_to(access).filter(|entry| adjoins(entry) && entry.extent.end <= span.start);
-        let walked_out = self.habit(access).filter(|entry| adjoins(entry) && access.previous.is_some_and(|at| span.start.0.abs_diff(at.0) == span.len()));
+        let walked_out = self.habit(access).filter(|entry| {
+            adjoins(entry) && access.previous.is_some_and(|at| span.start.0.abs_diff(at.0) == span.len())
+        });
         match (holds_pointer, walked_out, freed) {
             (Some(entry), ..) => Judgement::Bad(Verdict::against(entry, span, Blame::BaseRegister)),
             (_, Some(entry), _) => Judgement::Bad(Verdict::against(entry, span, Blame::Habit)),
@@ -113,28 +115,43 @@ impl Heap {
             habit.is_some_and(|habit| pointed.extent.end <= habit.extent.start && habit.extent.end <= span.start)
         };
         let nearest = [below, above].into_iter().flatten().min_by_key(|entry| distance(entry.extent, span));
-        let choice = self.pointed_to(access).filter(|entry| !jumps_over_habit(entry)).map(|it| (it, Blame::BaseRegister));
+        let choice =
+            self.pointed_to(access).filter(|entry| !jumps_over_habit(entry)).map(|it| (it, Blame::BaseRegister));
         let choice = choice.or(freed.map(|entry| (entry, Blame::Inside)));
         let choice = choice.or(above.filter(|entry| entry.extent.overlaps(span)).map(|entry| (entry, Blame::Habit)));
-        let choice = choice.or(habit.map(|entry| (entry, Blame::Habit))).or(nearest.map(|entry| (entry, Blame::Nearest)));
+        let choice =
+            choice.or(habit.map(|entry| (entry, Blame::Habit))).or(nearest.map(|entry| (entry, Blame::Nearest)));
         let Some((entry, blame)) = choice else {
-            return Verdict { kind: FindingKind::WildWrite, block: None, blame: Blame::Nearest, rival: None, illegal: span };
+            return Verdict {
+                kind: FindingKind::WildWrite,
+                block: None,
+                blame: Blame::Nearest,
+                rival: None,
+                illegal: span,
+            };
         };
         let rival = [below, above].into_iter().flatten().find(|other| other.block.id != entry.block.id);
-        Verdict { rival: rival.filter(|_| entry.is_live()).map(|other| other.block), ..Verdict::against(entry, span, blame) }
+        Verdict {
+            rival: rival.filter(|_| entry.is_live()).map(|other| other.block),
+            ..Verdict::against(entry, span, blame)
+        }
     }
 
     /// The nearest live blocks below and above, within reach.
     fn neighbours(&self, span: Span) -> [Option<&Entry>; 2] {
         let live_at = |address: Address| self.at(address).map(|found| found.1).filter(|entry| entry.is_live());
         let reach = span.len().min(LONGEST_STRIDE) + NEAR;
-        [(1..=NEAR).find_map(|back| live_at(span.start - back)), (1..=reach).find_map(|ahead| live_at(span.start + ahead))]
+        [
+            (1..=NEAR).find_map(|back| live_at(span.start - back)),
+            (1..=reach).find_map(|ahead| live_at(span.start + ahead)),
+        ]
     }
 
     /// Judges the address of an access that faulted, be it a read or a write.
     pub fn judge_fault(&self, address: Address) -> Option<Verdict> {
         let span = Span::at(address, 1);
-        let verdict = |kind, block| Verdict { kind, block: Some(block), blame: Blame::Inside, rival: None, illegal: span };
+        let verdict =
+            |kind, block| Verdict { kind, block: Some(block), blame: Blame::Inside, rival: None, illegal: span };
         match self.at(address) {
             Some((_, entry)) if entry.pool == Pool::Device => Some(verdict(FindingKind::DevicePointer, entry.block)),
             Some((_, entry)) => (!entry.is_live()).then(|| verdict(FindingKind::UseAfterFree, entry.block)),
@@ -157,7 +174,9 @@ impl Heap {
     #[inline]
     pub fn judge_free(&self, address: Address, pool: Pool, family: Family) -> FreeVerdict {
         let bad = |block: Option<Block>| match block {
-            Some(it) if it.span.start == address && it.freed.is_some() => FreeVerdict::Bad(FindingKind::DoubleFree, block),
+            Some(it) if it.span.start == address && it.freed.is_some() => {
+                FreeVerdict::Bad(FindingKind::DoubleFree, block)
+            }
             _ => FreeVerdict::Bad(FindingKind::InvalidFree, block),
         };
         let Some((slot, entry)) = self.meant_by(address, pool) else { return bad(self.unmapped_at(address)) };

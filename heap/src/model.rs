@@ -111,7 +111,7 @@ impl Heap {
     pub fn probe(&self, address: Address, len: u64) -> Probe {
         let (marked, slot) = self.shadow.get(address);
         let legal = self.fast[slot as usize];
-        if (legal.start <= address) & (address + len <= legal.end) {
+        if (legal.start <= address) & (address + len - 1 < legal.end) {
             Probe::Legal
         } else if marked {
             Probe::Doubtful
@@ -226,7 +226,11 @@ impl Heap {
     #[inline]
     fn host_of(&self, span: Span, pool: Pool) -> Option<Slot> {
         let hosts = |entry: &Entry| entry.is_live() && entry.pool != pool && entry.extent.covers(span);
-        if pool == Pool::Malloc { None } else { self.regular_at(span.start).filter(|found| hosts(found.1)).map(|found| found.0) }
+        if pool == Pool::Malloc {
+            None
+        } else {
+            self.regular_at(span.start).filter(|found| hosts(found.1)).map(|found| found.0)
+        }
     }
 
     #[inline]
@@ -271,7 +275,8 @@ impl Heap {
             return self.forget(slot);
         }
         entry.extent = kept;
-        self.shadow.set(if kept == above { Span { end: kept.start, ..old } } else { Span { start: kept.end, ..old } }, 0);
+        self.shadow
+            .set(if kept == above { Span { end: kept.start, ..old } } else { Span { start: kept.end, ..old } }, 0);
     }
 
     #[inline]
@@ -291,10 +296,20 @@ impl Heap {
     pub fn allocate(&mut self, block: Block, pool: Pool, family: Family) -> (Slot, Option<SpanSet>) {
         let extent = block.span;
         let irregular = self.is_irregular(extent, pool);
-        let entry =
-            Entry { block, pool, family, resizing: false, opaque: false, extent, hosts_pool: false, irregular, unmapped: false };
+        let entry = Entry {
+            block,
+            pool,
+            family,
+            resizing: false,
+            opaque: false,
+            extent,
+            hosts_pool: false,
+            irregular,
+            unmapped: false,
+        };
         let claim = entry.claim();
-        let adopted = (pool != Pool::Device && !(self.holds(claim.start) && self.holds(claim.end - 1))).then(|| self.adopt(claim));
+        let adopted = (pool != Pool::Device && !(self.holds(claim.start) && self.holds(claim.end - 1)))
+            .then(|| self.adopt(claim));
         let slot = self.spare.pop().unwrap_or_else(|| {
             self.entries.push(None);
             self.fast.push(Span::default());
@@ -326,7 +341,9 @@ impl Heap {
 
     /// Lets the program write `size` bytes of a live block. Says whether that is more than before.
     pub fn widen(&mut self, slot: Slot, size: u64) -> bool {
-        let Some(&entry) = self.get(slot).filter(|entry| entry.is_live() && size > entry.extent.len()) else { return false };
+        let Some(&entry) = self.get(slot).filter(|entry| entry.is_live() && size > entry.extent.len()) else {
+            return false;
+        };
         let extent = Span::at(entry.extent.start, size);
         let added = Span { start: entry.claim().end.align_up(GRANULE), end: extent.end };
         if !added.is_empty() && self.make_room(added, entry.pool).is_some() {
@@ -374,6 +391,9 @@ impl Heap {
     /// The live blocks of one pool.
     pub fn live_in(&self, pool: Pool) -> Vec<Slot> {
         let entries = (0..).map(Slot).zip(&self.entries);
-        entries.filter(|(_, entry)| entry.is_some_and(|it| it.is_live() && it.pool == pool)).map(|found| found.0).collect()
+        entries
+            .filter(|(_, entry)| entry.is_some_and(|it| it.is_live() && it.pool == pool))
+            .map(|found| found.0)
+            .collect()
     }
 }

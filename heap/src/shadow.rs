@@ -74,7 +74,10 @@ impl Shadow {
         let entry = self.pages[self.page_index(address)];
         let whole = entry & WHOLE != 0;
         let leaf = select_unpredictable(whole, 0, entry as usize);
-        (entry != OUTSIDE, select_unpredictable(whole, entry & !WHOLE, self.leaves[leaf * LEAF_LEN + granule_in_page(address)]))
+        (
+            entry != OUTSIDE,
+            select_unpredictable(whole, entry & !WHOLE, self.leaves[leaf * LEAF_LEN + granule_in_page(address)]),
+        )
     }
 
     /// The first address in `span` that has a number, with that number.
@@ -87,7 +90,8 @@ impl Shadow {
                 OUTSIDE | VACANT => {}
                 entry if entry & WHOLE != 0 => return Some((at, entry & !WHOLE)),
                 leaf => {
-                    let numbers = &self.leaves[leaf as usize * LEAF_LEN..][granule_in_page(at)..=granule_in_page(end - 1)];
+                    let numbers =
+                        &self.leaves[leaf as usize * LEAF_LEN..][granule_in_page(at)..=granule_in_page(end - 1)];
                     if let Some(index) = numbers.iter().position(|number| *number != 0) {
                         return Some((at + index as u64 * GRANULE, numbers[index]));
                     }

@@ -1,0 +1,126 @@
+//! What is wrong with a write, and which block is blamed for it.
+
+mod support;
+
+use hunt_heap::{Access, Judgement, Probe};
+use hunt_traces::Address;
+use hunt_traces::Blame::*;
+use hunt_traces::FindingKind::*;
+use support::*;
+
+/// Two blocks of 32 bytes with 16 bytes between them.
+fn neighbours() -> (Model, Handle, Handle) {
+    let mut model = Model::new();
+    let (low, high) = (model.malloc(ARENA + 0x400, 32), model.malloc(ARENA + 0x430, 32));
+    (model, low, high)
+}
+
+#[test]
+fn a_block_is_legal_to_its_last_byte_and_no_further() {
+    let mut model = Model::new();
+    let block = model.malloc(ARENA + 16, 13);
+    assert_eq!(model.probe(block.start, 13), Probe::Legal);
+    assert_eq!(model.judge(write(block.start + 12, 1)), Judgement::Legal);
+    assert_eq!(model.probe(block.start + 13, 1), Probe::Doubtful);
+    assert_eq!(model.finding(write(block.start + 13, 1)), (Overflow, block.id, Nearest));
+}
+
+#[test]
+fn only_the_bytes_outside_the_block_are_illegal() {
+    let (model, low, _) = neighbours();
+    let (over, under) = (model.verdict(write(low.start + 28, 8)), model.verdict(write(low.start - 3, 8)));
+    assert_eq!((over.kind, over.blame, over.illegal), (Overflow, Inside, span(low.start + 32, 4)));
+    assert_eq!((under.kind, under.illegal), (Underflow, span(low.start - 3, 3)));
+}
+
+#[test]
+fn an_empty_block_takes_no_write() {
+    let mut model = Model::new();
+    let block = model.malloc(ARENA + 16, 0);
+    assert_eq!(model.probe(block.start, 1), Probe::Doubtful);
+    assert_eq!(model.finding(write(block.start, 1)), (Overflow, block.id, Inside));
+}
+
+#[test]
+fn a_write_to_a_freed_block_is_a_use_after_free() {
+    let (mut model, low, _) = neighbours();
+    model.free(low);
+    assert_eq!(model.probe(low.start, 8), Probe::Doubtful);
+    assert_eq!(model.finding(write(low.start + 8, 8)), (UseAfterFree, low.id, Inside));
+    assert_eq!(model.verdict(write(low.start + 8, 8)).rival, None);
+}
+
+#[test]
+fn a_write_far_from_every_block_is_wild_unless_a_register_names_one() {
+    let (model, _, high) = neighbours();
+    let far = write(ARENA + 8 * PAGE, 8);
+    assert_eq!((model.verdict(far).kind, model.verdict(far).block), (WildWrite, None));
+    assert_eq!(model.finding(through(high.start, far)), (Overflow, high.id, BaseRegister));
+}
+
+#[test]
+fn memory_that_is_no_heap_is_not_judged() {
+    let (model, ..) = neighbours();
+    for address in [0, ARENA - 8, ARENA + ARENA_LEN, ELSEWHERE, 1 << 47, u64::MAX - 7] {
+        assert_eq!(model.probe(address, 8), Probe::Outside, "{address:#x}");
+        assert_eq!(model.judge(write(address, 8)), Judgement::NotHeap, "{address:#x}");
+    }
+}
+
+#[test]
+fn the_base_register_tells_an_underflow_from_an_overflow() {
+    let (model, low, high) = neighbours();
+    let between = write(low.start + 32, 4);
+    assert_eq!(model.finding(through(low.start, between)), (Overflow, low.id, BaseRegister));
+    assert_eq!(model.finding(through(high.start, between)), (Underflow, high.id, BaseRegister));
+    assert_eq!(model.verdict(through(high.start, between)).rival.map(|rival| rival.id), Some(low.id));
+}
+
+#[test]
+fn the_index_register_may_be_the_pointer() {
+    let (model, low, high) = neighbours();
+    let access = Access { pointers: [Some(Address(44)), Some(Address(low.start))], ..write(high.start - 4, 4) };
+    assert_eq!(model.finding(access), (Overflow, low.id, BaseRegister));
+}
+
+#[test]
+fn without_a_register_habit_decides_and_then_distance() {
+    let (model, low, high) = neighbours();
+    let near_high = write(high.start - 4, 4);
+    assert_eq!(model.finding(after(low.start + 28, near_high)), (Overflow, low.id, Habit));
+    assert_eq!(model.finding(near_high), (Underflow, high.id, Nearest));
+    assert_eq!(model.finding(write(low.start + 34, 2)), (Overflow, low.id, Nearest));
+}
+
+#[test]
+fn a_write_from_far_away_is_no_habit() {
+    let (mut model, _, high) = neighbours();
+    let distant = model.malloc(ARENA + 8 * PAGE, 32);
+    assert_eq!(model.finding(after(distant.start, write(high.start - 4, 4))), (Underflow, high.id, Nearest));
+}
+
+#[test]
+fn a_biased_base_pointer_yields_to_habit() {
+    let (model, low, high) = neighbours();
+    let access = through(low.start + 24, after(high.start + 24, write(high.start + 32, 8)));
+    assert_eq!(model.finding(access), (Overflow, high.id, Habit));
+}
+
+#[test]
+fn an_overflow_into_a_freed_neighbour_stays_an_overflow() {
+    let (mut model, low, high) = neighbours();
+    model.free(high);
+    assert_eq!(model.finding(through(low.start, write(high.start, 8))), (Overflow, low.id, BaseRegister));
+}
+
+#[test]
+fn on_foreign_pages_only_a_write_that_comes_from_a_block_is_bad() {
+    let mut model = Model::new();
+    let block = model.malloc(ELSEWHERE + 64, 32);
+    let behind = write(block.start + 32, 8);
+    assert_eq!(model.probe(block.start, 32), Probe::Legal);
+    assert_eq!(model.judge(behind), Judgement::NotHeap);
+    assert_eq!(model.finding(through(block.start, behind)), (Overflow, block.id, BaseRegister));
+    assert_eq!(model.finding(after(block.start + 24, behind)), (Overflow, block.id, Habit));
+    assert_eq!(model.judge(through(block.start, write(block.start + 512, 8))), Judgement::NotHeap);
+}
