@@ -52,13 +52,15 @@ fn incident() -> impl Strategy<Value = IncidentKind> {
 
 fn step() -> impl Strategy<Value = Step> {
     let write = (0..SITE_VARIANTS, prop_oneof![0..3u32, any::<u32>()], address(), value());
-    let allocate = (span(), option::of(word()), any::<u16>(), word());
+    let allocate = (span(), option::of(word()), any::<u16>(), word())
+        .prop_map(|(span, resized_from, routine, stack)| Step::Allocate { span, resized_from, routine, stack });
+    let stack = option::of(word().prop_map(StackId::from_bits));
     prop_oneof![
         30 => write.prop_map(|(variant, callers, address, value)| Step::Write { variant, callers, address, value }),
-        4 => allocate.prop_map(|(span, resized_from, routine, stack)| Step::Allocate { span, resized_from, routine, stack }),
+        4 => allocate,
         3 => (word(), address()).prop_map(|(block, address)| Step::Free { block, address }),
         1 => (word(), span()).prop_map(|(block, span)| Step::Widen { block, span }),
-        3 => (option::of(word().prop_map(StackId::from_bits)), incident()).prop_map(|(stack, kind)| Step::Incident(stack, kind)),
+        3 => (stack, incident()).prop_map(|(stack, kind)| Step::Incident(stack, kind)),
         4 => prop_oneof![1..4u32, any::<u32>()].prop_map(Step::Thread),
         1 => Just(Step::NextBatch),
     ]
@@ -125,7 +127,7 @@ proptest! {
 
     #[test]
     fn paths_are_found_in_their_chunks(calls in collection::vec(any::<(u32, u32)>(), 1..100), per_chunk in 1..40usize) {
-        let path = |(id, &(frame, callers)): (u32, &(u32, u32))| StackId { frame: FrameId(frame), callers: PathId(callers % id) };
+        let path = |(id, call): (u32, &(u32, u32))| StackId { frame: FrameId(call.0), callers: PathId(call.1 % id) };
         let paths: Vec<StackId> = (PathId::FIRST.0..).zip(&calls).map(path).collect();
         let mut encoder = Encoder::new().unwrap();
         let parts = (PathId::FIRST.0..).step_by(per_chunk).zip(paths.chunks(per_chunk));
