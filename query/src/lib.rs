@@ -1,0 +1,13 @@
+//! The report on a recording: [`write_json`] for scripts, [`write_text`] for people, and the short [`write_verdict`].
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod escape;
+mod json;
+mod signal;
+mod text;
+
+pub use escape::printable;
+pub use json::write_json;
+pub use text::{Palette, write_text, write_verdict};

@@ -1,0 +1,55 @@
+//! Makes text from a trace safe for a terminal.
+
+/// Whether a terminal would act on the character, or reorder the text around it.
+pub(crate) fn is_hazard(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The text on one line, with control characters and bytes that are not UTF-8 written as escapes.
+pub fn printable(text: impl AsRef<[u8]>) -> String {
+    let mut shown = String::new();
+    for chunk in text.as_ref().utf8_chunks() {
+        chunk.valid().chars().for_each(|character| push_printable(&mut shown, character));
+        shown.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    shown
+}
+
+pub(crate) fn push_printable(shown: &mut String, character: char) {
+    match character {
+        _ if !is_hazard(character) => shown.push(character),
+        '\0'..='\x7f' => shown.extend((character as u8).escape_ascii().map(char::from)),
+        _ => shown.extend(character.escape_unicode()),
+    }
+}
+
+/// The word as it must be typed in a shell.
+pub(crate) fn shell_word(word: &[u8]) -> String {
+    let shown = printable(word);
+    if word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-+./:@,".contains(byte)) {
+        shown
+    } else if shown.as_bytes() == word {
+        format!("'{}'", shown.replace('\'', r"'\''"))
+    } else {
+        format!("$'{}'", word.escape_ascii())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn controls_and_stray_bytes_are_escaped() {
+        assert_eq!(printable(b"a\x1b[2J\n\x7f\xe9\\"), r"a\x1b[2J\n\x7f\xe9\");
+        assert_eq!(printable("é\u{9b}\u{202e}"), r"é\u{9b}\u{202e}");
+    }
+
+    #[test]
+    fn words_are_quoted_only_where_needed() {
+        assert_eq!(shell_word(b"out/app.1.hunt"), "out/app.1.hunt");
+        assert_eq!(shell_word(b"it's $x"), r"'it'\''s $x'");
+        assert_eq!(shell_word(b"a\n'b"), r"$'a\n\'b'");
+    }
+}

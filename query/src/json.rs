@@ -1,0 +1,151 @@
+//! The report as JSON. Fields may be added within a schema, but none is renamed or removed.
+
+use std::io::{self, Write};
+
+use hunt_replayer::{Block, Crash, Finding, Recording, StackFrame, StackId, ThreadId};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use crate::escape::is_hazard;
+use crate::signal;
+
+const SCHEMA: u32 = 1;
+
+#[derive(Serialize)]
+struct Report<'a> {
+    schema: u32,
+    complete: bool,
+    flaws: Vec<String>,
+    command: Vec<String>,
+    status: Option<i32>,
+    totals: Value,
+    gaps: Vec<Value>,
+    #[serde(serialize_with = "findings")]
+    findings: &'a Recording,
+    crash: Option<Value>,
+}
+
+/// Writes the report as one JSON object. This reads the whole trace, to tell whether it is complete.
+pub fn write_json(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {
+    let (flaws, totals) = (recording.flaws(), recording.totals());
+    let report = Report {
+        schema: SCHEMA,
+        complete: flaws.is_empty(),
+        flaws,
+        command: recording.tables().run.command.iter().map(|word| text(word)).collect(),
+        status: recording.first_process().and_then(|process| process.ended).map(|(_, ending)| ending.status()),
+        totals: json!({
+            "events": totals.events,
+            "writes": totals.writes,
+            "allocations": totals.allocations,
+            "frees": totals.frees,
+        }),
+        gaps: recording.gaps().iter().map(|gap| json!({"kind": gap.kind, "detail": gap.detail})).collect(),
+        findings: recording,
+        crash: recording.crash().map(|it| crash(recording, it)),
+    };
+    serde_json::to_writer_pretty(TerminalSafe(out), &report)?;
+    writeln!(out)
+}
+
+/// One at a time: a long run can have very many, each with three stacks.
+fn findings<S: Serializer>(recording: &&Recording, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(recording.findings().iter().map(|it| finding(recording, it)))
+}
+
+fn finding(recording: &Recording, finding: &Finding) -> Value {
+    let is_free = finding.kind.is_free();
+    let illegal = json!({"address": finding.illegal.start.to_string(), "size": finding.illegal.len()});
+    json!({
+        "kind": finding.kind.name(),
+        "event": finding.event.0,
+        "last_event": finding.last.0,
+        "process": process(recording, finding.thread),
+        "thread": finding.thread.0,
+        "address": finding.access.start.to_string(),
+        "size": if is_free { 0 } else { finding.access.len() },
+        "offset": finding.offset,
+        "count": finding.count,
+        "illegal": (!is_free).then_some(illegal),
+        "faulted": finding.faulted,
+        "routine": finding.routine.and_then(|routine| recording.routine_name(routine)),
+        "stack": stack(recording, finding.stack),
+        "block": finding.block.map(|it| block(recording, it)),
+        "rival": finding.rival.map(|it| block(recording, it)),
+    })
+}
+
+fn block(recording: &Recording, block: Block) -> Value {
+    json!({
+        "id": block.id.0,
+        "address": block.span.start.to_string(),
+        "size": block.span.len(),
+        "allocator": recording.routine_name(block.allocated.routine),
+        "allocated_at": block.allocated.event.0,
+        "freed_at": block.freed.map(|call| call.event.0),
+        "allocated": stack(recording, block.allocated.stack),
+        "freed": block.freed.map(|call| stack(recording, call.stack)),
+    })
+}
+
+fn crash(recording: &Recording, crash: &Crash) -> Value {
+    json!({
+        "signal": signal::name(crash.signal),
+        "message": crash.message.as_deref().map(text),
+        "event": crash.event.0,
+        "process": process(recording, crash.thread),
+        "thread": crash.thread.0,
+        "address": crash.address.map(|address| address.to_string()),
+        "inside": crash.inside.and_then(|(routine, _)| recording.routine_name(routine)),
+        "stack": stack(recording, crash.stack),
+        "cause": recording.cause().map(|cause| cause.finding),
+        "leads": [],
+    })
+}
+
+fn process(recording: &Recording, thread: ThreadId) -> Option<u32> {
+    recording.tables().threads.get(&thread).map(|thread| thread.process.0)
+}
+
+fn stack(recording: &Recording, id: StackId) -> Vec<Value> {
+    let stack = recording.stack(id);
+    stack.frames.iter().enumerate().map(|(index, it)| frame(it, stack.user == Some(index))).collect()
+}
+
+fn frame(frame: &StackFrame, is_users: bool) -> Value {
+    json!({
+        "function": frame.function,
+        "file": frame.source.map(|source| text(&source.path)),
+        "line": frame.line,
+        "column": frame.column,
+        "module": frame.module.map(|module| text(&module.path)),
+        "pc": frame.pc.map(|pc| pc.to_string()),
+        "offset": frame.offset.map(|offset| format!("{offset:#x}")),
+        "inlined": frame.inlined,
+        "user": is_users,
+    })
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// Escapes the control characters that JSON lets through. They occur only in strings, which are written in whole
+/// characters.
+struct TerminalSafe<'a>(&'a mut dyn Write);
+
+impl Write for TerminalSafe<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut rest = str::from_utf8(bytes).map_err(io::Error::other)?;
+        while let Some((at, hazard)) = rest.char_indices().find(|&(_, it)| it >= '\x7f' && is_hazard(it)) {
+            write!(self.0, "{}\\u{:04x}", &rest[..at], u32::from(hazard))?;
+            rest = &rest[at + hazard.len_utf8()..];
+        }
+        self.0.write_all(rest.as_bytes())?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}

@@ -1,0 +1,94 @@
+//! The crash in full: its signal, its line of the user's, and its stack.
+
+use hunt_replayer::{Crash, Stack, StackFrame};
+use unicode_width::UnicodeWidthStr;
+
+use super::names;
+use super::page::{Page, up_to_main};
+use super::palette::Tone;
+use super::words::counted;
+use crate::signal::{self, SIGABRT};
+
+/// Of a deep stack, this many frames are shown from the top, and as many from the user's frame on.
+const FRAMES_SHOWN: usize = 8;
+/// A longer name does not push the other frames' places aside.
+const WIDEST_COLUMN: usize = 32;
+
+/// The functions between libc's decision to abort and the signal, without leading underscores and aliases' prefixes.
+const ABORTING: &[&str] = &[
+    "pthread_kill",
+    "raise",
+    "gsignal",
+    "abort",
+    "libc_message",
+    "libc_fatal",
+    "malloc_printerr",
+    "malloc_assert",
+    "assert_fail_base",
+    "fortify_fail",
+    "restore_sigs",
+];
+
+pub(super) fn show(page: &mut Page, crash: &Crash) {
+    let recording = page.recording;
+    let stack = recording.stack(crash.stack);
+    let mut title = signal::name(crash.signal);
+    if let Some(address) = crash.address {
+        title += &format!(" on address {address}");
+    }
+    if let Some((routine, _)) = crash.inside {
+        title += &format!(" inside {}", names::routine(recording, Some(routine)));
+    }
+    page.section([&stack]);
+    page.heading(Tone::Bad, "crash", &format!("{title} at {}", names::moment(recording, crash.event, crash.thread)));
+    page.point_at(stack.lead(), Tone::Bad, None);
+    frames(page, &stack, if crash.signal == SIGABRT { aborting(&stack) } else { 0 });
+}
+
+/// How many of the innermost frames only carry out the abort.
+fn aborting(stack: &Stack) -> usize {
+    let is_named = |frame: &StackFrame| {
+        let name = frame.function.unwrap_or_default().trim_start_matches("__GI_").trim_start_matches('_');
+        ABORTING.iter().any(|known| name.strip_prefix(known).is_some_and(|rest| !rest.starts_with(char::is_alphabetic)))
+    };
+    let frames = &stack.frames[..stack.user.unwrap_or(stack.frames.len())];
+    let Some(last_named) = frames.iter().rposition(is_named) else { return 0 };
+    // A stripped libc has no names for its inner functions. The outermost is what the program called, and stays.
+    let is_inner = |pair: &&[StackFrame]| {
+        pair[0].function.is_none() && pair.iter().all(|frame| frame.module == frames[last_named].module)
+    };
+    last_named + 1 + frames[last_named + 1..].windows(2).take_while(is_inner).count()
+}
+
+fn frames(page: &mut Page, stack: &Stack, folded: usize) {
+    let (frames, palette) = (up_to_main(stack), page.palette);
+    let is_shown = |index: usize| {
+        [folded, stack.user.unwrap_or(folded)].iter().any(|from| (*from..from + FRAMES_SHOWN).contains(&index))
+    };
+    let name = |frame: &StackFrame| names::function(frame).unwrap_or_else(|| "?".to_owned());
+    let shown: Vec<_> = frames.iter().enumerate().filter(|(index, _)| is_shown(*index)).collect();
+    let widths = shown.iter().map(|(_, frame)| name(frame).width());
+    let column = widths.filter(|width| *width <= WIDEST_COLUMN).max().unwrap_or(0);
+    let skip = |page: &mut Page, count: usize, what: &str| {
+        if count > 0 {
+            page.row(palette.paint(Tone::Faint, format_args!("... {}{what}", counted(count as u64, "frame"))));
+        }
+    };
+
+    page.note("stack, innermost first:");
+    skip(page, folded, " of libc's abort");
+    let mut next = folded;
+    for (index, frame) in shown {
+        skip(page, index - next, "");
+        next = index + 1;
+        let name = name(frame);
+        let padding = " ".repeat(column.saturating_sub(name.width()));
+        let inlined = if frame.inlined { " (inlined)" } else { "" };
+        let row = format!("{name}{padding}  {}{inlined}", names::place(page.recording, frame));
+        page.row(if stack.user == Some(index) { palette.paint(Tone::Strong, row) } else { row });
+    }
+    skip(page, frames.len().saturating_sub(next), "");
+    if stack.truncated && frames.len() == stack.frames.len() {
+        page.row(palette.paint(Tone::Faint, "... the callers are unknown"));
+    }
+}

@@ -1,0 +1,146 @@
+//! One finding in full: what happened, at which line, and the life of its block.
+
+use hunt_replayer::{Blame, Block, Call, Evidence, Finding, FindingKind, Recording, Stack};
+
+use super::names;
+use super::page::{Page, up_to_main};
+use super::palette::Tone;
+use super::words::{block_of, counted};
+
+/// Callers beyond these are left to the JSON report.
+const MOST_CALLERS: usize = 4;
+/// An allocation often goes through a wrapper, which alone says little.
+const MOST_CALLERS_OF_BLOCK: usize = 1;
+
+/// What happened, in a few words.
+pub(super) fn title(recording: &Recording, finding: &Finding) -> String {
+    let routine = names::routine(recording, finding.routine);
+    let writes = if finding.faulted { "a faulting access".to_owned() } else { counted(finding.count, "write") };
+    let address = finding.access.start;
+    let Some(block) = finding.block else {
+        return match finding.kind.is_free() {
+            true => format!("{routine} of {address}, which is in no heap block"),
+            false => format!("{writes} to the heap at {address}, far from any block"),
+        };
+    };
+    let it = block_of(block.span.len());
+    match finding.kind {
+        FindingKind::Overflow => format!("{writes} past the end of {it}"),
+        FindingKind::Underflow => format!("{writes} before the start of {it}"),
+        FindingKind::UseAfterFree => format!("{writes} to {it} after it was freed"),
+        FindingKind::WildWrite => format!("{writes} to the heap outside {it}"),
+        FindingKind::DevicePointer => format!("{writes} by the host to {it} of device memory"),
+        FindingKind::DoubleFree => format!("{routine} of {it} that was already freed"),
+        FindingKind::InvalidFree => format!("{routine} of a pointer into {it}, not to its start"),
+        FindingKind::MismatchedFree => {
+            format!("{routine} of {it} that came from {}", names::routine(recording, Some(block.allocated.routine)))
+        }
+    }
+}
+
+/// `evidence` is given where the finding caused the crash.
+pub(super) fn show(page: &mut Page, finding: &Finding, evidence: Option<Evidence>) {
+    let recording = page.recording;
+    let stack = recording.stack(finding.stack);
+    // A mismatched free is itself the end of its block.
+    let freed = finding.block.and_then(|block| block.freed).filter(|_| finding.kind != FindingKind::MismatchedFree);
+    let calls = [("freed", freed), ("allocated", finding.block.map(|block| block.allocated))];
+    let calls: Vec<_> =
+        calls.into_iter().filter_map(|(name, call)| call.map(|it| (name, it, recording.stack(it.stack)))).collect();
+
+    page.section(calls.iter().map(|call| &call.2).chain([&stack]));
+    page.heading(Tone::Bad, finding.kind.name(), &title(recording, finding));
+    page.point_at(stack.lead(), Tone::Bad, Some(&label(recording, finding)));
+    if let Some(library) = library_call(&stack).filter(|_| !finding.kind.is_free()) {
+        page.note(format_args!("through {library}"));
+    }
+    callers(page, &stack, MOST_CALLERS);
+    let moment = names::moment(recording, finding.event, finding.thread);
+    match finding.count {
+        1 => page.note(format_args!("at {moment}")),
+        _ => page.note(format_args!("first at {moment}; last at event {}", finding.last)),
+    }
+    match evidence {
+        Some(Evidence::InsideBadFree) => page.note("this caused the crash: the program died inside this call"),
+        Some(Evidence::Faulted) => page.note("this caused the crash: it is the access that faulted"),
+        None => {}
+    }
+    if let Some(rival) = finding.rival.filter(|_| finding.blame == Blame::Nearest) {
+        doubt(page, rival);
+    }
+    for (name, call, stack) in &calls {
+        life(page, name, call, stack);
+    }
+}
+
+/// How far out it went.
+fn label(recording: &Recording, finding: &Finding) -> String {
+    let times = if finding.count > 1 { format!(", {}", counted(finding.count, "time")) } else { String::new() };
+    match (finding.kind, finding.block, finding.offset) {
+        (FindingKind::DoubleFree, ..) => format!("freed again here{times}"),
+        (FindingKind::InvalidFree, _, Some(offset)) => format!("the pointer is at offset {offset} of the block{times}"),
+        (kind, ..) if kind.is_free() => format!("freed here{times}"),
+        (_, None, _) => format!("{} from {}", counted(finding.illegal.len(), "byte"), finding.illegal.start),
+        (_, Some(block), _) => {
+            let [first, last] =
+                [finding.illegal.start, finding.illegal.end - 1].map(|it| it.offset_from(block.span.start));
+            let range = if first == last { format!("offset {first}") } else { format!("offsets {first}..{last}") };
+            match (finding.kind, element_size(recording, finding, block)) {
+                (FindingKind::Overflow, Some(size)) => {
+                    let (room, needed) = (block.span.len() / size, last.unsigned_abs() / size + 1);
+                    format!("{range}: room for {room} elements of {size} bytes, {needed} needed")
+                }
+                (FindingKind::Overflow, _) if first >= 0 => {
+                    let beyond = finding.illegal.end.0.saturating_sub(block.span.end.0);
+                    format!("{range}: up to {} too far", counted(beyond, "byte"))
+                }
+                _ => range,
+            }
+        }
+    }
+}
+
+/// The size of the array's elements, where one scalar store of the user's walked off its end without a gap.
+fn element_size(recording: &Recording, finding: &Finding, block: Block) -> Option<u64> {
+    let size = finding.access.len();
+    let is_array = matches!(size, 2 | 4 | 8) && block.span.len() > size && block.span.len().is_multiple_of(size);
+    let is_dense = finding.illegal.start == block.span.end && finding.count.checked_mul(size)? == finding.illegal.len();
+    let is_one_store = finding.parts.len() == 1 && !recording.stack(finding.stack).ends_in_library();
+    (is_array && is_dense && is_one_store).then_some(size)
+}
+
+/// The function that the user's line called, which made the write or led to it.
+fn library_call(stack: &Stack) -> Option<String> {
+    let called = stack.frames.get(..stack.user?)?.last()?;
+    let module = names::module(called).filter(|_| !called.inlined);
+    match (names::function(called), module) {
+        (Some(function), Some(module)) => Some(format!("{function} ({module})")),
+        (function, module) => function.or(module),
+    }
+}
+
+fn callers(page: &mut Page, stack: &Stack, most: usize) {
+    let frames = up_to_main(stack).get(stack.user.unwrap_or(0)..).unwrap_or_default();
+    for pair in frames.windows(2).take(most) {
+        let how = if pair[0].inlined { "inlined at" } else { "called from" };
+        page.note(format_args!("{how} {}", names::place_and_function(page.recording, &pair[1])));
+    }
+    let left_out = frames.len().saturating_sub(most + 1);
+    if left_out > 0 && most == MOST_CALLERS {
+        page.note(format_args!("and {}", counted(left_out as u64, "more caller")));
+    }
+}
+
+fn doubt(page: &mut Page, rival: Block) {
+    let stack = page.recording.stack(rival.allocated.stack);
+    let origin = stack.lead().map(|frame| format!(" from {}", names::place(page.recording, frame)));
+    let other = block_of(rival.span.len()) + &origin.unwrap_or_default();
+    page.note(format_args!("the nearest block is blamed; the write may have been meant for its neighbour, {other}"));
+}
+
+fn life(page: &mut Page, name: &str, call: &Call, stack: &Stack) {
+    let routine = names::routine(page.recording, Some(call.routine));
+    page.subheading(name, &format!("by {routine} at {}", names::moment(page.recording, call.event, call.thread)));
+    page.point_at(stack.lead(), Tone::Note, None);
+    callers(page, stack, MOST_CALLERS_OF_BLOCK);
+}

@@ -1,0 +1,100 @@
+//! How frames, processes and routines are named. Whatever leaves this module is escaped.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use hunt_replayer::{Process, Recording, RoutineId, StackFrame, ThreadId};
+
+use super::words::shortened;
+use crate::escape::printable;
+
+/// A C++ name can fill a screen with its template arguments.
+const LONGEST_FUNCTION: usize = 72;
+
+/// `file:line`, else `module+0x1a2b`, else the address. Files below the program's folder are named from there.
+pub(super) fn place(recording: &Recording, frame: &StackFrame) -> String {
+    if let (Some(file), Some(line)) = (frame.file(), frame.line) {
+        let directory = recording.directory();
+        let near = file.strip_prefix(directory).ok().filter(|_| directory.parent().is_some());
+        return format!("{}:{line}", printable(near.unwrap_or(file).as_os_str().as_bytes()));
+    }
+    match (module(frame), frame.offset, frame.pc) {
+        (Some(module), Some(offset), _) => format!("{module}+{offset:#x}"),
+        (.., Some(pc)) => pc.to_string(),
+        _ => "an unknown place".to_owned(),
+    }
+}
+
+/// `file:line in function`, or as much of it as is known.
+pub(super) fn place_and_function(recording: &Recording, frame: &StackFrame) -> String {
+    let place = place(recording, frame);
+    function(frame).map_or(place.clone(), |function| format!("{place} in {function}"))
+}
+
+pub(super) fn function(frame: &StackFrame) -> Option<String> {
+    let name = printable(frame.function?);
+    Some(if name.len() > LONGEST_FUNCTION { shortened(without_templates(&name), LONGEST_FUNCTION) } else { name })
+}
+
+fn without_templates(name: &str) -> String {
+    let mut short = String::new();
+    let mut depth = 0_usize;
+    for character in name.chars() {
+        let follows_name =
+            short.ends_with(|it: char| it.is_alphanumeric() || it == '_') && !short.ends_with("operator");
+        match character {
+            '<' if depth > 0 || follows_name => depth += 1,
+            '>' if depth > 0 => {
+                depth -= 1;
+                short.push_str(if depth == 0 { "<...>" } else { "" });
+            }
+            _ if depth == 0 => short.push(character),
+            _ => {}
+        }
+    }
+    if depth == 0 { short } else { name.to_owned() }
+}
+
+pub(super) fn module(frame: &StackFrame) -> Option<String> {
+    frame.module_path().map(file_name)
+}
+
+fn file_name(path: &Path) -> String {
+    printable(path.file_name().unwrap_or(path.as_os_str()).as_bytes())
+}
+
+/// The name of the last program that the process ran.
+pub(super) fn program(recording: &Recording, process: Option<&Process>) -> String {
+    let word = process.and_then(|process| process.command.first()).or(recording.tables().run.command.first());
+    word.map_or("the program".to_owned(), |word| file_name(std::ffi::OsStr::from_bytes(word).as_ref()))
+}
+
+pub(super) fn routine(recording: &Recording, routine: Option<RoutineId>) -> String {
+    printable(routine.and_then(|routine| recording.routine_name(routine)).unwrap_or("the allocator"))
+}
+
+/// The event, with its thread and process where the recording has several.
+pub(super) fn moment(recording: &Recording, event: impl std::fmt::Display, thread: ThreadId) -> String {
+    let mut shown = format!("event {event}");
+    let tables = recording.tables();
+    let space = tables.threads.get(&thread).map(|thread| thread.space);
+    if tables.threads.values().any(|other| Some(other.space) == space && other.id != thread) {
+        shown += &format!(", thread {thread}");
+    }
+    if let Some(process) = recording.process_of(thread).filter(|_| tables.processes.len() > 1) {
+        shown += &format!(", process {} ({}, pid {})", process.id, program(recording, Some(process)), process.pid);
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn template_arguments_fold_and_operators_stay() {
+        assert_eq!(without_templates("std::vector<a<b>, c>::at(d<e>)"), "std::vector<...>::at(d<...>)");
+        assert_eq!(without_templates("a<b>::operator<<(int)"), "a<...>::operator<<(int)");
+        assert_eq!(without_templates("<Vec<T> as Drop>::drop"), "<Vec<...> as Drop>::drop");
+    }
+}

@@ -1,0 +1,49 @@
+//! Colour, where it is wanted.
+
+use std::env;
+use std::fmt::Display;
+use std::io::IsTerminal;
+
+/// Whether text is coloured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Palette {
+    /// No escape sequences at all.
+    Plain,
+    /// The terminal's own basic colours, which suit light and dark themes.
+    Colour,
+}
+
+/// What a piece of text is.
+#[derive(Clone, Copy)]
+pub(super) enum Tone {
+    Bad,
+    Caution,
+    Note,
+    Margin,
+    Strong,
+    Faint,
+}
+
+impl Palette {
+    /// Colour on a terminal, unless `NO_COLOR` or `TERM` says otherwise.
+    pub fn for_stream(stream: &impl IsTerminal) -> Palette {
+        let is_refused = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        let is_dumb = env::var_os("TERM").is_some_and(|name| name == "dumb");
+        if stream.is_terminal() && !is_refused && !is_dumb { Palette::Colour } else { Palette::Plain }
+    }
+
+    pub(super) fn paint(self, tone: Tone, text: impl Display) -> String {
+        let code = match tone {
+            Tone::Bad => "1;31",
+            Tone::Caution => "1;33",
+            Tone::Note => "1;32",
+            Tone::Margin => "1;34",
+            Tone::Strong => "1",
+            Tone::Faint => "2",
+        };
+        match self {
+            Palette::Plain => text.to_string(),
+            Palette::Colour => format!("\x1b[{code}m{text}\x1b[0m"),
+        }
+    }
+}

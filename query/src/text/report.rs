@@ -1,0 +1,100 @@
+//! Puts the parts of the text report in order.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+
+use hunt_replayer::Recording;
+
+use super::page::Page;
+use super::palette::{Palette, Tone};
+use super::words::counted;
+use super::{crash, finding, summary};
+use crate::escape::printable;
+
+/// Further findings get a line each.
+const MOST_IN_FULL: usize = 5;
+/// Any list is cut after this many lines; the JSON report has them all.
+const MOST_LISTED: usize = 20;
+
+/// Findings of one kind at one line, which differ only in their block.
+struct Group {
+    /// An index into the findings.
+    shown: usize,
+    place: String,
+    others: u64,
+}
+
+/// Writes the report for a person. This reads the whole trace, to tell whether it is complete.
+pub fn write_text(recording: &Recording, palette: Palette, out: &mut dyn Write) -> io::Result<()> {
+    let flaws = recording.flaws();
+    let mut page = Page::new(recording, palette);
+    page.line(palette.paint(Tone::Strong, summary::ending(recording)));
+    page.line(palette.paint(Tone::Strong, summary::outcome(recording, flaws.is_empty())));
+    findings(&mut page);
+    if let Some(crash) = recording.crash() {
+        crash::show(&mut page, crash);
+    }
+    let gaps: Vec<_> = recording.gaps().iter().map(|gap| printable(format!("{}: {}", gap.kind, gap.detail))).collect();
+    list(&mut page, "gaps", "what hunt could not see", &gaps);
+    list(&mut page, "incomplete", "part of the run is not in the trace, and findings may be missing", &flaws);
+
+    let totals = recording.totals();
+    let amounts = [(totals.writes, "write"), (totals.allocations, "allocation"), (totals.frees, "free")];
+    let [writes, allocations, frees] = amounts.map(|(count, noun)| counted(count, noun));
+    let at_least = if flaws.is_empty() { "" } else { "at least " };
+    let no_gaps = if gaps.is_empty() && flaws.is_empty() { ", with no gaps" } else { "" };
+    page.line(format_args!("\nRecorded {at_least}{writes}, {allocations} and {frees}{no_gaps}."));
+    out.write_all(page.finish().as_bytes())
+}
+
+fn findings(page: &mut Page) {
+    let recording = page.recording;
+    let cause = recording.cause();
+    let mut brief = Vec::new();
+    for (rank, group) in groups(recording).into_iter().enumerate() {
+        let it = &recording.findings()[group.shown];
+        let evidence = cause.filter(|cause| cause.finding == group.shown).map(|cause| cause.evidence);
+        let others = (group.others > 0).then(|| counted(group.others, "other block"));
+        if rank < MOST_IN_FULL || evidence.is_some() {
+            finding::show(page, it, evidence);
+            if let Some(others) = others {
+                page.subheading("also", &format!("the same line did this to {others}"));
+            }
+        } else {
+            let others = others.map(|others| format!(", and {others}")).unwrap_or_default();
+            brief.push(format!("{}{}: {}{others}", it.kind.name(), group.place, finding::title(recording, it)));
+        }
+    }
+    list(page, "more findings", "in order of first occurrence", &brief);
+}
+
+/// A group is shown by its first finding, or by the one that caused the crash.
+fn groups(recording: &Recording) -> Vec<Group> {
+    let cause = recording.cause().map(|cause| cause.finding);
+    let (mut places, mut indexes) = (HashMap::new(), HashMap::new());
+    let mut groups: Vec<Group> = Vec::new();
+    for (index, finding) in recording.findings().iter().enumerate() {
+        let place: &String = places.entry(finding.stack).or_insert_with(|| summary::at(recording, finding));
+        let number = *indexes.entry((finding.kind, place.clone())).or_insert(groups.len());
+        match groups.get_mut(number) {
+            Some(group) => {
+                group.others += 1;
+                group.shown = if cause == Some(index) { index } else { group.shown };
+            }
+            None => groups.push(Group { shown: index, place: place.clone(), others: 0 }),
+        }
+    }
+    groups
+}
+
+fn list(page: &mut Page, name: &str, title: &str, items: &[String]) {
+    if items.is_empty() {
+        return;
+    }
+    page.section([]);
+    page.heading(Tone::Caution, name, title);
+    items.iter().take(MOST_LISTED).for_each(|item| page.note(item));
+    if items.len() > MOST_LISTED {
+        page.note(format_args!("and {} more, which `--format json` lists", items.len() - MOST_LISTED));
+    }
+}

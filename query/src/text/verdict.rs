@@ -1,0 +1,42 @@
+//! The few lines that follow a recording.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use hunt_replayer::Recording;
+
+use super::palette::{Palette, Tone};
+use super::{finding, names, summary};
+use crate::escape::{printable, shell_word};
+
+/// Writes how the run ended, what was found and the command to run next. It reads none of the events of `trace`.
+pub fn write_verdict(recording: &Recording, trace: &Path, palette: Palette, out: &mut dyn Write) -> io::Result<()> {
+    let flaws = recording.evident_flaws();
+    let findings = recording.findings();
+    let mut lines = vec![summary::ending(recording)];
+    if let Some(frame) = recording.crash().and_then(|crash| recording.stack(crash.stack).lead().copied()) {
+        lines.push(format!("  crash at {}", names::place_and_function(recording, &frame)));
+    }
+    lines.push(palette.paint(Tone::Strong, summary::outcome(recording, flaws.is_empty())));
+    if let Some(lead) = findings.get(recording.cause().map_or(0, |cause| cause.finding)) {
+        let origin = lead.block.and_then(|block| recording.stack(block.allocated.stack).lead().copied());
+        let origin = origin.map(|frame| format!(" (allocated at {})", names::place(recording, &frame)));
+        lines.push(format!("  {}{}", finding::title(recording, lead), origin.unwrap_or_default()));
+    }
+    let gaps: BTreeSet<_> = recording.gaps().iter().map(|gap| printable(&gap.kind)).collect();
+    if !gaps.is_empty() {
+        lines.push(format!("Gaps in what hunt could see: {}.", Vec::from_iter(gaps).join(", ")));
+    }
+    if let Some(flaw) = flaws.first() {
+        lines.push(format!("The trace is incomplete: {flaw}."));
+    }
+    // A name that starts with a dash would be read as an option.
+    let trace = if trace.as_os_str().as_bytes().starts_with(b"-") { &Path::new(".").join(trace) } else { trace };
+    lines.push(format!("Next: hunt report {}", shell_word(trace.as_os_str().as_bytes())));
+
+    let is_quiet = findings.is_empty() && recording.crash().is_none();
+    let prefix = palette.paint(if is_quiet { Tone::Strong } else { Tone::Bad }, "hunt:");
+    out.write_all(lines.iter().map(|line| format!("{prefix} {line}\n")).collect::<String>().as_bytes())
+}

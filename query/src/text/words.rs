@@ -1,0 +1,63 @@
+//! Numbers and nouns as a sentence needs them.
+
+use hunt_replayer::FindingKind;
+
+/// `1234567` as `1,234,567`.
+pub(super) fn grouped(number: u64) -> String {
+    let digits = number.to_string();
+    let mut shown = String::new();
+    for (index, digit) in digits.chars().enumerate() {
+        if index > 0 && (digits.len() - index).is_multiple_of(3) {
+            shown.push(',');
+        }
+        shown.push(digit);
+    }
+    shown
+}
+
+/// `1 write`, `2 writes`.
+pub(super) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+/// `a 400-byte block`, `an 8-byte block`.
+pub(super) fn block_of(size: u64) -> String {
+    let digits = size.to_string();
+    let is_eleven_or_eighteen = digits.len() % 3 == 2 && (digits.starts_with("11") || digits.starts_with("18"));
+    let article = if digits.starts_with('8') || is_eleven_or_eighteen { "an" } else { "a" };
+    format!("{article} {size}-byte block")
+}
+
+/// The kind with its article.
+pub(super) fn one_of(kind: FindingKind) -> &'static str {
+    match kind {
+        FindingKind::Overflow => "an overflow",
+        FindingKind::Underflow => "an underflow",
+        FindingKind::UseAfterFree => "a use after free",
+        FindingKind::WildWrite => "a wild write",
+        FindingKind::DoubleFree => "a double free",
+        FindingKind::InvalidFree => "an invalid free",
+        FindingKind::MismatchedFree => "a mismatched free",
+        FindingKind::DevicePointer => "a device pointer used on the host",
+    }
+}
+
+/// The text with an ellipsis in place of what goes beyond `most` characters.
+pub(super) fn shortened(text: String, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((cut, _)) => format!("{}...", &text[..cut]),
+        None => text,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_read_as_they_are_spoken() {
+        assert_eq!([0, 999, 1000, 1234567].map(grouped), ["0", "999", "1,000", "1,234,567"]);
+        let takes_an = [8, 11, 18, 80, 110, 400, 1800, 18000].map(|size| block_of(size).starts_with("an "));
+        assert_eq!(takes_an, [true, true, true, true, false, false, false, true]);
+    }
+}

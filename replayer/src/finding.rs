@@ -1,0 +1,152 @@
+//! Joins the recorder's parts, one for each instruction and stack, into findings, one for each mistake.
+//!
+//! First the parts of one library call become one act: `memcpy` stores its head and then its far tail, which may lie
+//! in another block. Then the acts of one kind, on one block, by one line of the user's become one finding.
+
+use hunt_traces::*;
+use rustc_hash::FxHashMap;
+
+use crate::stack::Stack;
+
+/// The bad writes or frees of one kind that one line of the user's made on one block.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What is wrong.
+    pub kind: FindingKind,
+    /// When it first happened.
+    pub event: EventId,
+    /// When it last happened.
+    pub last: EventId,
+    /// Who did it first.
+    pub thread: ThreadId,
+    /// Where it first happened.
+    pub stack: StackId,
+    /// The whole first write; for a free, the pointer is its start.
+    pub access: Span,
+    /// From the block's start: the first illegal byte, a library call's lowest, or a bad free's pointer.
+    pub offset: Option<i64>,
+    /// From the lowest to the highest illegal byte of all the writes.
+    pub illegal: Span,
+    /// How many writes or frees there were.
+    pub count: u64,
+    /// The block that was meant, as it was at the time.
+    pub block: Option<Block>,
+    /// How sure the choice of that block is.
+    pub blame: Blame,
+    /// The other block that could have been meant.
+    pub rival: Option<Block>,
+    /// For a free, the routine called.
+    pub routine: Option<RoutineId>,
+    /// The first access faulted, so it wrote nothing and may have been a read.
+    pub faulted: bool,
+    /// What was joined into this finding.
+    pub parts: Vec<PartId>,
+}
+
+impl Finding {
+    fn of(part: &FindingPart) -> Finding {
+        let culprit = if part.kind.is_free() { part.access.start } else { part.first_illegal };
+        Finding {
+            kind: part.kind,
+            event: part.first,
+            last: part.last,
+            thread: part.thread,
+            stack: part.stack,
+            access: part.access,
+            offset: part.block.map(|block| culprit.offset_from(block.span.start)),
+            illegal: part.illegal,
+            count: part.count,
+            block: part.block,
+            blame: part.blame,
+            rival: part.rival,
+            routine: part.routine,
+            faulted: part.faulted,
+            parts: vec![part.id],
+        }
+    }
+
+    /// The order of a library call's stores means nothing to the user, so its lowest illegal byte speaks for it.
+    fn of_library_call(part: &FindingPart) -> Finding {
+        let offset = part.block.map(|block| part.illegal.start.offset_from(block.span.start));
+        Finding { offset, ..Finding::of(part) }
+    }
+
+    fn absorb_same_call(&mut self, later: Finding) {
+        if later.illegal.start < self.illegal.start {
+            (self.kind, self.offset) = (later.kind, later.offset);
+            (self.block, self.blame, self.rival) = (later.block, later.blame, later.rival);
+        }
+        self.absorb(later);
+    }
+
+    fn absorb(&mut self, later: Finding) {
+        self.last = self.last.max(later.last);
+        self.illegal = self.illegal.hull(later.illegal);
+        self.count = self.count.saturating_add(later.count);
+        self.parts.extend(later.parts);
+    }
+}
+
+/// What stands for a line of the user's.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Spot<'a> {
+    Line(&'a [u8], u32),
+    /// An instruction, by its module and offset, else by its address.
+    Code(Option<ModuleId>, Option<u64>),
+}
+
+impl<'a> Spot<'a> {
+    fn of(stack: &Stack<'a>, is_free: bool) -> Spot<'a> {
+        let Some(lead) = stack.lead() else { return Spot::Code(None, None) };
+        if let (Some(source), Some(line)) = (lead.source, lead.line) {
+            return Spot::Line(&source.path, line);
+        }
+        // One loop has many stores once it is unrolled, and without lines only their call site unites them.
+        let is_call_site = is_free || (stack.user.is_some() && stack.ends_in_library());
+        let caller = stack.frames.iter().skip_while(|frame| frame.inlined).nth(1);
+        let site = caller.filter(|_| !is_call_site).unwrap_or(lead);
+        Spot::Code(site.module.map(|module| module.id), site.offset.or(site.pc.map(|pc| pc.0)))
+    }
+}
+
+/// The findings in order of first occurrence.
+pub(crate) fn join<'a>(
+    parts: impl Iterator<Item = &'a FindingPart>,
+    resolve: impl Fn(StackId) -> Stack<'a>,
+) -> Vec<Finding> {
+    let mut parts: Vec<_> = parts.collect();
+    parts.sort_by_key(|part| (part.first, part.id));
+
+    let mut seen_stacks = FxHashMap::default();
+    let mut library_calls = FxHashMap::default();
+    let mut acts: Vec<(Finding, Spot)> = Vec::new();
+    for part in parts {
+        let is_free = part.kind.is_free();
+        let (spot, is_library_call) = *seen_stacks.entry((part.stack, is_free)).or_insert_with(|| {
+            let stack = resolve(part.stack);
+            (Spot::of(&stack, is_free), !is_free && stack.ends_in_library())
+        });
+        if !is_library_call {
+            acts.push((Finding::of(part), spot));
+            continue;
+        }
+        let act = Finding::of_library_call(part);
+        let index = *library_calls.entry((part.thread, part.activation)).or_insert(acts.len());
+        match acts.get_mut(index) {
+            Some((call, _)) => call.absorb_same_call(act),
+            None => acts.push((act, spot)),
+        }
+    }
+
+    let mut indexes = FxHashMap::default();
+    let mut findings: Vec<Finding> = Vec::new();
+    for (act, spot) in acts {
+        let index = *indexes.entry((act.kind, act.block.map(|block| block.id), spot)).or_insert(findings.len());
+        match findings.get_mut(index) {
+            Some(finding) => finding.absorb(act),
+            None => findings.push(act),
+        }
+    }
+    findings
+}

@@ -1,0 +1,204 @@
+//! Tells the user's code from that of the system and the toolchain.
+
+use std::path::{Path, PathBuf};
+
+use crate::frame::StackFrame;
+
+/// How the paths of system files start. Distributions build their packages under the `/build` ones.
+const SYSTEM_ROOTS: &[&str] = &[
+    "/usr/",
+    "/lib/",
+    "/lib64/",
+    "/bin/",
+    "/sbin/",
+    "/rustc/",
+    "/rust/deps/",
+    "/cargo/registry/",
+    "/nix/store/",
+    "/gnu/store/",
+    "/snap/",
+    "/opt/conda/",
+    "/opt/cuda",
+    "/opt/nvidia/",
+    "/opt/rh/",
+    "/opt/ghc/",
+    "/opt/hostedtoolcache/",
+    "/build/glibc",
+    "/build/gcc",
+    "/build/musl",
+    "/build/reproducible-path/",
+    "/builddir/build/",
+    "/home/buildozer/aports/",
+];
+
+/// Toolchains and their packages, wherever they are installed.
+const TOOLCHAIN_FOLDERS: &[&str] = &[
+    "/.cargo/registry/",
+    "/.cargo/git/",
+    "/registry/src/index.crates.io-",
+    "/.rustup/",
+    "/lib/rustlib/",
+    "/go/pkg/mod/",
+    "/go/src/runtime/",
+    "/go/src/internal/",
+    "/sdk/go1",
+    "/tmp/go-build",
+    "/.ghcup/",
+    "/.cabal/",
+    "/.stack/",
+    "/.conda/",
+    "/miniconda3/",
+    "/anaconda3/",
+    "/miniforge3/",
+    "/micromamba/",
+    "/conda-bld/",
+    "/x86_64-conda-linux-gnu/",
+    "/site-packages/",
+    "/include/c++/",
+    "/lib/gcc/",
+    "/lib/clang/",
+    "/targets/x86_64-linux/include/",
+];
+
+/// How the relative paths of glibc, musl, libgcc and the Rust, Go and GHC runtimes start, once linked statically.
+const RUNTIME_TREES: &[&str] = &[
+    "assert/",
+    "csu/",
+    "debug/",
+    "elf/",
+    "io/",
+    "libio/",
+    "malloc/",
+    "misc/",
+    "nptl/",
+    "posix/",
+    "signal/",
+    "stdio-common/",
+    "stdlib/",
+    "string/",
+    "sysdeps/",
+    "wcsmbs/",
+    "arch/x86_64/",
+    "crt/",
+    "src/env/",
+    "src/exit/",
+    "src/internal/",
+    "src/malloc/",
+    "src/signal/",
+    "src/stdio/",
+    "src/stdlib/",
+    "src/string/",
+    "src/thread/",
+    "src/unistd/",
+    "src/libgcc/",
+    "src/libstdc++-v3/",
+    "src/libgfortran/",
+    "libgcc/",
+    "libstdc++-v3/",
+    "library/",
+    "runtime/",
+    "rts/",
+    "libraries/",
+    "_cgo_",
+    "cgo-",
+    "<",
+];
+
+/// Container images keep the user's project below these, and distributions their own sources.
+const SHARED_ROOTS: &[&str] = &["/usr/src", "/usr/local/src"];
+
+/// Where the user says that their code is. Stacks with no frame there, and all stacks by default, follow the rule of
+/// [`Stack::user`](crate::Stack::user).
+#[derive(Clone, Debug, Default)]
+pub struct OwnCode {
+    paths: Vec<PathBuf>,
+}
+
+impl OwnCode {
+    /// Each path is a source file, a module or a folder of either. A relative one is taken from the current folder,
+    /// and also matches anywhere inside a recorded path, since the trace may come from another machine.
+    pub fn under(paths: impl IntoIterator<Item = PathBuf>) -> OwnCode {
+        let spellings =
+            |path: PathBuf| [path.canonicalize().ok(), Some(path.strip_prefix(".").unwrap_or(&path).into())];
+        let paths = paths.into_iter().flat_map(spellings).flatten();
+        OwnCode { paths: paths.filter(|path| !path.as_os_str().is_empty()).collect() }
+    }
+
+    pub(crate) fn is_given(&self) -> bool {
+        !self.paths.is_empty()
+    }
+
+    pub(crate) fn holds(&self, frame: &StackFrame) -> bool {
+        let recorded = frame.file().into_iter().chain(frame.module_path());
+        recorded.flat_map(Path::ancestors).any(|folder| self.paths.iter().any(|own| folder.ends_with(own)))
+    }
+}
+
+/// Whether the frame's file is outside system and toolchain folders. The program was run in `directory`.
+pub(crate) fn has_users_file(frame: &StackFrame, directory: &Path) -> bool {
+    let (Some(source), Some(file)) = (frame.source, frame.file()) else { return false };
+    if file.is_absolute() {
+        let is_project =
+            directory.parent().is_some_and(|above| SHARED_ROOTS.iter().any(|root| above.starts_with(root)));
+        return !is_system(file) || (is_project && file.starts_with(directory));
+    }
+    // Reproducible builds give relative paths to the user's files and the system's alike.
+    let name = file.to_string_lossy();
+    let name = name.trim_start_matches("../").trim_start_matches("./");
+    let is_runtime = source.text.is_none() && RUNTIME_TREES.iter().any(|tree| name.starts_with(tree));
+    !is_runtime && !frame.module_path().is_some_and(is_system)
+}
+
+fn is_system(path: &Path) -> bool {
+    let path = path.to_string_lossy();
+    SYSTEM_ROOTS.iter().any(|root| path.starts_with(root)) || TOOLCHAIN_FOLDERS.iter().any(|part| path.contains(part))
+}
+
+#[cfg(test)]
+mod tests {
+    use hunt_traces::{Module, ModuleId, Source, SourceId};
+
+    use super::*;
+
+    fn with_frame(file: &str, module: &str, ask: impl Fn(&StackFrame) -> bool) -> bool {
+        let source = Source { id: SourceId(1), path: file.into(), text: None, newer_than_module: false };
+        let module = Module { id: ModuleId(1), path: module.into(), build_id: Vec::new() };
+        ask(&StackFrame { source: Some(&source), module: Some(&module), ..StackFrame::default() })
+    }
+
+    #[test]
+    fn system_and_toolchain_files_are_not_the_users() {
+        for (file, module, wanted) in [
+            ("/home/ann/app.c", "/home/ann/app", true),
+            ("/home/ann/lib.c", "/usr/local/lib/libann.so", true),
+            ("/usrdata/app.c", "/usrdata/app", true),
+            ("/usr/src/app/main.c", "/usr/src/app/app", true),
+            ("src/main.c", "/home/ann/app", true),
+            ("/usr/src/glibc-2.39/malloc/malloc.c", "/lib/libc.so.6", false),
+            ("/usr/include/c++/12/bits/stl_vector.h", "/home/ann/app", false),
+            ("/rustc/5980761/library/core/src/ptr/mod.rs", "/home/ann/app", false),
+            ("/home/ann/.cargo/registry/src/x/smallvec/lib.rs", "/home/ann/app", false),
+            ("inflate.c", "/lib/x86_64-linux-gnu/libz.so.1", false),
+            ("../sysdeps/x86_64/memset.S", "/home/ann/static", false),
+            ("src/string/memcpy.c", "/home/ann/static", false),
+            ("../../../src/libgcc/unwind.inc", "/home/ann/static", false),
+        ] {
+            assert_eq!(with_frame(file, module, |it| has_users_file(it, Path::new("/usr/src/app"))), wanted, "{file}");
+        }
+    }
+
+    #[test]
+    fn a_given_path_matches_whole_names() {
+        for (own, wanted) in [
+            ("/a/vendor", true),
+            ("./vendor/z", true),
+            ("libz.so", true),
+            ("/vendor", false),
+            ("vend", false),
+            (".", false),
+        ] {
+            let own_code = OwnCode::under([own.into()]);
+            assert_eq!(with_frame("/a/vendor/z/inflate.c", "/b/libz.so", |it| own_code.holds(it)), wanted, "{own}");
+        }
+    }
+}

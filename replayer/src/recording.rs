@@ -1,0 +1,114 @@
+//! An open trace, and the questions that it answers.
+
+use std::path::Path;
+use std::sync::OnceLock;
+
+use hunt_traces::read::{Error, Tables, Trace};
+use hunt_traces::{Crash, EventId, Gap, Process, RoutineId, StackId, ThreadId, Totals};
+use rustc_hash::FxHashSet;
+
+use crate::cause::{self, Cause};
+use crate::finding::{self, Finding};
+use crate::frame::path_of;
+use crate::own_code::OwnCode;
+use crate::stack::{Stack, Stacks};
+
+/// The kind of the gap that says that a program's writes were not checked at all.
+pub const NO_ALLOCATOR: &str = "no-allocator";
+
+/// A recorded run.
+pub struct Recording {
+    trace: Trace,
+    stacks: Stacks,
+    findings: OnceLock<Vec<Finding>>,
+}
+
+impl Recording {
+    /// Reads the tables and the chunks' headers, and no events.
+    pub fn open(path: &Path, own_code: OwnCode) -> Result<Recording, Error> {
+        let trace = Trace::open(path)?;
+        Ok(Recording { stacks: Stacks::new(&trace, own_code), trace, findings: OnceLock::new() })
+    }
+
+    /// Who ran, and what was loaded. In a damaged trace any lookup can fail.
+    pub fn tables(&self) -> &Tables {
+        self.trace.tables()
+    }
+
+    /// The folder in which the program was started.
+    pub fn directory(&self) -> &Path {
+        path_of(&self.tables().run.directory)
+    }
+
+    /// The process that hunt started.
+    pub fn first_process(&self) -> Option<&Process> {
+        self.tables().processes.values().find(|process| process.parent.is_none())
+    }
+
+    /// The process that a thread belongs to.
+    pub fn process_of(&self, thread: ThreadId) -> Option<&Process> {
+        self.tables().processes.get(&self.tables().threads.get(&thread)?.process)
+    }
+
+    /// The name of an allocator's entry point, such as `malloc` or `delete[]`.
+    pub fn routine_name(&self, routine: RoutineId) -> Option<&str> {
+        self.tables().routines.get(&routine).map(|routine| routine.name.as_str())
+    }
+
+    /// How much was recorded. Where the trace is incomplete, these are lower bounds.
+    pub fn totals(&self) -> Totals {
+        let stated = self.tables().totals;
+        Totals { events: stated.events.max(self.trace.chunks().last().map_or(0, |chunk| chunk.last.0)), ..stated }
+    }
+
+    /// What hunt could not see, each thing once.
+    pub fn gaps(&self) -> Vec<&Gap> {
+        let mut seen = FxHashSet::default();
+        self.tables().gaps.iter().filter(|gap| seen.insert(*gap)).collect()
+    }
+
+    /// The frames of a stack, as far as they are known.
+    pub fn stack(&self, id: StackId) -> Stack<'_> {
+        self.stacks.resolve(&self.trace, id)
+    }
+
+    /// The findings, in order of first occurrence.
+    pub fn findings(&self) -> &[Finding] {
+        self.findings.get_or_init(|| finding::join(self.tables().parts.values(), |id| self.stack(id)))
+    }
+
+    /// The first fault or abort that killed a process.
+    pub fn crash(&self) -> Option<&Crash> {
+        self.tables().crashes.first()
+    }
+
+    /// The finding that [`Recording::crash`] is known to come from.
+    pub fn cause(&self) -> Option<Cause> {
+        cause::find(self.crash()?, self.findings(), self.tables())
+    }
+
+    /// Why the trace is incomplete, as far as that shows without reading its events.
+    pub fn evident_flaws(&self) -> Vec<String> {
+        let mut flaws = self.trace.damage().to_vec();
+        let stored = self.trace.chunks().iter().map(|chunk| (chunk.first, chunk.last));
+        let end = EventId(self.totals().events).next();
+        let mut expected = EventId(1);
+        for (first, last) in stored.chain([(end, end)]) {
+            if first > expected {
+                flaws.push(format!("events {expected} to {} are missing", first.previous()));
+            }
+            expected = last.next();
+        }
+        if !self.tables().ended {
+            flaws.push("the recording was cut short".to_owned());
+        }
+        flaws
+    }
+
+    /// Every reason why the trace is incomplete; it is complete when there is none. This reads the whole file.
+    pub fn flaws(&self) -> Vec<String> {
+        let mut flaws = self.evident_flaws();
+        flaws.extend(self.trace.check());
+        flaws
+    }
+}

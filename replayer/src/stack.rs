@@ -1,0 +1,87 @@
+//! Turns a stack's id into frames, and picks the user's among them.
+
+use hunt_traces::read::Trace;
+use hunt_traces::{MAX_STACK_DEPTH, ModuleId, PathId, StackId};
+use rustc_hash::FxHashSet;
+
+use crate::cache::Cache;
+use crate::frame::{StackFrame, path_of};
+use crate::own_code::{OwnCode, has_users_file};
+
+/// Room for eight million paths.
+const PATH_CACHE_BYTES: usize = 64 << 20;
+
+/// A call stack.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Stack<'a> {
+    /// Innermost first; each inlined call has a frame of its own.
+    pub frames: Vec<StackFrame<'a>>,
+    /// The callers of the last frame are unknown.
+    pub truncated: bool,
+    /// The index of the user's frame: the first in the given [`OwnCode`], else the first whose file is outside system
+    /// and toolchain folders, else the main executable's innermost.
+    pub user: Option<usize>,
+}
+
+impl<'a> Stack<'a> {
+    /// The frame to show first: the user's, else the innermost.
+    pub fn lead(&self) -> Option<&StackFrame<'a>> {
+        self.frames.get(self.user.unwrap_or(0))
+    }
+
+    /// Whether the innermost instruction belongs to a library function that was called, such as `memcpy`.
+    /// Library code that was inlined into the user's function does not count.
+    pub fn ends_in_library(&self) -> bool {
+        self.user.is_none_or(|user| self.frames.iter().take(user).any(|frame| !frame.inlined))
+    }
+}
+
+/// What resolving needs beside the trace.
+pub(crate) struct Stacks {
+    own_code: OwnCode,
+    executables: FxHashSet<ModuleId>,
+    paths: Cache<StackId>,
+}
+
+impl Stacks {
+    pub fn new(trace: &Trace, own_code: OwnCode) -> Stacks {
+        let executables = trace.tables().spaces.values().filter_map(|space| space.executable).collect();
+        Stacks { own_code, executables, paths: Cache::new(PATH_CACHE_BYTES) }
+    }
+
+    pub fn resolve<'a>(&self, trace: &'a Trace, id: StackId) -> Stack<'a> {
+        let mut frames = Vec::new();
+        let mut next = Some(id);
+        let truncated = loop {
+            let Some(StackId { frame, callers }) = next else { break true };
+            // Frame 0 is no frame: the stack of an event that the recorder could not place.
+            if frame.0 != 0 {
+                frames.extend(StackFrame::all_at(trace.tables(), frame));
+            }
+            if frames.len() > MAX_STACK_DEPTH || callers == PathId::ROOT {
+                break frames.len() > MAX_STACK_DEPTH;
+            }
+            next = self.path(trace, callers);
+        };
+        frames.truncate(MAX_STACK_DEPTH);
+        Stack { user: self.user_among(trace, &frames), frames, truncated }
+    }
+
+    /// `None` where the callers were not recorded, or their chunk is damaged.
+    fn path(&self, trace: &Trace, path: PathId) -> Option<StackId> {
+        let (number, first) = trace.path_chunk(path).filter(|_| path >= PathId::FIRST)?;
+        let chunk = self.paths.get(number, || trace.paths(number).unwrap_or_default());
+        chunk.get(path.0.checked_sub(first.0)? as usize).copied()
+    }
+
+    fn user_among(&self, trace: &Trace, frames: &[StackFrame]) -> Option<usize> {
+        let directory = path_of(&trace.tables().run.directory);
+        let is_in_executable = |frame: &StackFrame| frame.module.is_some_and(|it| self.executables.contains(&it.id));
+        let given = self.own_code.is_given().then(|| frames.iter().position(|frame| self.own_code.holds(frame)));
+        given
+            .flatten()
+            .or_else(|| frames.iter().position(|frame| has_users_file(frame, directory)))
+            .or_else(|| frames.iter().position(is_in_executable))
+    }
+}

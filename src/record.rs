@@ -1,0 +1,79 @@
+//! `hunt record`
+
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use hunt_query::Palette;
+use hunt_recorder::{Options, Progress};
+
+use crate::output::say;
+use crate::reading::Reading;
+
+/// The status when hunt itself fails, as with `env`: the usual ones belong to the program.
+pub const FAILED: u8 = 125;
+
+const EXAMPLES: &str = "\
+Examples:
+  hunt record ./app in.txt                      Writes app.<pid>.hunt
+  hunt record -o crash.hunt -- ./app --fast     Names the trace
+  hunt record --error-exitcode 99 make check    Fails a CI job on any finding
+
+The exit status is the program's, or 128 + N after signal N. It is 125 when hunt itself fails,
+126 when the program cannot be run, and 127 when it is not found.";
+
+/// Run a program and record its allocations, frees and heap writes
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, override_usage = "hunt record [OPTIONS] [--] <PROGRAM> [ARG]...")]
+pub struct Arguments {
+    /// Where to write the trace [default: <program>.<pid>.hunt]
+    #[arg(short, long, value_name = "TRACE")]
+    output: Option<PathBuf>,
+    /// Exit with this status when there are findings
+    #[arg(long, value_name = "N")]
+    error_exitcode: Option<u8>,
+    #[command(flatten)]
+    reading: Reading,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    let mut options = Options::new(arguments.command);
+    options.output = arguments.output;
+    let recorded = match hunt_recorder::record(&options, &mut show_progress) {
+        Ok(recorded) => recorded,
+        Err(error) => {
+            say(&error);
+            return Ok(exit_code(error.status()));
+        }
+    };
+    let recording = arguments.reading.open(&recorded.trace);
+    if let Ok(recording) = &recording {
+        // The program's status matters more than a verdict that nobody is reading.
+        _ = hunt_query::write_verdict(
+            recording,
+            &recorded.trace,
+            Palette::for_stream(&io::stderr()),
+            &mut io::stderr(),
+        );
+    }
+    if let Some(why) = recorded.cut_short {
+        bail!("{} could not be written to the end: {why}", recorded.trace.display());
+    }
+    let has_findings = !recording?.findings().is_empty();
+    Ok(arguments.error_exitcode.filter(|_| has_findings).map_or(exit_code(recorded.ending.status()), ExitCode::from))
+}
+
+pub fn show_progress(progress: Progress) {
+    if let Progress::WaitingFor(names) = progress {
+        say(format_args!("the program has ended; waiting for {names}. Ctrl-C lets them go and ends the recording."));
+    }
+}
+
+fn exit_code(status: i32) -> ExitCode {
+    u8::try_from(status).unwrap_or(FAILED).into()
+}

@@ -1,0 +1,43 @@
+//! `hunt report`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::output;
+use crate::reading::{Reading, named_or_newest};
+
+const EXAMPLES: &str = "\
+Examples:
+  hunt report                                   The newest trace of this folder
+  hunt report app.4711.hunt --format json       For a script
+  hunt report --own-code src                    Lead with the frames under src";
+
+/// Say how a recorded run ended, and name its bad writes and frees
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// The trace [default: the newest .hunt file of the current folder]
+    trace: Option<PathBuf>,
+    /// The form of the report
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    let recording = arguments.reading.open(&named_or_newest(arguments.trace)?)?;
+    output::print(|out, palette| match arguments.format {
+        Format::Text => hunt_query::write_text(&recording, palette, out),
+        Format::Json => hunt_query::write_json(&recording, out),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
