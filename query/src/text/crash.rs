@@ -17,12 +17,17 @@ const WIDEST_COLUMN: usize = 32;
 /// The functions between libc's decision to abort and the signal, without leading underscores and aliases' prefixes.
 const ABORTING: &[&str] = &[
     "pthread_kill",
+    "pthread_kill_internal",
+    "pthread_kill_implementation",
     "raise",
     "gsignal",
     "abort",
     "libc_message",
+    "libc_message_impl",
+    "libc_message_wrapper",
     "libc_fatal",
     "malloc_printerr",
+    "malloc_printerr_tail",
     "malloc_assert",
     "assert_fail_base",
     "fortify_fail",
@@ -49,7 +54,8 @@ pub(super) fn show(page: &mut Page, crash: &Crash) {
 fn aborting(stack: &Stack) -> usize {
     let is_named = |frame: &StackFrame| {
         let name = frame.function.unwrap_or_default().trim_start_matches("__GI_").trim_start_matches('_');
-        ABORTING.iter().any(|known| name.strip_prefix(known).is_some_and(|rest| !rest.starts_with(char::is_alphabetic)))
+        // The compiler's copies end in `.cold` and the like, and versioned symbols in `@GLIBC_2.34`.
+        name.split(['.', '@']).next().is_some_and(|name| ABORTING.contains(&name))
     };
     let frames = &stack.frames[..stack.user.unwrap_or(stack.frames.len())];
     let Some(last_named) = frames.iter().rposition(is_named) else { return 0 };

@@ -94,7 +94,7 @@ impl<'a> Page<'a> {
 
 /// The frames up to `main`: what lies beyond it is the same in every program.
 pub(super) fn up_to_main<'s, 'a>(stack: &'s Stack<'a>) -> &'s [StackFrame<'a>] {
-    let from = stack.user.unwrap_or(0);
+    let Some(from) = stack.user else { return &stack.frames };
     let is_main = |frame: &StackFrame| frame.function.is_some_and(|name| name == "main" || name.ends_with("::main"));
     let is_start_up = |frame: &StackFrame| {
         let is_in_libc = names::module(frame).is_some_and(|name| name.starts_with("libc.so"));
