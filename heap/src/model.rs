@@ -126,6 +126,11 @@ impl Heap {
         self.shadow.is_marked(address)
     }
 
+    /// Whether the kernel gave all of these bytes to the allocator.
+    pub fn owns(&self, span: Span) -> bool {
+        self.owned.within(span).next() == Some(span)
+    }
+
     /// The parts of `span` that are on pages of the heap.
     pub fn held(&self, span: Span) -> SpanSet {
         let mut held = SpanSet::default();

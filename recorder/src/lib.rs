@@ -1,0 +1,126 @@
+//! Records a program: ptrace supervises it, translated code logs what it does, and a consumer turns the logs into a trace.
+//!
+//! ```text
+//! supervise ── space ── translate          the program's side
+//!                 └──── log ────┐
+//!                     consume ── output    the trace's side
+//! ```
+
+mod consume;
+mod error;
+mod log;
+mod memory;
+mod module;
+mod orders;
+mod output;
+mod space;
+mod supervise;
+mod tables;
+mod translate;
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+
+use hunt_traces::{Ending, Run};
+
+pub use self::error::Error;
+use self::error::plain;
+use self::log::ring::Reader;
+use self::output::{Destination, Sink};
+use self::space::{Clock, Common};
+use self::supervise::Supervisor;
+use self::supervise::launch::{Launch, find_program};
+use self::supervise::terminal::Signals;
+
+/// What to record, and how.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The program and its arguments.
+    pub command: Vec<OsString>,
+    /// By default `<program>.<pid>.hunt` in the current folder.
+    pub output: Option<PathBuf>,
+    /// Pad each request and delay each free.
+    pub guard: bool,
+    /// Also keep the writes to mapped memory, globals and stacks.
+    pub all_writes: bool,
+    /// End the program soon after its first finding.
+    pub stop_on_finding: bool,
+}
+
+impl Options {
+    pub fn new(command: Vec<OsString>) -> Options {
+        Options { command, ..Options::default() }
+    }
+}
+
+/// What the user may want to know while the recording runs.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Progress<'a> {
+    /// The first process has ended, and these have not.
+    WaitingFor(&'a str),
+}
+
+/// A finished recording.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Recorded {
+    pub trace: PathBuf,
+    /// How the first process ended.
+    pub ending: Ending,
+    /// Why the trace could not be written to its end.
+    pub cut_short: Option<String>,
+    /// The user asked the program to end, as with Ctrl-C.
+    pub interrupted: bool,
+    /// hunt ended the program, for [`Options::stop_on_finding`].
+    pub stopped: bool,
+}
+
+/// Runs the command and all that it starts, and writes their trace.
+///
+/// It takes over the process's signals and reaps all its children, so no other thread may be running.
+pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Recorded, Error> {
+    let name = options.command.first().cloned().unwrap_or_default();
+    let program = find_program(&name)?;
+    let signals = Signals::block();
+    let mut launch = Launch::fork(&program, &options.command, &signals)?;
+    let destination = Destination::create(options.output.as_deref(), &program, launch.pid)?;
+    let sink = Sink::start(&destination)?;
+
+    let run = Run {
+        command: options.command.iter().map(|argument| argument.as_bytes().to_vec()).collect(),
+        directory: std::env::current_dir().unwrap_or_default().into_os_string().into_vec(),
+        hunt_version: env!("CARGO_PKG_VERSION").to_owned(),
+        guard: options.guard,
+        all_writes: options.all_writes,
+    };
+    let (orders, gone) = (orders::Orders::default(), Arc::new(AtomicBool::new(false)));
+    let (first, arrival) = mpsc::channel();
+    let settings = consume::Settings { run, stop_on_finding: options.stop_on_finding, orders: orders.clone() };
+    let consumer = consume::start(settings, sink, arrival, gone.clone())?;
+    let reader = Reader { thread: consumer.thread().clone(), gone: gone.clone() };
+    let common = Common { modules: module::Modules::new(), reader, orders, root: launch.pid, clock: Clock::start() };
+    let mode = translate::Mode { stamped: false, all_writes: options.all_writes, guard: options.guard };
+
+    launch.go()?;
+    let supervised = Supervisor::new(Arc::new(common), mode, &signals, first, progress).run();
+    gone.store(true, Ordering::SeqCst);
+    consumer.thread().unpark();
+    let written = consumer.join().unwrap_or(Ok(()));
+
+    let (ending, outcome) = supervised?;
+    if let Some(error) = launch.failure().filter(|_| !outcome.started) {
+        return Err(Error::from_exec(name, &error));
+    }
+    Ok(Recorded {
+        trace: destination.keep(),
+        ending,
+        cut_short: written.err().map(|error| plain(&error)),
+        interrupted: outcome.interrupted,
+        stopped: outcome.stopped,
+    })
+}

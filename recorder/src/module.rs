@@ -67,7 +67,8 @@ impl Modules {
         let image = file.and_then(|file| Image::open(file, path).ok()).map(Arc::new);
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         // glibc's loader has a `malloc` of its own for start-up, whose blocks are never freed.
-        let is_loader = image.as_ref().and_then(|image| image.soname()).is_some_and(|name| name.starts_with(b"ld-linux"));
+        let is_loader =
+            image.as_ref().and_then(|image| image.soname()).is_some_and(|name| name.starts_with(b"ld-linux"));
         let survey = image.as_deref().filter(|_| !is_loader).map(|image| self.survey(image)).unwrap_or_default();
         let has_malloc = survey.routines.iter().any(|(_, row, _)| row.is_malloc());
         let allocator = has_malloc.then(|| survey.signature.map_or(Allocator::Other, |index| SIGNATURES[index].1));
@@ -77,7 +78,9 @@ impl Modules {
             let hook = row.hook(symbol, allocator.unwrap_or(Allocator::Other));
             replaces_operators |= hook.labels_only && !survey.is_cxx_runtime;
             // musl's own callers skip the public name, which only jumps to the real routine.
-            if let Some(body) = image.as_ref().filter(|_| hook.allocator == Allocator::Musl).and_then(|it| jump_target(it, *address)) {
+            if let Some(body) =
+                image.as_ref().filter(|_| hook.allocator == Allocator::Musl).and_then(|it| jump_target(it, *address))
+            {
                 add_hook(&mut hooks, body, hook.clone());
             }
             add_hook(&mut hooks, *address, hook);

@@ -138,7 +138,9 @@ pub enum Request {
 
 impl Request {
     pub fn from_word(word: u64) -> Option<Request> {
-        [Request::Link, Request::Lookup, Request::BeforeSyscall, Request::Settle].into_iter().find(|it| *it as u64 == word)
+        [Request::Link, Request::Lookup, Request::BeforeSyscall, Request::Settle]
+            .into_iter()
+            .find(|it| *it as u64 == word)
     }
 }
 

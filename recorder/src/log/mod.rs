@@ -5,6 +5,7 @@
 
 pub mod layout;
 pub mod notice;
+mod pieces;
 pub mod record;
 pub mod ring;
 pub mod shared;

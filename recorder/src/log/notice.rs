@@ -16,20 +16,32 @@ pub enum Notice {
     Replaced(Box<Newcomer>),
     /// The code cache was emptied, and records from here on name these sites.
     NewSites(Sites),
-    Loaded { module: Arc<Module>, span: Span, bias: u64 },
+    Loaded {
+        module: Arc<Module>,
+        span: Span,
+        bias: u64,
+    },
     Memory(MemoryChange),
     /// A signal is about to be delivered.
     Signal(Box<Signal>),
     /// The kernel started a handler for the last signal, on this stack.
-    Handler { rsp: Address },
+    Handler {
+        rsp: Address,
+    },
     /// The thread is about to end, and waits until this is read: its memory can still be looked at.
-    Dying { killed_by: Option<i32>, last_in_space: bool, memory: Arc<Memory> },
+    Dying {
+        killed_by: Option<i32>,
+        last_in_space: bool,
+        memory: Arc<Memory>,
+    },
     /// The last notice of a log. The process's ending comes with its last thread's.
     Ended(Option<Ending>),
     /// The thread left the cache at this address, so nothing in its space can be judged; `None` takes that back.
     Blind(Option<Address>),
     /// hunt let go of the thread. Unless it only borrowed its space, nothing there can be judged any more.
-    Released { borrowed: bool },
+    Released {
+        borrowed: bool,
+    },
     Gap(Gap),
     /// Nothing but its ticket, which orders the thread after whatever it waited for.
     Resumed,
@@ -39,6 +51,8 @@ pub struct Newcomer {
     pub log: Arc<ThreadLog>,
     pub tid: i32,
     pub rsp: Address,
+    /// The stack pointer of the thread that made it.
+    pub parent_rsp: Address,
     /// For a new process, its id.
     pub pid: Option<i32>,
     pub space: Option<NewSpace>,
@@ -51,7 +65,10 @@ pub struct NewSpace {
 }
 
 pub enum MemoryChange {
-    Mapped { span: Span, backing: Backing },
+    Mapped {
+        span: Span,
+        backing: Backing,
+    },
     /// The break moved up. Whole pages are zero; the rest of the first may be anything.
     Grew(Span),
     /// Logged before the call, since another thread may get the addresses before it returns.
@@ -59,9 +76,15 @@ pub enum MemoryChange {
     /// An `mremap` is about to move or resize these bytes.
     Moving(Span),
     /// The end of that `mremap`: where the bytes are now, and whether their old addresses stay mapped.
-    Moved { to: Option<Span>, keeps_source: bool },
+    Moved {
+        to: Option<Span>,
+        keeps_source: bool,
+    },
     /// The kernel dropped the pages: at once, or whenever it likes.
-    Discarded { span: Span, lazily: bool },
+    Discarded {
+        span: Span,
+        lazily: bool,
+    },
     /// The kernel may have written here, in a way that hunt does not know.
     Unknown(Span),
 }

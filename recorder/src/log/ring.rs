@@ -113,6 +113,11 @@ impl ThreadLog {
         }
     }
 
+    /// Has the space's service thread wake the consumer when a ring is full.
+    pub fn set_reader_asleep(&self, asleep: bool) {
+        self.control.half_word(control::READER_ASLEEP).store(asleep.into(), Ordering::SeqCst);
+    }
+
     pub fn take_notice(&self) -> Option<Notice> {
         self.notices.lock().pop_front()
     }
@@ -214,6 +219,9 @@ impl ThreadLog {
 
     pub fn fill(&self, site: u32, span: Span, value: u64) {
         let header = (site << record::SITE_SHIFT | record::FILL).to_le_bytes();
-        self.append(self.stamp(false), &[&header, [span.start.0, span.end.0, value].map(u64::to_le_bytes).as_flattened()]);
+        self.append(
+            self.stamp(false),
+            &[&header, [span.start.0, span.end.0, value].map(u64::to_le_bytes).as_flattened()],
+        );
     }
 }

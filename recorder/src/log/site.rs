@@ -5,6 +5,7 @@ use std::sync::Arc;
 use hunt_traces::Address;
 use parking_lot::RwLock;
 
+use super::record::{self, Record};
 use crate::module::Module;
 use crate::tables::hooks::Hook;
 
@@ -35,9 +36,12 @@ pub enum SiteKind {
     /// `rep movs` or `rep stos`, with the size of an element.
     String(u8),
     /// `fxsave`, or with `true` the `xsave` family, whose length depends on the registers.
-    Image { extended: bool, compact: bool },
+    Image {
+        extended: bool,
+        compact: bool,
+    },
     Syscall,
-    Call { return_to: Address },
+    Call,
     /// An allocator's entry. The record holds rsp, the pointer or out-pointer, and two factors of the size.
     Hook(Arc<Hook>),
     /// An instruction that loads rsp. The record holds it before and after.
@@ -101,7 +105,15 @@ impl Store {
         }
     }
 
-    pub fn address(&self, record: super::record::Record) -> Address {
+    pub fn record_kind(&self) -> u32 {
+        match (self.value, self.size) {
+            (Value::Constant(_) | Value::Source | Value::ReadBack, ..=8) => record::STORE,
+            (Value::Source | Value::ReadBack, 16 | 32 | 64) => record::WIDE,
+            _ => record::SPECIAL,
+        }
+    }
+
+    pub fn address(&self, record: Record) -> Address {
         Address(record.word(4)) + record.word(12).wrapping_mul(self.scale.into()) + self.displacement as u64
     }
 }

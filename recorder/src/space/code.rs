@@ -58,7 +58,11 @@ pub struct View<'a> {
 
 impl CodeMap {
     pub fn new(pid: i32) -> CodeMap {
-        CodeMap { maps: File::open(format!("/proc/{pid}/maps")).ok(), mappings: Vec::new(), pages: FxHashMap::default() }
+        CodeMap {
+            maps: File::open(format!("/proc/{pid}/maps")).ok(),
+            mappings: Vec::new(),
+            pages: FxHashMap::default(),
+        }
     }
 
     pub fn inherit(&mut self, parent: &CodeMap) {
@@ -91,16 +95,23 @@ impl CodeMap {
     }
 
     /// The mapping around `pc`. A module that is new to the space is announced in `log`.
-    pub fn view<'a>(&'a mut self, pc: Address, (tid, log): (i32, &ThreadLog), memory: &'a Memory, modules: &Modules) -> View<'a> {
+    pub fn view<'a>(
+        &'a mut self,
+        pc: Address,
+        (tid, log): (i32, &ThreadLog),
+        memory: &'a Memory,
+        modules: &Modules,
+    ) -> View<'a> {
         let mut mapping = self.mappings.iter().find(|mapping| mapping.span.contains(pc)).cloned();
         if mapping.is_none() {
             let maps = self.read_maps(tid);
-            mapping = lines(&maps).find(|line| line.span.contains(pc) && line.permissions[2] == b'x').map(|line| Mapping {
-                span: line.span,
-                // Shared memory can be rewritten through a second mapping.
-                volatile: line.permissions[1] == b'w' || line.permissions[3] == b's',
-                module: module_of(&line, tid, modules),
-            });
+            mapping =
+                lines(&maps).find(|line| line.span.contains(pc) && line.permissions[2] == b'x').map(|line| Mapping {
+                    span: line.span,
+                    // Shared memory can be rewritten through a second mapping.
+                    volatile: line.permissions[1] == b'w' || line.permissions[3] == b's',
+                    module: module_of(&line, tid, modules),
+                });
             if let Some(Mapping { span, module: Some((module, bias)), .. }) = mapping.clone() {
                 log.notice(Notice::Loaded { module, span, bias });
             }
@@ -134,12 +145,18 @@ fn module_of(line: &Line, tid: i32, modules: &Modules) -> Option<(Arc<Module>, u
     }
     let Span { start, end } = line.span;
     let in_root = Path::new(&format!("/proc/{tid}/root")).join(path.strip_prefix("/").ok()?);
-    let ways = [path.into(), in_root, format!("/proc/{tid}/exe").into(), format!("/proc/{tid}/map_files/{:x}-{:x}", start.0, end.0).into()];
+    let ways = [
+        path.into(),
+        in_root,
+        format!("/proc/{tid}/exe").into(),
+        format!("/proc/{tid}/map_files/{:x}-{:x}", start.0, end.0).into(),
+    ];
     let is_file = |way: &&std::path::PathBuf| way.metadata().is_ok_and(|status| status.is_file());
     let mut files = ways.iter().filter(is_file).filter_map(|way| File::open(way).ok());
     let same = files.find(|file| file.metadata().is_ok_and(|status| status.ino() == line.inode));
     // Some file systems show another inode in the map than to `stat`.
-    let module = modules.get(path, same.or_else(|| File::open(Some(&ways[1]).filter(|way| deleted.is_none() && is_file(way))?).ok()));
+    let module = modules
+        .get(path, same.or_else(|| File::open(Some(&ways[1]).filter(|way| deleted.is_none() && is_file(way))?).ok()));
     let linked = module.image.as_ref().and_then(|image| image.address_of_offset(line.offset)).unwrap_or(line.offset);
     Some((module, start.0.wrapping_sub(linked)))
 }
@@ -161,7 +178,9 @@ fn vsyscall_page() -> Vec<u8> {
 
 impl Code for View<'_> {
     fn fetch(&mut self, pc: u64) -> &[u8] {
-        let Some(mapping) = self.mapping.as_ref().filter(|mapping| mapping.span.contains(Address(pc))) else { return &[] };
+        let Some(mapping) = self.mapping.as_ref().filter(|mapping| mapping.span.contains(Address(pc))) else {
+            return &[];
+        };
         let page = Address(pc).align_down(PAGE as u64);
         let pages = if mapping.volatile { &mut self.fresh } else { &mut *self.pages };
         let read = || if VSYSCALL.contains(page) { vsyscall_page() } else { self.memory.bytes(page, PAGE + OVERHANG) };

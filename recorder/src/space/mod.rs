@@ -92,7 +92,8 @@ pub struct State {
 impl Space {
     /// A space for the process `pid`, to be mapped at `base`.
     pub fn new(common: &Arc<Common>, pid: i32, owner: u32, base: Address, mode: Mode) -> io::Result<Space> {
-        let (data, text) = (Arc::new(Shared::new(DATA_LEN, owner)?), Arc::new(Shared::new(CODE_START + CODE_LEN, owner)?));
+        let (data, text) =
+            (Arc::new(Shared::new(DATA_LEN, owner)?), Arc::new(Shared::new(CODE_START + CODE_LEN, owner)?));
         data.half_word(control::COUNTER).store(record::STAMP, Ordering::Relaxed);
         let memory = Arc::new(Memory::open(pid)?);
         let start = base - DATA_LEN as u64;
@@ -179,7 +180,8 @@ impl State {
         let lookup = self.cache.address(self.cache.runtime.lookup);
         let log = Arc::new(ThreadLog::new(self.spare.pop()?, self.data.clone(), self.common.reader.clone(), lookup));
         log.set(field::GS_BASE, gs_base);
-        let guest = Guest { log: log.clone(), dying: false, referred: false, escaped_at: None, pending: Pending::default() };
+        let guest =
+            Guest { log: log.clone(), dying: false, referred: false, escaped_at: None, pending: Pending::default() };
         self.guests.insert(tid, guest);
         Some(log)
     }
@@ -190,6 +192,8 @@ impl State {
         let lookup = self.cache.address(self.cache.runtime.lookup);
         self.guests.values().for_each(|guest| guest.log.forget_returns(lookup));
         through.notice(Notice::NewSites(self.cache.sites.clone()));
+        // Records without a stamp may be read ahead of other threads' notices, so none may name a new site before this.
+        through.wait_until_read();
         self.flushing = false;
     }
 }

@@ -101,9 +101,15 @@ impl Collector<'_> {
             Output::Counted { pointer, each, at_most } => {
                 self.argument(pointer, (result as u64).min(arguments[usize::from(at_most)]) * u64::from(each));
             }
-            Output::Sized { pointer, each, count } => self.argument(pointer, arguments[usize::from(count)].saturating_mul(each.into())),
-            Output::Vector { pointer, count } => self.vector(self.call.pointer(pointer), arguments[usize::from(count)], result as u64),
-            Output::WithLength { pointer, length } => self.with_length(self.call.pointer(pointer), self.call.pointer(length)),
+            Output::Sized { pointer, each, count } => {
+                self.argument(pointer, arguments[usize::from(count)].saturating_mul(each.into()))
+            }
+            Output::Vector { pointer, count } => {
+                self.vector(self.call.pointer(pointer), arguments[usize::from(count)], result as u64)
+            }
+            Output::WithLength { pointer, length } => {
+                self.with_length(self.call.pointer(pointer), self.call.pointer(length))
+            }
             Output::Special(special) => self.special(special),
         }
     }
@@ -176,7 +182,9 @@ impl Collector<'_> {
                 _ => {}
             },
             // The two bases, the three sets of processor state, and the shadow stack's status.
-            Special::ArchPrctl if matches!(first, 0x1003 | 0x1004 | 0x1021 | 0x1022 | 0x1024 | 0x5005) => self.argument(1, 8),
+            Special::ArchPrctl if matches!(first, 0x1003 | 0x1004 | 0x1021 | 0x1022 | 0x1024 | 0x5005) => {
+                self.argument(1, 8)
+            }
             Special::ArchPrctl => {}
             Special::Futex => match second as c_int & FUTEX_CMD_MASK {
                 FUTEX_WAKE_OP | FUTEX_WAIT_REQUEUE_PI | FUTEX_CMP_REQUEUE_PI => self.argument(4, 4),
@@ -194,7 +202,8 @@ impl Collector<'_> {
             }
             Special::Mincore => self.argument(2, second.div_ceil(4096)),
             Special::MessageQueue => self.argument(1, 8 + result),
-            Special::IpcControl => match (call.number, if call.number == SYS_semctl { third } else { second } as c_int) {
+            Special::IpcControl => match (call.number, if call.number == SYS_semctl { third } else { second } as c_int)
+            {
                 (SYS_shmctl, IPC_STAT) => self.argument(2, 112),
                 (SYS_msgctl, IPC_STAT) => self.argument(2, 120),
                 (SYS_semctl, IPC_STAT) => self.argument(3, 104),
@@ -202,7 +211,9 @@ impl Collector<'_> {
                 (_, IPC_RMID | IPC_SET) | (SYS_shmctl, 11 | 12) | (SYS_semctl, 11 | 12 | 14..=17) => {}
                 (_, command) => self.unknown(Span::default(), "syscall", format!("what IPC command {command} writes")),
             },
-            Special::Capabilities => self.argument(1, if self.half_word(call.pointer(0)) == 0x1998_0330 { 12 } else { 24 }),
+            Special::Capabilities => {
+                self.argument(1, if self.half_word(call.pointer(0)) == 0x1998_0330 { 12 } else { 24 })
+            }
             Special::FileHandle => {
                 self.argument(2, 8 + self.half_word(call.pointer(2)));
                 self.argument(3, 4);

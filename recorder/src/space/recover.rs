@@ -61,7 +61,9 @@ impl State {
             log.set(field::LOGGED_TO, *general(registers, RSI));
         }
         if matches!(state.saved, Saved::Registers | Saved::RegistersAndFlags) {
-            SAVED_REGISTERS.into_iter().for_each(|register| *general(registers, register) = log.get(field::saved(register.0)));
+            SAVED_REGISTERS
+                .into_iter()
+                .for_each(|register| *general(registers, register) = log.get(field::saved(register.0)));
         }
         match state.saved {
             Saved::RegistersAndFlags => registers.flags = log.get(field::SAVED_FLAGS),
@@ -143,13 +145,20 @@ impl State {
         let Some(log) = self.guests.get(&tid).map(|guest| guest.log.clone()) else { return };
         let (start, width) = (Address(log.get(field::START)), log.get(field::WIDTH));
         let reached = Address(*general(registers, RDI));
-        let string = if reached < start { Span { start: reached + width, end: start + width } } else { Span { start, end: reached } };
+        let string = if reached < start {
+            Span { start: reached + width, end: start + width }
+        } else {
+            Span { start, end: reached }
+        };
         match Owed::from_word(log.get(field::OWED)) {
             Some(Owed::Syscall) => self.after_syscall(tid, registers),
             Some(Owed::Copy) => self.log_output(&log, string),
-            Some(Owed::Fill) if log.get(field::LOGGED_TO) == 0 => log.fill(log.get(field::SITE) as u32, string, registers.general[0]),
+            Some(Owed::Fill) if log.get(field::LOGGED_TO) == 0 => {
+                log.fill(log.get(field::SITE) as u32, string, registers.general[0])
+            }
             Some(Owed::Image) => {
-                let site = self.cache.sites.get(log.get(field::SITE) as usize).filter(|site| site.pc.0 != registers.rip);
+                let site =
+                    self.cache.sites.get(log.get(field::SITE) as usize).filter(|site| site.pc.0 != registers.rip);
                 if let Some(SiteKind::Image { extended, compact }) = site.map(|site| site.kind) {
                     let components = *general(registers, RDX) << 32 | *general(registers, RAX) & u64::from(u32::MAX);
                     self.log_output(&log, Span::at(start, image_len(extended.then_some(components), compact)));
@@ -193,7 +202,11 @@ impl State {
         }
         let mut code = self.code.view(pc, (tid, &guest.log), &self.memory, &self.common.modules);
         let bytes = code.fetch(pc.0).iter().take(64).copied().collect();
-        Some(Site { pc, excerpt: Arc::new(Excerpt { start: pc, bytes, module: code.module() }), kind: SiteKind::Interrupted })
+        Some(Site {
+            pc,
+            excerpt: Arc::new(Excerpt { start: pc, bytes, module: code.module() }),
+            kind: SiteKind::Interrupted,
+        })
     }
 }
 

@@ -92,21 +92,26 @@ impl State {
             SYS_clone => *argument(registers, 0) &= !(CLONE_UNTRACED as u64),
             // The first process would make the recorder its tracer, which it is.
             SYS_ptrace if first == PTRACE_TRACEME.into() && tid == self.common.root => result = Some(0),
-            SYS_ptrace if first == PTRACE_TRACEME.into() => order = Some((tid, "ptrace", "asked its parent to trace it")),
+            SYS_ptrace if first == PTRACE_TRACEME.into() => {
+                order = Some((tid, "ptrace", "asked its parent to trace it"))
+            }
             SYS_ptrace if [PTRACE_ATTACH, PTRACE_SEIZE].map(u64::from).contains(&first) => {
                 order = Some((second as i32, "ptrace", "was wanted by another tracer"));
             }
             SYS_execve if self.gains_privileges(tid, Address(first)) => {
                 order = Some((tid, "setuid", "ran a set-user-id or set-group-id program, which cannot be traced"));
             }
-            _ if describe(call.number).concern == Some(Concern::Memory) => result = self.before_mapping(tid, &log, &call),
+            _ if describe(call.number).concern == Some(Concern::Memory) => {
+                result = self.before_mapping(tid, &log, &call)
+            }
             _ => {}
         }
         if result.is_some() {
             registers.general[0] = SYS_getpid as u64;
         }
         let Some(guest) = self.guests.get_mut(&tid) else { return true };
-        guest.pending = Pending { result: result.map(i64::from), edited: None, room: outputs::room(&call, &self.memory) };
+        guest.pending =
+            Pending { result: result.map(i64::from), edited: None, room: outputs::room(&call, &self.memory) };
         if let Some((target, kind, why)) = order {
             guest.referred = true;
             self.common.orders.give(Order::Release { target, asker: tid, kind, why });
@@ -130,7 +135,9 @@ impl State {
         let path = PathBuf::from(format!("/proc/{tid}/cwd")).join(Path::new(OsStr::from_bytes(&name)));
         let gains = |file: std::fs::Metadata| {
             let runnable = file.is_file() && file.mode() & S_IXOTH != 0;
-            runnable && ((file.mode() & S_ISUID != 0 && file.uid() != user) || (file.mode() & S_ISGID != 0 && file.gid() != group))
+            runnable
+                && ((file.mode() & S_ISUID != 0 && file.uid() != user)
+                    || (file.mode() & S_ISGID != 0 && file.gid() != group))
         };
         user != 0 && path.metadata().is_ok_and(gains)
     }
@@ -146,7 +153,10 @@ impl State {
             _ => span,
         };
         if self.footprint.iter().any(|own| own.overlaps(touched)) {
-            let detail = format!("the program tried to change the mappings at {}, where hunt's own are; it was refused", touched.start);
+            let detail = format!(
+                "the program tried to change the mappings at {}, where hunt's own are; it was refused",
+                touched.start
+            );
             log.notice(Notice::Gap(Gap::new("address-conflict", detail)));
             return Some(-ENOMEM);
         }
@@ -177,7 +187,11 @@ impl State {
             log.set(field::REPORT_BACK, 0);
         }
         let concern = describe(call_of(&log, registers).number).concern;
-        let emulated = guest.pending.result.take().filter(|_| !matches!(concern, None | Some(Concern::Timeout(_) | Concern::Gap(_))));
+        let emulated = guest
+            .pending
+            .result
+            .take()
+            .filter(|_| !matches!(concern, None | Some(Concern::Timeout(_) | Concern::Gap(_))));
         registers.general[0] = emulated.map_or(registers.general[0], |result| result as u64);
         let call = call_of(&log, registers);
         for written in outputs::written(&call, &guest.pending.room, &self.memory) {
@@ -260,13 +274,18 @@ impl State {
         let (Timeout::Milliseconds(index) | Timeout::Timespec(index)) = timeout;
         let given = call.arguments[usize::from(index)];
         let shortened = match timeout {
-            Timeout::Milliseconds(_) => u64::try_from(given as i32).ok().map(|all| all.saturating_sub(spent.as_millis() as u64)),
-            Timeout::Timespec(_) => self.memory.word(Address(given)).zip(self.memory.word(Address(given) + 8)).map(|all| {
-                let left = Duration::from_secs(all.0).saturating_add(Duration::from_nanos(all.1)).saturating_sub(spent);
-                log.set(field::TIMEOUT, left.as_secs());
-                log.set(Field(field::TIMEOUT.0 + 8), left.subsec_nanos().into());
-                log.get(field::SELF) + field::TIMEOUT.0 as u64
-            }),
+            Timeout::Milliseconds(_) => {
+                u64::try_from(given as i32).ok().map(|all| all.saturating_sub(spent.as_millis() as u64))
+            }
+            Timeout::Timespec(_) => {
+                self.memory.word(Address(given)).zip(self.memory.word(Address(given) + 8)).map(|all| {
+                    let left =
+                        Duration::from_secs(all.0).saturating_add(Duration::from_nanos(all.1)).saturating_sub(spent);
+                    log.set(field::TIMEOUT, left.as_secs());
+                    log.set(Field(field::TIMEOUT.0 + 8), left.subsec_nanos().into());
+                    log.get(field::SELF) + field::TIMEOUT.0 as u64
+                })
+            }
         };
         if let Some(shortened) = shortened {
             *argument(registers, index) = shortened;
@@ -279,8 +298,12 @@ impl State {
 fn gap_of(kind: &str, number: c_long) -> Gap {
     let detail = match kind {
         "io-uring" => "the program uses io_uring; what the kernel writes for it is not recorded".to_owned(),
-        "async-io" => "the program uses asynchronous I/O; what the kernel reads into memory for it is not recorded".to_owned(),
-        "outside-writes" => "the program uses process_vm_writev or userfaultfd; those writes are not recorded".to_owned(),
+        "async-io" => {
+            "the program uses asynchronous I/O; what the kernel reads into memory for it is not recorded".to_owned()
+        }
+        "outside-writes" => {
+            "the program uses process_vm_writev or userfaultfd; those writes are not recorded".to_owned()
+        }
         _ => format!("what system call {number} writes is not recorded"),
     };
     Gap::new(kind, detail)

@@ -51,7 +51,10 @@ impl<'a> Injector<'a> {
     pub fn call(&mut self, number: libc::c_long, arguments: &[u64]) -> io::Result<u64> {
         let mut registers = self.machine.registers();
         (registers.rip, registers.general[0]) = (self.instruction.0, number as u64);
-        ARGUMENT_REGISTERS.iter().zip(arguments).for_each(|(register, value)| registers.general[usize::from(*register)] = *value);
+        ARGUMENT_REGISTERS
+            .iter()
+            .zip(arguments)
+            .for_each(|(register, value)| registers.general[usize::from(*register)] = *value);
         self.machine.with(&registers, false).store(self.tid)?;
         self.step()?;
         self.step()?;

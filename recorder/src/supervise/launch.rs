@@ -32,17 +32,24 @@ static BEFORE_MAIN: extern "C" fn() = {
 /// Finds the file that a command names, and refuses one that hunt cannot record.
 pub fn find_program(name: &OsStr) -> Result<PathBuf, Error> {
     let cannot_run = |reason: &str| Error::CannotRun { program: name.into(), reason: reason.to_owned() };
-    let is_executable = |path: &Path| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+    let is_executable =
+        |path: &Path| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
     let path = if name.as_bytes().contains(&b'/') {
         PathBuf::from(name)
     } else {
         let folders = std::env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
-        let candidates: Vec<_> = std::env::split_paths(&folders).map(|folder| Path::new(".").join(folder).join(name)).collect();
-        let found = candidates.iter().find(|path| is_executable(path)).or_else(|| candidates.iter().find(|path| path.is_file()));
+        let candidates: Vec<_> =
+            std::env::split_paths(&folders).map(|folder| Path::new(".").join(folder).join(name)).collect();
+        let found = candidates
+            .iter()
+            .find(|path| is_executable(path))
+            .or_else(|| candidates.iter().find(|path| path.is_file()));
         found.ok_or_else(|| Error::NotFound { program: name.into(), is_here: is_executable(Path::new(name)) })?.clone()
     };
     match path.metadata() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(Error::NotFound { program: name.into(), is_here: false }),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            return Err(Error::NotFound { program: name.into(), is_here: false });
+        }
         Err(error) => return Err(cannot_run(&crate::plain(&error))),
         Ok(status) if status.is_dir() => return Err(cannot_run("it is a directory")),
         Ok(_) if !is_executable(&path) => return Err(cannot_run("it is not executable")),
@@ -82,9 +89,14 @@ impl Launch {
                 libc::close(go.as_raw_fd());
                 // Without the byte the recorder has given up, and the program must not run.
                 if libc::read(wait.as_raw_fd(), [0u8].as_mut_ptr().cast(), 1) == 1 {
-                    libc::signal(libc::SIGPIPE, if PIPE_WAS_IGNORED.load(Ordering::Relaxed) { libc::SIG_IGN } else { libc::SIG_DFL });
+                    libc::signal(
+                        libc::SIGPIPE,
+                        if PIPE_WAS_IGNORED.load(Ordering::Relaxed) { libc::SIG_IGN } else { libc::SIG_DFL },
+                    );
                     let closed = CLOSED_DESCRIPTORS.load(Ordering::Relaxed);
-                    (0..3).filter(|descriptor| closed >> descriptor & 1 != 0).for_each(|descriptor| _ = libc::close(descriptor));
+                    (0..3)
+                        .filter(|descriptor| closed >> descriptor & 1 != 0)
+                        .for_each(|descriptor| _ = libc::close(descriptor));
                     signals.restore();
                     libc::execvp(path.as_ptr(), pointers.as_ptr());
                     libc::write(report.as_raw_fd(), libc::__errno_location().cast(), 4);

@@ -16,7 +16,7 @@ use crate::Error;
 use crate::log::layout::{DATA_LEN, PREFERRED_BASE, RESERVED, field};
 use crate::log::notice::{NewSpace, Newcomer, Notice};
 use crate::space::{Recovered, Space};
-use crate::translate::emit::{Emitter, Plain, RCX};
+use crate::translate::emit::{Emitter, Plain, RCX, RSP};
 
 /// How many bases are tried before a space is given up.
 const BASES: u64 = 4;
@@ -66,7 +66,7 @@ impl Supervisor<'_> {
         self.tracees.insert(tid, tracee);
         // If it has been killed, its log must still be announced: its death is reported next.
         let _ = go_on(&mut state, tid, machine, Recovered { registers, in_syscall: None, in_own_read: false });
-        Ok(Newcomer { log, tid, rsp: registers.rsp(), pid: None, space: None })
+        Ok(Newcomer { log, tid, rsp: registers.rsp(), parent_rsp: Address(0), pid: None, space: None })
     }
 
     /// Maps a new space into a process that has just called `exec`.
@@ -126,7 +126,11 @@ impl Supervisor<'_> {
             Ok(space) => space,
             Err(gap) if self.first.is_some() => {
                 let program = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default().into();
-                self.fail(if machine.is_64_bit() { Error::Broken(gap.detail) } else { Error::CannotRun { program, reason: gap.detail } });
+                self.fail(if machine.is_64_bit() {
+                    Error::Broken(gap.detail)
+                } else {
+                    Error::CannotRun { program, reason: gap.detail }
+                });
                 return Ok(());
             }
             Err(gap) => {
@@ -139,8 +143,10 @@ impl Supervisor<'_> {
         let old = self.tracees.remove(&pid);
         let mut newcomer = self.admit(pid, pid, &space, machine)?;
         let path = fs::read_link(format!("/proc/{pid}/exe"));
-        let executable = path.ok().map(|path| self.common.modules.get(&path, File::open(format!("/proc/{pid}/exe")).ok()));
-        newcomer.space = Some(NewSpace { sites: space.lock().cache.sites.clone(), program: Some((command_line(pid), executable)) });
+        let executable =
+            path.ok().map(|path| self.common.modules.get(&path, File::open(format!("/proc/{pid}/exe")).ok()));
+        newcomer.space =
+            Some(NewSpace { sites: space.lock().cache.sites.clone(), program: Some((command_line(pid), executable)) });
         space.serve()?;
         match (old, self.first.take()) {
             (Some(old), _) => self.dismiss(pid, &old, Notice::Replaced(Box::new(newcomer))),
@@ -169,7 +175,9 @@ impl Supervisor<'_> {
 
     /// Takes in the new thread `child` of the thread `tid`. Both are stopped inside the system call.
     fn adopt(&mut self, tid: i32, child: i32, vfork: bool, first_stop: Stop) -> io::Result<()> {
-        let Some((pid, space)) = self.tracees.get(&tid).map(|tracee| (tracee.pid, tracee.space.clone())) else { return Ok(()) };
+        let Some((pid, space)) = self.tracees.get(&tid).map(|tracee| (tracee.pid, tracee.space.clone())) else {
+            return Ok(());
+        };
         let Some(log) = space.lock().guests.get(&tid).map(|guest| guest.log.clone()) else { return Ok(()) };
         let mut machine = Machine::of(child)?;
         let instruction = Address(machine.0.rip) - 2;
@@ -186,7 +194,11 @@ impl Supervisor<'_> {
         machine.0.gs_base = log.get(field::GS_BASE);
 
         let shares_memory = flags & libc::CLONE_VM != 0;
-        let home = if shares_memory { self.make_room(&space, child, instruction).map(|()| space.clone()) } else { self.copy_space(&space, child, instruction) };
+        let home = if shares_memory {
+            self.make_room(&space, child, instruction).map(|()| space.clone())
+        } else {
+            self.copy_space(&space, child, instruction)
+        };
         let home = match home {
             Ok(home) => home,
             Err(error) if is_gone(&error) => return Err(error),
@@ -207,6 +219,7 @@ impl Supervisor<'_> {
         drop(state);
         let is_thread = flags & libc::CLONE_THREAD != 0;
         let mut newcomer = self.admit(child, if is_thread { pid } else { child }, &home, machine)?;
+        newcomer.parent_rsp = Address(log.get(field::saved(RSP.0)));
         newcomer.pid = (!is_thread).then_some(child);
         if !shares_memory {
             newcomer.space = Some(NewSpace { sites: home.lock().cache.sites.clone(), program: None });
@@ -214,7 +227,9 @@ impl Supervisor<'_> {
         }
         log.notice(Notice::Spawned(Box::new(newcomer)));
         let release = self.tracees.get(&tid).and_then(|parent| parent.release.clone());
-        self.tracees.entry(child).and_modify(|tracee| (tracee.borrows_space, tracee.release) = (vfork && shares_memory, release));
+        self.tracees
+            .entry(child)
+            .and_modify(|tracee| (tracee.borrows_space, tracee.release) = (vfork && shares_memory, release));
         self.backlog.push_front((child, first_stop));
         Ok(())
     }
@@ -259,7 +274,8 @@ impl Supervisor<'_> {
         self.unclaimed.remove(&tid);
         let Some(tracee) = self.tracees.get_mut(&tid) else { return ptrace::resume(tid, 0) };
         let (status, machine) = (ptrace::event_message(tid)? as i32, Machine::of(tid)?);
-        let killed_by = libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status)).filter(|it| *it == tracee.last_signal);
+        let killed_by =
+            libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status)).filter(|it| *it == tracee.last_signal);
         let (space, must_leave) = (tracee.space.clone(), std::mem::take(&mut tracee.must_leave));
         let mut state = space.lock();
         let was_delivering = tracee.delivering.take().is_some();
@@ -305,6 +321,10 @@ impl Supervisor<'_> {
 }
 
 fn no_shared_memory(error: &io::Error) -> String {
-    let hint = if error.raw_os_error() == Some(libc::ENOMEM) { "; it needs about 140 MB of address space (see `ulimit -v`)" } else { "" };
+    let hint = if error.raw_os_error() == Some(libc::ENOMEM) {
+        "; it needs about 140 MB of address space (see `ulimit -v`)"
+    } else {
+        ""
+    };
     format!("hunt could not share memory with it: {}{hint}", crate::plain(error))
 }

@@ -137,7 +137,9 @@ impl<'a> Supervisor<'a> {
                     announced = since.elapsed() >= PATIENCE;
                     patience = patience.min(PATIENCE.saturating_sub(since.elapsed()));
                     if announced {
-                        (self.progress)(Progress::WaitingFor(&lifecycle::names(self.tracees.values().map(|it| it.pid))));
+                        (self.progress)(Progress::WaitingFor(&lifecycle::names(
+                            self.tracees.values().map(|it| it.pid),
+                        )));
                     }
                 }
                 Some(_) => {}
@@ -191,8 +193,11 @@ impl<'a> Supervisor<'a> {
         self.outcome.interrupted |= ENDING.contains(&signal);
         if self.root_ending.is_some() && ENDING.contains(&signal) {
             let pids: Vec<_> = self.tracees.values().map(|tracee| tracee.pid).collect();
-            pids.into_iter().for_each(|pid| self.release(pid, "detached", "was still running when the recording was ended"));
-        } else if let Some(sender) = info.sender().filter(|sender| signal != libc::SIGCHLD && !self.tracees.contains_key(sender)) {
+            pids.into_iter()
+                .for_each(|pid| self.release(pid, "detached", "was still running when the recording was ended"));
+        } else if let Some(sender) =
+            info.sender().filter(|sender| signal != libc::SIGCHLD && !self.tracees.contains_key(sender))
+        {
             self.relay.received(signal, sender);
         }
     }

@@ -17,7 +17,9 @@ pub enum Stop {
     /// It is new, was interrupted by the supervisor, or was continued.
     Interrupted,
     Syscall,
-    Spawned { vfork: bool },
+    Spawned {
+        vfork: bool,
+    },
     VforkDone,
     Exec,
     Exiting,
@@ -74,14 +76,24 @@ fn request(request: c_uint, tid: i32, data: usize) -> io::Result<()> {
 unsafe fn fetch<T>(request: c_uint, tid: i32, address: usize) -> io::Result<T> {
     let mut value = MaybeUninit::<T>::uninit();
     // SAFETY: the caller's promise.
-    unsafe { if ptrace(request, tid, address, value.as_mut_ptr()) < 0 { Err(io::Error::last_os_error()) } else { Ok(value.assume_init()) } }
+    unsafe {
+        if ptrace(request, tid, address, value.as_mut_ptr()) < 0 {
+            Err(io::Error::last_os_error())
+        } else {
+            Ok(value.assume_init())
+        }
+    }
 }
 
 /// # Safety
 /// The request must read no more than a `T` at its data argument.
 unsafe fn put<T>(request: c_uint, tid: i32, address: usize, value: &T) -> io::Result<()> {
     // SAFETY: the caller's promise.
-    if unsafe { ptrace(request, tid, address, std::ptr::from_ref(value)) } < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if unsafe { ptrace(request, tid, address, std::ptr::from_ref(value)) } < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }
 
 pub fn seize(pid: i32) -> io::Result<()> {
@@ -188,7 +200,12 @@ impl Machine {
     }
 
     pub fn registers(mut self) -> Registers {
-        Registers { rip: self.0.rip, flags: self.0.eflags, fs_base: self.0.fs_base, general: self.general().map(|it| *it) }
+        Registers {
+            rip: self.0.rip,
+            flags: self.0.eflags,
+            fs_base: self.0.fs_base,
+            general: self.general().map(|it| *it),
+        }
     }
 
     /// With these registers. Unless `in_syscall`, the kernel forgets that the thread was in one, and restarts nothing.

@@ -50,7 +50,13 @@ impl Supervisor<'_> {
             // A general protection fault has no address.
             let has_address = is_fault && matches!(signal, SIGSEGV | SIGBUS) && info.code != libc::SI_KERNEL;
             let address = has_address.then_some(Address(info.subject));
-            guest.log.notice(Notice::Signal(Box::new(Signal { number: signal, code: info.code, address, registers, site })));
+            guest.log.notice(Notice::Signal(Box::new(Signal {
+                number: signal,
+                code: info.code,
+                address,
+                registers,
+                site,
+            })));
         }
         machine.with(&registers, recovered.in_syscall.is_some()).store(tid)?;
         (tracee.delivering, tracee.last_signal) = (Some(recovered), signal);
@@ -125,7 +131,8 @@ impl Supervisor<'_> {
     /// Has all threads of a process let go at their next stop.
     pub(super) fn release(&mut self, pid: i32, kind: &str, why: &str) {
         let gap = Gap::new(kind, format!("{} {why}; it was not recorded from there on", lifecycle::names([pid])));
-        for (tid, tracee) in self.tracees.iter_mut().filter(|(_, tracee)| tracee.pid == pid && tracee.release.is_none()) {
+        for (tid, tracee) in self.tracees.iter_mut().filter(|(_, tracee)| tracee.pid == pid && tracee.release.is_none())
+        {
             tracee.release = Some(gap.clone());
             // It fails only for a thread that is about to be reported dead.
             let _ = ptrace::interrupt(*tid);

@@ -17,7 +17,9 @@ const GRACE: Duration = Duration::from_millis(40);
 pub fn is_ignored(signal: i32) -> bool {
     let mut action = MaybeUninit::<sigaction>::zeroed();
     // SAFETY: the action is only read, into a valid place for which zeroes are valid too.
-    unsafe { sigaction(signal, std::ptr::null(), action.as_mut_ptr()) == 0 && action.assume_init().sa_sigaction == SIG_IGN }
+    unsafe {
+        sigaction(signal, std::ptr::null(), action.as_mut_ptr()) == 0 && action.assume_init().sa_sigaction == SIG_IGN
+    }
 }
 
 fn set_of(signals: impl IntoIterator<Item = i32>) -> sigset_t {
@@ -111,7 +113,9 @@ impl Relay {
     /// The signals to pass on now.
     pub fn due(&mut self) -> Vec<i32> {
         let old = self.received.extract_if(.., |it| it.2.elapsed() >= GRACE);
-        let also_delivered = |it: &(i32, i32, Instant)| self.delivered.iter().any(|seen| (seen.0, seen.1) == (it.0, it.1) && seen.2 + GRACE > it.2);
+        let also_delivered = |it: &(i32, i32, Instant)| {
+            self.delivered.iter().any(|seen| (seen.0, seen.1) == (it.0, it.1) && seen.2 + GRACE > it.2)
+        };
         old.filter(|it| !also_delivered(it)).map(|it| it.0).collect()
     }
 }

@@ -31,6 +31,8 @@ pub struct Hook {
     pub size: Option<u8>,
     pub count: Option<u8>,
     pub fixed_size: u64,
+    /// The size is rounded up to a multiple of this.
+    pub granule: u64,
     /// The block's address is stored through this argument, and the result is 0 or an error code.
     pub out: Option<u8>,
     /// A C++ operator on top of `malloc`: it names the blocks of the calls inside it, and owns none.
@@ -50,10 +52,22 @@ pub struct Row {
     size: Option<u8>,
     count: Option<u8>,
     out: Option<u8>,
+    granule: u64,
 }
 
 const fn row(role: Role, symbols: &'static [&'static str]) -> Row {
-    Row { symbols, shown: None, role, pool: Pool::Malloc, family: Family::Malloc, pointer: None, size: None, count: None, out: None }
+    Row {
+        symbols,
+        shown: None,
+        role,
+        pool: Pool::Malloc,
+        family: Family::Malloc,
+        pointer: None,
+        size: None,
+        count: None,
+        out: None,
+        granule: 1,
+    }
 }
 
 const fn allocate(symbols: &'static [&'static str], size: u8) -> Row {
@@ -103,11 +117,11 @@ impl Row {
     }
 
     pub fn hook(&self, symbol: &str, allocator: Allocator) -> Hook {
-        let Row { role, pool, family, pointer, size, count, out, .. } = *self;
+        let Row { role, pool, family, pointer, size, count, out, granule, .. } = *self;
         let owns_operators = matches!(allocator, Allocator::Jemalloc | Allocator::Tcmalloc | Allocator::Mimalloc);
         let name = self.shown.unwrap_or(if symbol.starts_with('_') { self.symbols[0] } else { symbol }).to_owned();
         let labels_only = self.is_operator() && !owns_operators;
-        Hook { name, role, pool, family, pointer, size, count, fixed_size: 0, out, labels_only, allocator }
+        Hook { name, role, pool, family, pointer, size, count, fixed_size: 0, granule, out, labels_only, allocator }
     }
 }
 
@@ -135,7 +149,8 @@ pub const CXX_RUNTIME: &str = "__cxa_allocate_exception";
 
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
-    allocate(&["malloc", "__libc_malloc_impl", "valloc", "pvalloc", "mallocx", "malloc_skip_new_handler"], 0),
+    allocate(&["malloc", "__libc_malloc_impl", "valloc", "mallocx", "malloc_skip_new_handler"], 0),
+    Row { granule: 4096, ..allocate(&["pvalloc"], 0) },
     allocate(&["calloc"], 1).times(0),
     allocate(&["aligned_alloc", "memalign"], 1),
     allocate(&["posix_memalign"], 2).through(0),

@@ -11,17 +11,36 @@ pub const ROWS: usize = 471;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Output {
     /// A structure of this size.
-    Fixed { pointer: u8, size: u32 },
+    Fixed {
+        pointer: u8,
+        size: u32,
+    },
     /// As many elements as the result says, but no more than an argument does.
-    Counted { pointer: u8, each: u32, at_most: u8 },
+    Counted {
+        pointer: u8,
+        each: u32,
+        at_most: u8,
+    },
     /// As many elements as an argument says.
-    Sized { pointer: u8, each: u32, count: u8 },
+    Sized {
+        pointer: u8,
+        each: u32,
+        count: u8,
+    },
     /// As many bytes as the result says, spread over an array of `iovec`.
-    Vector { pointer: u8, count: u8 },
+    Vector {
+        pointer: u8,
+        count: u8,
+    },
     /// An address or option, and the `socklen_t` that holds the room for it before and its length after.
-    WithLength { pointer: u8, length: u8 },
+    WithLength {
+        pointer: u8,
+        length: u8,
+    },
     /// What is left of a sleep that a signal cut short.
-    Remaining { pointer: u8 },
+    Remaining {
+        pointer: u8,
+    },
     Special(Special),
 }
 
@@ -246,7 +265,9 @@ fn compact(call: Syscall) -> [u8; row::LEN] {
     let bits = |commands: &[c_int]| commands.iter().fold(0u32, |mask, command| mask | 1 << (command % 32));
     let (plain, rest) = match *call.outputs {
         [Output::Fixed { pointer, size }, ref rest @ ..] => ((register(pointer), ALWAYS_LARGE, 0, size), rest),
-        [Output::Counted { pointer, each, at_most }, ref rest @ ..] => ((register(pointer), register(at_most), each, 0), rest),
+        [Output::Counted { pointer, each, at_most }, ref rest @ ..] => {
+            ((register(pointer), register(at_most), each, 0), rest)
+        }
         ref all => ((ALWAYS_ZERO, ALWAYS_LARGE, 0, 0), all),
     };
     let (mut flags, if_nonzero, if_command) = match *rest {
@@ -255,7 +276,9 @@ fn compact(call: Syscall) -> [u8; row::LEN] {
         [Output::WithLength { pointer, .. }] => (row::ASK_BEFORE | row::ASK_AFTER, register(pointer), u32::MAX),
         [Output::Special(Special::Futex)] => (row::ASK_AFTER, ALWAYS_LARGE, bits(&FUTEX_WRITERS)),
         [Output::Special(Special::Fcntl)] => (row::ASK_AFTER, ALWAYS_LARGE, bits(&FCNTL_WRITERS)),
-        [Output::Special(Special::Message | Special::Messages)] => (row::ASK_BEFORE | row::ASK_AFTER, ALWAYS_LARGE, u32::MAX),
+        [Output::Special(Special::Message | Special::Messages)] => {
+            (row::ASK_BEFORE | row::ASK_AFTER, ALWAYS_LARGE, u32::MAX)
+        }
         _ => (row::ASK_AFTER, ALWAYS_LARGE, u32::MAX),
     };
     flags |= match call.concern {
@@ -265,7 +288,8 @@ fn compact(call: Syscall) -> [u8; row::LEN] {
         Some(Concern::Memory | Concern::Emulated | Concern::Tracing) => row::ASK_BEFORE | row::ASK_AFTER,
     };
     let mut bytes = [0; row::LEN];
-    (bytes[row::FLAGS], bytes[row::IF_NONZERO], bytes[row::POINTER], bytes[row::AT_MOST]) = (flags, if_nonzero, plain.0, plain.1);
+    (bytes[row::FLAGS], bytes[row::IF_NONZERO], bytes[row::POINTER], bytes[row::AT_MOST]) =
+        (flags, if_nonzero, plain.0, plain.1);
     for (column, value) in [(row::IF_COMMAND, if_command), (row::EACH, plain.2), (row::FIXED, plain.3)] {
         bytes[column..][..4].copy_from_slice(&value.to_le_bytes());
     }

@@ -4,7 +4,6 @@
 //! entry moves the cache address from the stack into a table indexed by the slot, and the return takes it from there.
 //! The table can be wrong after `longjmp` or deep recursion, so each landing checks the program's return address.
 
-use hunt_traces::Address;
 use iced_x86::{FlowControl, Mnemonic, OpKind};
 
 use super::decode::Decoded;
@@ -124,7 +123,11 @@ impl Translator<'_> {
     pub fn terminator(&mut self, decoded: &Decoded, check_due: bool, switched: bool) -> Option<u64> {
         let (instruction, pc, next) = (&decoded.instruction, decoded.pc(), decoded.next_pc());
         let target = instruction.near_branch_target();
-        let flow = if matches!(decoded.effect, Effect::Unsupported) { FlowControl::Exception } else { instruction.flow_control() };
+        let flow = if matches!(decoded.effect, Effect::Unsupported) {
+            FlowControl::Exception
+        } else {
+            instruction.flow_control()
+        };
         match flow {
             FlowControl::Call | FlowControl::IndirectCall if instruction.mnemonic() != Mnemonic::Syscall => {
                 self.call(decoded, check_due);
@@ -243,7 +246,7 @@ impl Translator<'_> {
             unspill(self.e, RCX);
         }
         self.hold(Holds::Cursor);
-        let site = self.site(decoded.pc(), SiteKind::Call { return_to: Address(next) });
+        let site = self.site(decoded.pc(), SiteKind::Call);
         self.e.store_constant(Size::Dword, R11.plus(0), header(record::CALL, record::CALL_LEN, site));
         self.e.store(R11.plus(4), RSP);
         self.advance(record::CALL_LEN);

@@ -126,7 +126,9 @@ impl Cache {
     /// Makes every indirect branch miss. A thread that starts from the runtime can then reach no translated code.
     pub fn shut(&mut self) {
         for (bucket, _) in self.chains.drain() {
-            self.memory.word(8 * usize::from(bucket)).store(self.base.0 + u64::from(self.runtime.lookup_miss), Ordering::Release);
+            self.memory
+                .word(8 * usize::from(bucket))
+                .store(self.base.0 + u64::from(self.runtime.lookup_miss), Ordering::Release);
         }
     }
 
@@ -184,7 +186,12 @@ impl Cache {
         let targets = &self.targets;
         let known = &|pc| targets.contains_key(&(pc, Entry::Jump));
         let (runtime, guarded_free) = (&self.runtime, &mut self.guarded_free);
-        let region = translate(e, code, pc, Surroundings { runtime, mode: self.mode, first_site: self.sites.len(), guarded_free, known });
+        let region = translate(
+            e,
+            code,
+            pc,
+            Surroundings { runtime, mode: self.mode, first_site: self.sites.len(), guarded_free, known },
+        );
 
         self.sites.0.write().extend(region.sites);
         region.pages.iter().for_each(|page| self.by_page.entry(*page).or_default().push(index));
@@ -252,7 +259,10 @@ impl Cache {
         self.waiting.entry(link.pc).or_default().push(link);
         *self.stubs.entry((link.pc, link.entry)).or_insert_with(|| {
             let stub = e.offset();
-            e.mark(State { fix: if link.entry == Entry::Call { Fix::ReplaceReturn } else { Fix::Nothing }, ..State::at(link.pc) });
+            e.mark(State {
+                fix: if link.entry == Entry::Call { Fix::ReplaceReturn } else { Fix::Nothing },
+                ..State::at(link.pc)
+            });
             e.store_constant(Size::Qword, field::FROM, stub);
             e.branch_to(Branch::Jump, self.runtime.link);
             self.wanted.insert(stub, Wanted { pc: link.pc, entry: link.entry, exit: None, region: 0 });

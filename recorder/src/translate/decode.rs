@@ -86,7 +86,12 @@ pub fn sets_all_flags(instruction: &Instruction) -> bool {
 }
 
 /// The instructions of a region in order of address, and the addresses that branches lead to.
-pub fn discover(reader: &mut Reader, start: u64, mode: Mode, known: &dyn Fn(u64) -> bool) -> (Vec<Decoded>, FxHashSet<u64>) {
+pub fn discover(
+    reader: &mut Reader,
+    start: u64,
+    mode: Mode,
+    known: &dyn Fn(u64) -> bool,
+) -> (Vec<Decoded>, FxHashSet<u64>) {
     let most = if reader.code.is_volatile() { VOLATILE_REGION_LEN } else { REGION_LEN };
     let mut factory = InstructionInfoFactory::new();
     let mut found: Vec<Decoded> = Vec::with_capacity(128);
@@ -111,8 +116,12 @@ pub fn discover(reader: &mut Reader, start: u64, mode: Mode, known: &dyn Fn(u64)
             let mut own = [0; MAX_INSTRUCTION_LEN];
             own[..instruction.len()].copy_from_slice(&bytes[position..][..instruction.len()]);
             let info = factory.info(&instruction);
-            let decoded =
-                Decoded { instruction, bytes: own, usage: Usage::of(info), effect: Effect::of(&instruction, info, mode) };
+            let decoded = Decoded {
+                instruction,
+                bytes: own,
+                usage: Usage::of(info),
+                effect: Effect::of(&instruction, info, mode),
+            };
             let (ends_block, successors) = (decoded.ends_block(), successors(&decoded));
             found.push(decoded);
             if ends_block {

@@ -44,7 +44,11 @@ pub enum Effect {
     Store(StorePlan),
     /// `rep movs` or `rep stos`, with the size of an element.
     String(Owed, u8),
-    Image { location: Location, extended: bool, compact: bool },
+    Image {
+        location: Location,
+        extended: bool,
+        compact: bool,
+    },
     /// It loads rsp with a value that may lie on another stack.
     Switch,
     /// It cannot be translated, so the thread leaves the cache there.
@@ -175,13 +179,19 @@ fn plan(instruction: &Instruction, memory: &UsedMemory, location: Location) -> O
         return Some(StorePlan { size: lanes * size, ..plan(value, Source::Vector(last)) });
     }
     if instruction.op_mask() != Register::None {
-        let packed = matches!(mnemonic, Vcompresspd | Vcompressps | Vpcompressb | Vpcompressw | Vpcompressd | Vpcompressq);
+        let packed =
+            matches!(mnemonic, Vcompresspd | Vcompressps | Vpcompressb | Vpcompressw | Vpcompressd | Vpcompressq);
         let value = Value::Masked { lane: memory.memory_size().element_size() as u8, packed };
-        return Some(plan(value, if is_plain_vector_move(mnemonic) { Source::Vector(last) } else { Source::Rehearsal }));
+        return Some(plan(
+            value,
+            if is_plain_vector_move(mnemonic) { Source::Vector(last) } else { Source::Rehearsal },
+        ));
     }
     let constant = last_operand.and_then(|operand| instruction.try_immediate(operand).ok());
     Some(match (mnemonic, register, constant) {
-        (Mov | Push, _, Some(constant)) => plan(Value::Constant(constant & (u64::MAX >> (64 - 8 * size))), Source::Nowhere),
+        (Mov | Push, _, Some(constant)) => {
+            plan(Value::Constant(constant & (u64::MAX >> (64 - 8 * size))), Source::Nowhere)
+        }
         (Mov | Movnti | Xchg | Push | Stosb | Stosw | Stosd | Stosq, Some(register), _) => {
             plan(Value::Source, Source::General(register))
         }

@@ -163,7 +163,13 @@ pub struct Emitter {
 
 impl Emitter {
     pub fn new(base: u64, start: u32) -> Emitter {
-        Emitter { base, start, bytes: Vec::with_capacity(4096), marks: Vec::with_capacity(256), encoder: Encoder::new(64) }
+        Emitter {
+            base,
+            start,
+            bytes: Vec::with_capacity(4096),
+            marks: Vec::with_capacity(256),
+            encoder: Encoder::new(64),
+        }
     }
 
     pub fn offset(&self) -> u32 {

@@ -97,7 +97,12 @@ impl Translator<'_> {
         self.keep(RDI.bit());
         self.e.store(place, R10);
         self.e.alu_constant(Alu::Add, Size::Dword, RAX, 8);
-        self.e.alu_constant(Alu::And, Size::Dword, RAX, if glibc { QUARANTINE_LEN } else { SHORT_QUARANTINE_LEN } as i32 - 1);
+        self.e.alu_constant(
+            Alu::And,
+            Size::Dword,
+            RAX,
+            if glibc { QUARANTINE_LEN } else { SHORT_QUARANTINE_LEN } as i32 - 1,
+        );
         self.e.store(field::QUARANTINE_AT, RAX);
         at_once.into_iter().for_each(|hole| self.e.bind_here(hole));
         [RAX, R10].into_iter().for_each(|register| unspill(self.e, register));

@@ -65,8 +65,15 @@ impl Location {
     }
 
     /// `None` for the few forms with a segment whose address one register cannot compute.
-    fn new(segment: Register, base: Register, (index, scale): (Register, u32), displacement: u64, short: bool) -> Option<Location> {
-        let (segment, base, index) = (Segment::of(segment), general(base), general(index).map(|index| (index, scale as u8)));
+    fn new(
+        segment: Register,
+        base: Register,
+        (index, scale): (Register, u32),
+        displacement: u64,
+        short: bool,
+    ) -> Option<Location> {
+        let (segment, base, index) =
+            (Segment::of(segment), general(base), general(index).map(|index| (index, scale as u8)));
         let short = short && (base.is_some() || index.is_some());
         let displacement = if short { i64::from(displacement as i32) } else { displacement as i64 };
         let computable = segment.is_none() || (!short && i32::try_from(displacement).is_ok());

@@ -108,7 +108,8 @@ pub fn translate(e: &mut Emitter, code: &mut dyn Code, start: u64, surroundings:
     let volatile = reader.code.is_volatile();
     let (region, jumps, cold) = Default::default();
     let holds = Holds::Cursor;
-    let mut t = Translator { e, runtime, mode, reader, holds, region, jumps, cold, guarded_free, first_site, excerpt: None };
+    let mut t =
+        Translator { e, runtime, mode, reader, holds, region, jumps, cold, guarded_free, first_site, excerpt: None };
     if all.is_empty() {
         // Not executable: the real jump lets the kernel raise the real fault.
         t.region.blocks.insert(start, t.e.offset());
@@ -119,10 +120,15 @@ pub fn translate(e: &mut Emitter, code: &mut dyn Code, start: u64, surroundings:
         let continues = |pair: &[Decoded]| {
             // In code that can change, a store may rewrite the very next instruction.
             let may_rewrite = volatile && !matches!(pair[0].effect, Effect::None);
-            !pair[0].ends_block() && !may_rewrite && pair[0].next_pc() == pair[1].pc() && !leaders.contains(&pair[1].pc())
+            !pair[0].ends_block()
+                && !may_rewrite
+                && pair[0].next_pc() == pair[1].pc()
+                && !leaders.contains(&pair[1].pc())
         };
-        let end = first + 1 + all[first..].windows(2).take(MAX_BLOCK_LEN - 1).take_while(|pair| continues(pair)).count();
-        let lead_in = all[..=first].windows(2).rev().take(EXCERPT_BEFORE).take_while(|it| it[0].next_pc() == it[1].pc());
+        let end =
+            first + 1 + all[first..].windows(2).take(MAX_BLOCK_LEN - 1).take_while(|pair| continues(pair)).count();
+        let lead_in =
+            all[..=first].windows(2).rev().take(EXCERPT_BEFORE).take_while(|it| it[0].next_pc() == it[1].pc());
         let shown = &all[first - lead_in.count()..end];
         t.block(&all[first..end], shown, all.get(end).map(Decoded::pc));
         first = end;
@@ -140,7 +146,10 @@ impl Translator<'_> {
         let hook = self.reader.code.hook(pc);
         let is_syscall = last.instruction.mnemonic() == Mnemonic::Syscall;
         let calls_or_returns = !is_syscall
-            && matches!(last.instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall | FlowControl::Return);
+            && matches!(
+                last.instruction.flow_control(),
+                FlowControl::Call | FlowControl::IndirectCall | FlowControl::Return
+            );
         let logs = calls_or_returns || hook.is_some() || block.iter().any(|it| !matches!(it.effect, Effect::None));
         self.excerpt = (logs || is_syscall).then(|| self.excerpt_of(shown));
         if self.reader.code.is_volatile() {
@@ -201,7 +210,11 @@ impl Translator<'_> {
     /// Spills a register that neither the instruction nor anything else uses.
     pub fn borrow(&mut self, usage: &Usage) -> Reg {
         let taken = usage.used | self.e.state().spilled;
-        let order = if usage.high_byte { [RSI, RDI, RBP, RBX, RDX, RCX, R10, R9] } else { [R10, R9, R8, RSI, RDI, RBP, RBX, RDX] };
+        let order = if usage.high_byte {
+            [RSI, RDI, RBP, RBX, RDX, RCX, R10, R9]
+        } else {
+            [R10, R9, R8, RSI, RDI, RBP, RBX, RDX]
+        };
         let register = order.into_iter().chain((12..16).map(Reg)).find(|register| taken & register.bit() == 0);
         let register = register.expect("no instruction uses that many registers");
         spill(self.e, register);
@@ -249,17 +262,25 @@ impl Translator<'_> {
         match decoded.effect {
             Effect::Store(plan) => self.store(decoded, plan),
             Effect::String(owed, width) => self.string(decoded, owed, width),
-            Effect::Image { location, extended, compact } => self.image(decoded, location, SiteKind::Image { extended, compact }),
+            Effect::Image { location, extended, compact } => {
+                self.image(decoded, location, SiteKind::Image { extended, compact })
+            }
             Effect::Switch => self.switch(decoded.pc(), Some(decoded)),
             Effect::None | Effect::Unsupported => match (instruction.mnemonic(), general(instruction.op0_register())) {
                 (Mnemonic::Nop | Mnemonic::Endbr64, _) => {}
-                (Mnemonic::Rdgsbase, Some(to)) => self.replace(decoded, |e| e.load_sized(operand_size(decoded), to, field::GS_BASE)),
-                (Mnemonic::Wrgsbase, Some(from)) => self.replace(decoded, |e| set_base(e, decoded, field::GS_BASE, from)),
+                (Mnemonic::Rdgsbase, Some(to)) => {
+                    self.replace(decoded, |e| e.load_sized(operand_size(decoded), to, field::GS_BASE))
+                }
+                (Mnemonic::Wrgsbase, Some(from)) => {
+                    self.replace(decoded, |e| set_base(e, decoded, field::GS_BASE, from))
+                }
                 (Mnemonic::Wrfsbase, Some(from)) => self.replace(decoded, |e| {
                     set_base(e, decoded, field::FS_BASE, from);
                     e.raw(decoded.bytes());
                 }),
-                (Mnemonic::Lea, Some(to)) if instruction.is_ip_rel_memory_operand() && instruction.op0_register().is_gpr64() => {
+                (Mnemonic::Lea, Some(to))
+                    if instruction.is_ip_rel_memory_operand() && instruction.op0_register().is_gpr64() =>
+                {
                     self.replace(decoded, |e| e.load_constant(to, instruction.ip_rel_memory_address()));
                 }
                 _ => self.execute(decoded, Fix::Nothing),
@@ -282,7 +303,8 @@ impl Translator<'_> {
         if usage.needs_r11 {
             self.hold(Holds::Program);
         }
-        let Some(mut location) = needs_relocation(instruction).then(|| Location::of_operand(instruction)).flatten() else {
+        let Some(mut location) = needs_relocation(instruction).then(|| Location::of_operand(instruction)).flatten()
+        else {
             if self.e.state() == State::at(decoded.pc()) && !usage.uses(R11) && fix == Fix::Nothing {
                 self.e.amend(|state| state.pc = Pc::Copied);
                 return self.e.raw(decoded.bytes());

@@ -90,8 +90,10 @@ impl Translator<'_> {
         let (instruction, usage, location) = (&decoded.instruction, &decoded.usage, plan.location);
         let read_back = plan.value == Value::ReadBack;
         // Where it can, the record holds the registers and not their sum, since the base tells which block was meant.
-        let direct = location.plain().filter(|_| location.segment.is_none() && !location.short && plan.bit_offset.is_none());
-        let direct = direct.filter(|_| location.registers() != 0 && !(read_back && usage.written & location.registers() != 0));
+        let direct =
+            location.plain().filter(|_| location.segment.is_none() && !location.short && plan.bit_offset.is_none());
+        let direct =
+            direct.filter(|_| location.registers() != 0 && !(read_back && usage.written & location.registers() != 0));
         let (base, index, scale) = match direct.map(|memory| (memory.base, memory.index)) {
             Some((None, Some((index, scale)))) => (Some(index), Some(index).filter(|_| scale > 1), scale - 1),
             Some((base, index)) => (base, index.map(|(index, _)| index), index.map_or(0, |(_, scale)| scale)),
@@ -100,11 +102,7 @@ impl Translator<'_> {
         let displacement = if direct.is_some() { location.displacement } else { 0 };
         let store = Store { scale, displacement, size: plan.size, value: plan.value };
         let site = self.site(decoded.pc(), SiteKind::Store(store));
-        let kind = match (store.value, store.size) {
-            (Value::Constant(_) | Value::Source | Value::ReadBack, ..=8) => record::STORE,
-            (Value::Source | Value::ReadBack, 16 | 32 | 64) => record::WIDE,
-            _ => record::SPECIAL,
-        };
+        let kind = store.record_kind();
         let locked = instruction.has_lock_prefix() || instruction.mnemonic() == Mnemonic::Xchg;
         let header = header(kind, if kind == record::SPECIAL { 0 } else { store.record_len() }, site);
         let open = self.open_record(usage, if locked { Order::Ticket } else { Order::Noted }, header);
@@ -209,14 +207,26 @@ impl Translator<'_> {
         }
         let number = register.number() as u32;
         let legacy = instruction.encoding() == EncodingKind::Legacy;
-        let pick = |old, vex, evex| if legacy { old } else if number < 16 { vex } else { evex };
+        let pick = |old, vex, evex| {
+            if legacy {
+                old
+            } else if number < 16 {
+                vex
+            } else {
+                evex
+            }
+        };
         let (code, first) = match len {
-            ..=8 => (pick(Code::Movq_xmmm64_xmm, Code::VEX_Vmovq_xmmm64_xmm, Code::EVEX_Vmovq_xmmm64_xmm), Register::XMM0),
+            ..=8 => {
+                (pick(Code::Movq_xmmm64_xmm, Code::VEX_Vmovq_xmmm64_xmm, Code::EVEX_Vmovq_xmmm64_xmm), Register::XMM0)
+            }
             16 => (
                 pick(Code::Movups_xmmm128_xmm, Code::VEX_Vmovups_xmmm128_xmm, Code::EVEX_Vmovups_xmmm128_k1z_xmm),
                 Register::XMM0,
             ),
-            32 => (pick(Code::INVALID, Code::VEX_Vmovups_ymmm256_ymm, Code::EVEX_Vmovups_ymmm256_k1z_ymm), Register::YMM0),
+            32 => {
+                (pick(Code::INVALID, Code::VEX_Vmovups_ymmm256_ymm, Code::EVEX_Vmovups_ymmm256_k1z_ymm), Register::YMM0)
+            }
             _ => (Code::EVEX_Vmovups_zmmm512_k1z_zmm, Register::ZMM0),
         };
         self.emit_store(code, to, first + number);

@@ -1,0 +1,244 @@
+//! Turns the entries and returns of allocators' routines into allocations and frees.
+//!
+//! A free counts at its entry and an allocation at its return. Of nested calls within one allocator the outermost is
+//! the truth, and `new` and `delete` only put their names on the calls inside them.
+
+use hunt_heap::Family;
+use hunt_traces::{Address, Call, Fact, IncidentKind, Pool, RoutineId, Span, StackId};
+
+use super::sites::{DetailId, Kind};
+use super::stack::OpenCall;
+use super::state::Step;
+use super::writes::Written;
+use crate::log::record::Record;
+use crate::tables::hooks::{Hook, Role};
+
+/// An aligned `new` rounds its size up by less than this.
+const LARGEST_ALIGNMENT: u64 = 1 << 16;
+
+/// A call as the user made it.
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub routine: RoutineId,
+    pub stack: StackId,
+    pub pool: Pool,
+    pub family: Family,
+}
+
+/// Whether routines of these pools call each other to serve one request.
+fn same_layer(a: Pool, b: Pool) -> bool {
+    let is_cuda = |pool| matches!(pool, Pool::Device | Pool::Pinned | Pool::Managed);
+    a == b || (is_cuda(a) && is_cuda(b))
+}
+
+impl Step<'_> {
+    #[inline]
+    fn hook(&self, entry: DetailId) -> &Hook {
+        self.space.sites.detail(entry).hook().expect("an open call was opened at a hook")
+    }
+
+    #[inline]
+    fn request(&self, call: &OpenCall) -> Request {
+        let Kind::Hook(routine) = self.space.sites.detail(call.entry).kind else {
+            unreachable!("it was opened at a hook")
+        };
+        let hook = self.hook(call.entry);
+        Request { routine, stack: call.stack, pool: hook.pool, family: hook.family }
+    }
+
+    /// The innermost call under way that is an allocator at work.
+    pub fn working_call(&self, layer: Pool) -> Option<&OpenCall> {
+        self.thread.stack.calls.iter().rev().find(|call| {
+            let hook = self.hook(call.entry);
+            same_layer(hook.pool, layer) && !hook.labels_only && hook.role != Role::Housekeeping
+        })
+    }
+
+    pub fn on_hook(&mut self, entry: DetailId, record: Record) {
+        let rsp = record.word(4);
+        self.rise_to(rsp);
+        let stack = self.stack_at(entry);
+        let hook = self.hook(entry);
+        let size = hook.size.map_or(hook.fixed_size, |_| record.word(20));
+        let size = if hook.count.is_some() { size.saturating_mul(record.word(28)) } else { size };
+        let pointer = Address(if hook.pointer.or(hook.out).is_some() { record.word(12) } else { 0 });
+        let (role, labels_only) = (hook.role, hook.labels_only);
+        let works = !labels_only && role != Role::Housekeeping && matches!(hook.pool, Pool::Malloc | Pool::Own(_));
+        let inside = works || self.thread.stack.is_inside_allocator();
+        let hidden = self.working_call(hook.pool).is_some_and(|outer| self.is_called_by(outer, rsp));
+        let entered_at = self.ledger.last_event();
+        let mut call = OpenCall {
+            slot: rsp,
+            entry,
+            pointer,
+            size,
+            hidden,
+            inside,
+            stack,
+            entered_at,
+            resizing: None,
+            stored: None,
+        };
+        if !hidden && !labels_only {
+            match role {
+                Role::Free | Role::Resize if pointer.0 != 0 => self.begin_release(&mut call, role),
+                Role::Reset => self.reset_pool(self.request(&call)),
+                Role::Duplicate => self.thread.copied = Span::default(),
+                _ => {}
+            }
+        }
+        self.thread.stack.expect_return(rsp);
+        self.thread.stack.calls.push(call);
+    }
+
+    /// An allocator also calls other libraries, whose own blocks outlive its call: an exception, a thread's tables.
+    fn is_called_by(&self, outer: &OpenCall, rsp: u64) -> bool {
+        let module = |site| self.space.sites.detail(site).module().map(|module| module.number);
+        outer.slot == rsp
+            || self.hook(outer.entry).pool != Pool::Malloc
+            || self.thread.stack.call_sites().next().is_none_or(|caller| module(caller) == module(outer.entry))
+    }
+
+    /// The outermost `new` or `delete` around the innermost call for which `matches` holds.
+    #[inline]
+    fn label(&self, role: Role, matches: impl Fn(&OpenCall) -> bool) -> Option<&OpenCall> {
+        let labels = self.thread.stack.calls.iter().rev().take_while(|call| self.hook(call.entry).labels_only);
+        labels.filter(|call| self.hook(call.entry).role == role && matches(call)).last()
+    }
+
+    fn begin_release(&mut self, call: &mut OpenCall, role: Role) {
+        let label = self.label(Role::Free, |label| label.pointer == call.pointer);
+        let mut request = self.request(label.unwrap_or(call));
+        if self.space.operators_replaced {
+            request.family = Family::Any;
+        }
+        let Some(slot) = self.check_free(call, request) else { return };
+        if role == Role::Free {
+            return self.free(slot, request.routine, request.stack);
+        }
+        if let Some(entry) = self.space.heap.get_mut(slot) {
+            entry.resizing = true;
+            call.resizing = Some((slot, entry.block.id));
+            let (event, thread) = (call.entered_at, self.thread.fact.id);
+            self.space
+                .resizes
+                .push((entry.block.id, Call { event, thread, routine: request.routine, stack: request.stack }));
+        }
+    }
+
+    /// Whether the return from this slot makes an event.
+    #[inline]
+    pub fn returns_block(&self, rsp: u64) -> bool {
+        let ending = self.thread.stack.calls.iter().rev().take_while(|call| call.slot <= rsp);
+        ending
+            .filter(|call| !call.hidden)
+            .any(|call| !matches!(self.hook(call.entry).role, Role::Free | Role::Housekeeping))
+    }
+
+    pub fn measures_unknown_block(&self) -> bool {
+        let call = self.thread.stack.calls.last().filter(|call| self.hook(call.entry).role == Role::Measure);
+        call.is_some_and(|call| self.space.heap.at(call.pointer).is_none_or(|(_, entry)| !entry.is_live()))
+    }
+
+    /// Whether the innermost calls' results must be taken from their stores.
+    #[inline]
+    pub fn watches_stores(&self) -> bool {
+        let watches = |hook: &Hook| hook.out.is_some() || hook.role == Role::Duplicate;
+        self.thread.stack.calls.iter().any(|call| !call.hidden && watches(self.hook(call.entry)))
+    }
+
+    #[inline]
+    pub fn watch_store(&mut self, written: &Written) {
+        let (span, thread) = (written.span, &mut *self.thread);
+        for call in thread.stack.calls.iter_mut().filter(|call| span.covers(Span::at(call.pointer, 8))) {
+            let mut word = [0; 8];
+            written.data.copy_to(call.pointer.0 - span.start.0, &mut word);
+            call.stored = Some(Address(u64::from_le_bytes(word)));
+        }
+        if self.space.heap.holds(span.start) {
+            let is_near = span.start <= thread.copied.end + 256 && thread.copied.start <= span.end + 256;
+            thread.copied = if is_near { thread.copied.hull(span) } else { span };
+        }
+    }
+
+    pub fn close_call(&mut self, call: &OpenCall, result: u64) {
+        let hook = self.hook(call.entry);
+        if call.hidden || hook.labels_only {
+            return;
+        }
+        let (role, allocator, granule) = (hook.role, hook.allocator, hook.granule);
+        let error = hook.out.map(|_| result as i32).filter(|error| *error != 0);
+        let address = if hook.out.is_some() { call.stored.filter(|_| error.is_none()) } else { Some(Address(result)) };
+        let address = address.filter(|address| address.0 != 0);
+        match role {
+            Role::Allocate | Role::Duplicate | Role::Resize => {}
+            Role::Measure => return self.widen(call.pointer, result, self.request(call)),
+            Role::Free | Role::Reset | Role::Housekeeping => return,
+        }
+        let (request, mut size) = self.labelled(call);
+        if request.pool == Pool::Malloc && self.space.fact.allocator.is_none() {
+            self.space.fact.allocator = Some(allocator);
+            self.ledger.note(Fact::Space(self.space.fact.clone()));
+        }
+        let still_live = self.abandon_call(call);
+        // `realloc` to no bytes is a free.
+        if let Some(slot) = still_live.filter(|_| address.is_some() || size == 0) {
+            self.free(slot, request.routine, request.stack);
+        }
+        match address {
+            Some(address) => {
+                if role == Role::Duplicate {
+                    size = self.thread.copied.end.0.saturating_sub(address.0);
+                }
+                let span = Span::at(address, size.checked_next_multiple_of(granule).unwrap_or(size));
+                self.allocate(span, request, call.resizing.map(|(_, old)| old));
+            }
+            None if size == 0 && error.is_none() => {}
+            None => {
+                _ = self.ledger.incident(
+                    Some(request.stack),
+                    IncidentKind::FailedAllocation { routine: request.routine, size, error },
+                )
+            }
+        }
+    }
+
+    /// The request and its size, as the `new` around the call had them.
+    #[inline]
+    fn labelled(&self, call: &OpenCall) -> (Request, u64) {
+        let request = self.request(call);
+        if self.label(Role::Allocate, |_| true).is_none() {
+            return (request, call.size);
+        }
+        let is_aligned = self.hook(call.entry).size != Some(0);
+        let slack = if is_aligned { LARGEST_ALIGNMENT } else { u64::from(call.size == 1) + 1 };
+        match self.label(Role::Allocate, |label| call.size.wrapping_sub(label.size) < slack) {
+            Some(label) => (self.request(label), label.size),
+            None => (Request { family: Family::Any, ..request }, call.size),
+        }
+    }
+
+    /// Ends a call's hold on the block that it resizes, and gives that block if it is still live.
+    #[inline]
+    pub fn abandon_call(&mut self, call: &OpenCall) -> Option<hunt_heap::Slot> {
+        let (slot, id) = call.resizing?;
+        self.space.resizes.retain(|resize| resize.0 != id);
+        let entry = self.space.heap.get_mut(slot).filter(|entry| entry.block.id == id && entry.is_live())?;
+        entry.resizing = false;
+        Some(slot)
+    }
+
+    /// The pointer that a call was given, or else its size.
+    pub fn subject_of(&self, call: &OpenCall) -> u64 {
+        if self.hook(call.entry).pointer.is_some() { call.pointer.0 } else { call.size }
+    }
+
+    /// The outermost allocator call under way, as a crash names it.
+    pub fn call_in_progress(&self) -> Option<(RoutineId, &OpenCall)> {
+        let calls =
+            self.thread.stack.calls.iter().rev().take_while(|call| self.hook(call.entry).role != Role::Housekeeping);
+        let is_cuda = |call: &&OpenCall| same_layer(self.hook(call.entry).pool, Pool::Device);
+        let call = calls.clone().take_while(|call| !is_cuda(call)).last().or(calls.last())?;
+        Some((self.request(call).routine, call))
+    }
+}

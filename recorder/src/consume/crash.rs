@@ -1,0 +1,102 @@
+//! Signals, and the one among them that kills a process.
+
+use hunt_heap::Verdict;
+use hunt_traces::{Address, Crash, Fact, IncidentKind, RawText, Span, StackId};
+use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+
+use super::findings::Offence;
+use super::stack::Use;
+use super::state::Step;
+use crate::log::notice::Signal;
+use crate::memory::Memory;
+
+const FATAL: [i32; 7] = [SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS];
+const RED_ZONE: u64 = 128;
+const MOST_STACK_BYTES: u64 = 256 << 10;
+const LONGEST_MESSAGE: usize = 4096;
+
+/// A signal that is the crash if the process dies of it.
+pub struct Candidate {
+    crash: Crash,
+    verdict: Option<Verdict>,
+    activation: u64,
+    stack_end: Address,
+}
+
+impl Step<'_> {
+    pub fn on_signal(&mut self, signal: &Signal) {
+        let Signal { number, code, address, registers, .. } = *signal;
+        let rsp = registers.rsp();
+        self.rise_to(rsp.0);
+        let stack = StackId { callers: self.path(), frame: self.space.sites.frame_at(&signal.site, self.ledger) };
+        let event = self.ledger.incident(Some(stack), IncidentKind::Signal { number });
+        self.thread.interrupted = Some((stack, rsp.0));
+        if !FATAL.contains(&number) || self.repeats_candidate(signal) {
+            return;
+        }
+        let call = self.call_in_progress();
+        let crash = Crash {
+            event,
+            thread: self.thread.fact.id,
+            signal: number,
+            code,
+            address,
+            message: None,
+            stack,
+            registers,
+            inside: call.map(|(routine, call)| (routine, self.subject_of(call))),
+            entered_at: call.map_or(event.previous(), |(_, call)| call.entered_at),
+            stack_bytes: Vec::new(),
+            stack_start: rsp - RED_ZONE,
+        };
+        let verdict = address.filter(|_| self.space.unseen_threads == 0 && !self.thread.stack.is_inside_allocator());
+        let verdict = verdict.and_then(|address| self.space.heap.judge_fault(address));
+        let stack_end = Address(self.thread.stack.high()).min(rsp + MOST_STACK_BYTES);
+        self.thread.candidate = Some(Box::new(Candidate { crash, verdict, activation: self.activation(), stack_end }));
+    }
+
+    /// A handler that prints a backtrace and raises a signal is not where the program went wrong.
+    fn repeats_candidate(&self, signal: &Signal) -> bool {
+        let Some(Candidate { crash, .. }) = self.thread.candidate.as_deref().filter(|_| signal.code <= 0) else {
+            return false;
+        };
+        let same_place = (crash.registers.rip, crash.registers.rsp()) == (signal.registers.rip, signal.registers.rsp());
+        let stack = &self.thread.stack;
+        same_place || (stack.used_by == Use::Handler && self.ledger.paths.is(stack.levels[0].path, crash.stack))
+    }
+
+    pub fn on_killed(&mut self, signal: i32, memory: &Memory) {
+        let Some(candidate) = self.thread.candidate.take().filter(|_| FATAL.contains(&signal)) else { return };
+        let Candidate { mut crash, verdict, activation, stack_end } = *candidate;
+        crash.stack_bytes =
+            memory.bytes(crash.stack_start, Span { start: crash.stack_start, end: stack_end }.len() as usize);
+        crash.message = self.abort_message(memory).filter(|_| crash.signal == SIGABRT);
+        if let Some(verdict) = verdict {
+            let Crash { event, thread, stack, .. } = crash;
+            let access = verdict.illegal;
+            self.ledger.findings.add(&Offence {
+                verdict,
+                event,
+                thread,
+                stack,
+                access,
+                activation,
+                routine: None,
+                faulted: true,
+            });
+        }
+        self.ledger.note(Fact::Crash(Box::new(crash)));
+    }
+
+    /// glibc keeps its last words for debuggers, behind their length.
+    fn abort_message(&self, memory: &Memory) -> Option<RawText> {
+        let pointers = self
+            .space
+            .mappings
+            .iter()
+            .filter_map(|(mapping, module)| Some(Address(module.abort_message?) + mapping.bias));
+        let message = pointers.filter_map(|pointer| memory.word(pointer)).find(|message| *message != 0)?;
+        Some(memory.string(Address(message) + 4, LONGEST_MESSAGE).trim_ascii_end().to_vec())
+            .filter(|text| !text.is_empty())
+    }
+}

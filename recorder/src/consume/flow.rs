@@ -1,0 +1,107 @@
+//! Control flow that is more than a call and its return: `longjmp`, exceptions, coroutines and signal handlers.
+
+use hunt_traces::{Address, PathId};
+
+use super::paths::UNNAMED;
+use super::stack::{Level, Stack, Use};
+use super::state::Step;
+
+/// How far below the stack pointer a new one may lie and still be on the same stack, as after a large `alloca`.
+const LARGEST_THREAD_FRAME: u64 = 4 << 20;
+/// Coroutines' stacks can be small and close together. Taking one for another would show wrong callers.
+const LARGEST_OTHER_FRAME: u64 = 1024;
+
+impl Step<'_> {
+    pub fn on_call(&mut self, site: u32, rsp: u64) {
+        self.rise_to(rsp);
+        self.thread.serial = self.thread.serial.wrapping_add(1);
+        let level =
+            Level { slot: rsp.wrapping_sub(8), site, path: UNNAMED, serial: self.thread.serial, special: false };
+        self.thread.stack.levels.push(level);
+    }
+
+    #[inline]
+    pub fn on_return(&mut self, rsp: u64, result: u64) {
+        self.rise_to(rsp);
+        // `delete[]` reaches `free` by jumps, so one return can end several calls.
+        while let Some(call) = self.thread.stack.calls.pop_if(|call| call.slot == rsp) {
+            self.close_call(&call, result);
+        }
+        self.thread.stack.unwind(rsp.saturating_add(1));
+    }
+
+    /// The stack pointer is at `rsp`, so whatever lay below it is over.
+    #[inline]
+    pub fn rise_to(&mut self, rsp: u64) {
+        if rsp > self.thread.stack.high() {
+            self.leave_upward(rsp);
+        }
+        while let Some(call) = self.thread.stack.calls.pop_if(|call| call.slot < rsp) {
+            self.abandon_call(&call);
+        }
+        self.thread.stack.unwind(rsp);
+    }
+
+    #[cold]
+    fn leave_upward(&mut self, rsp: u64) {
+        let is_just_above = rsp - self.thread.stack.high() <= 8;
+        match (!is_just_above).then(|| self.space.parked.take(rsp)).flatten() {
+            Some((_, stack)) => self.thread.stack = stack,
+            None => {
+                let base = &mut self.thread.stack.levels[0];
+                if rsp - base.slot > LARGEST_OTHER_FRAME {
+                    base.path = PathId::TRUNCATED;
+                }
+                base.slot = rsp;
+            }
+        }
+    }
+
+    pub fn on_switch(&mut self, from: u64, to: u64) {
+        let stack = &self.thread.stack;
+        if (from..=stack.high()).contains(&to) {
+            return self.rise_to(to);
+        }
+        let is_thread_stack = stack.used_by == Use::Thread && !self.space.heap.holds(Address(to));
+        let reach = if is_thread_stack { LARGEST_THREAD_FRAME } else { LARGEST_OTHER_FRAME };
+        let (left_at, next) = match self.space.parked.take(to) {
+            Some(found) => found,
+            None if to < from && from - to <= reach => return,
+            None => (to, self.new_stack(to, PathId::TRUNCATED, Use::Other)),
+        };
+        let old = std::mem::replace(&mut self.thread.stack, next);
+        // A handler that jumps out never goes on, and its frames lie where the stack that it left will grow.
+        let is_over = old.used_by == Use::Handler && to > left_at + 8;
+        if !is_over && (old.levels.len() > 1 || old.used_by != Use::Other) {
+            self.space.parked.park(from, old);
+        }
+        self.rise_to(to);
+    }
+
+    /// The kernel has started a handler at `rsp`. It has a stack of its own, since it is inside no allocator call.
+    pub fn on_handler(&mut self, rsp: u64) {
+        let Some((interrupted, left_at)) = self.thread.interrupted.take() else { return };
+        let callers = self.ledger.paths.of(interrupted);
+        let handler = self.new_stack(rsp, callers, Use::Handler);
+        self.space.parked.park(left_at, std::mem::replace(&mut self.thread.stack, handler));
+    }
+
+    pub fn on_resumed(&mut self, rsp: u64) {
+        self.thread.stack = match self.space.parked.take(rsp) {
+            Some((_, stack)) => stack,
+            None => self.new_stack(rsp, PathId::TRUNCATED, Use::Other),
+        };
+        self.rise_to(rsp);
+    }
+
+    pub fn new_stack(&mut self, rsp: u64, callers: PathId, used_by: Use) -> Stack {
+        // Pushes are not logged, so a block that serves as a stack changes unseen.
+        let heap = &mut self.space.heap;
+        let block = heap.at(Address(rsp) - 1).map(|found| found.0).and_then(|slot| heap.get_mut(slot));
+        if let Some(entry) = block.filter(|entry| entry.is_live() && !entry.opaque) {
+            entry.opaque = true;
+            self.space.veils.cover(entry.extent(), self.ledger);
+        }
+        Stack::new(rsp, callers, used_by)
+    }
+}

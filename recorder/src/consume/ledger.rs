@@ -1,0 +1,193 @@
+//! What all address spaces of a recording write to: the one order of events, and the tables that they name.
+
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::time::Instant;
+
+use hunt_traces::write::Batch;
+use hunt_traces::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::findings::Findings;
+use super::paths::Paths;
+use crate::log::site;
+use crate::module;
+use crate::output::{Sink, Wanted};
+use crate::tables::hooks::Hook;
+
+/// No record makes more events than this without asking for room again.
+pub const MARGIN: usize = 256;
+/// Further gaps would tell the user nothing new.
+const MOST_GAPS: usize = 200;
+
+/// The last id of each kind that was given out.
+#[derive(Default)]
+pub struct Counts {
+    pub space: SpaceId,
+    pub thread: ThreadId,
+    pub process: ProcessId,
+    frame: FrameId,
+    place: PlaceId,
+    site: SiteId,
+}
+
+pub struct Ledger {
+    pub batch: Batch,
+    pub paths: Paths,
+    pub findings: Findings,
+    pub counts: Counts,
+    pub all_writes: bool,
+    pub flushed_at: Instant,
+    facts: Vec<Fact>,
+    wanted: Vec<Wanted>,
+    /// Those that still run.
+    processes: FxHashMap<ProcessId, Process>,
+    modules: FxHashMap<usize, ModuleId>,
+    places: FxHashMap<(ModuleId, u64), PlaceId>,
+    routines: FxHashMap<(String, Pool), RoutineId>,
+    gaps: FxHashSet<Gap>,
+    sink: Sink,
+}
+
+impl Ledger {
+    pub fn new(run: Run, sink: Sink) -> Ledger {
+        Ledger {
+            batch: Batch::default(),
+            paths: Paths::default(),
+            findings: Findings::default(),
+            counts: Counts::default(),
+            all_writes: run.all_writes,
+            flushed_at: Instant::now(),
+            facts: vec![Fact::Run(run)],
+            wanted: Vec::new(),
+            processes: FxHashMap::default(),
+            modules: FxHashMap::default(),
+            places: FxHashMap::default(),
+            routines: FxHashMap::default(),
+            gaps: FxHashSet::default(),
+            sink,
+        }
+    }
+
+    pub fn note(&mut self, fact: Fact) {
+        self.facts.push(fact);
+    }
+
+    pub fn gap(&mut self, gap: Gap) {
+        let is_new_kind = || self.gaps.iter().all(|known| known.kind != gap.kind);
+        if (self.gaps.len() < MOST_GAPS || is_new_kind()) && self.gaps.insert(gap.clone()) {
+            self.note(Fact::Gap(gap));
+        }
+    }
+
+    pub fn last_event(&self) -> EventId {
+        self.batch.next_event().previous()
+    }
+
+    /// Afterwards the batch takes at least [`MARGIN`] events.
+    #[inline]
+    pub fn make_room(&mut self) {
+        if self.batch.room() < 2 * MARGIN {
+            self.flush();
+        }
+    }
+
+    pub fn incident(&mut self, stack: Option<StackId>, kind: IncidentKind) -> EventId {
+        self.make_room();
+        self.batch.incident(stack, kind)
+    }
+
+    /// Has the new places looked up while the program runs on.
+    pub fn describe(&mut self) {
+        if !self.wanted.is_empty() {
+            self.sink.places(std::mem::take(&mut self.wanted));
+        }
+    }
+
+    /// Sends all that has gathered to the file.
+    #[cold]
+    pub fn flush(&mut self) {
+        self.describe();
+        let (first, paths) = self.paths.take_new();
+        self.sink.paths(first, &paths);
+        self.facts.extend(self.findings.take_changed().map(Fact::Part));
+        if !self.batch.is_empty() {
+            self.facts.push(Fact::Totals(self.batch.totals()));
+        }
+        self.sink.facts(&std::mem::take(&mut self.facts));
+        if !self.batch.is_empty() {
+            self.sink.events(&mut self.batch);
+        }
+        self.flushed_at = Instant::now();
+    }
+
+    pub fn finish(mut self, in_good_order: bool) -> io::Result<()> {
+        if self.findings.overflowed {
+            let detail = "there were too many findings to list; further ones from the same call stacks were left out";
+            self.gap(Gap::new("too-many-findings", detail));
+        }
+        self.flush();
+        self.sink.finish(in_good_order)
+    }
+
+    pub fn module(&mut self, module: &module::Module) -> ModuleId {
+        let id = ModuleId(self.modules.len() as u32 + 1);
+        *self.modules.entry(module.number).or_insert_with(|| {
+            let build_id = module.image.as_ref().and_then(|image| image.build_id()).unwrap_or_default().to_vec();
+            self.facts.push(Fact::Module(Module { id, path: module.path.as_os_str().as_bytes().to_vec(), build_id }));
+            id
+        })
+    }
+
+    pub fn routine(&mut self, hook: &Hook) -> RoutineId {
+        let id = RoutineId(self.routines.len() as u16 + 1);
+        *self.routines.entry((hook.name.clone(), hook.pool)).or_insert_with(|| {
+            self.facts.push(Fact::Routine(Routine { id, name: hook.name.clone(), pool: hook.pool }));
+            id
+        })
+    }
+
+    pub fn new_frame(&mut self, site: &site::Site) -> FrameId {
+        let module =
+            site.excerpt.module.as_ref().map(|(module, bias)| (self.module(module), site.pc.0.wrapping_sub(*bias)));
+        let fresh = self.counts.place.next();
+        let place = module.map_or(fresh, |key| *self.places.entry(key).or_insert(fresh));
+        if place == fresh {
+            self.counts.place = fresh;
+            self.wanted.push(Wanted { id: place, pc: site.pc, excerpt: site.excerpt.clone() });
+        }
+        self.counts.frame = self.counts.frame.next();
+        self.note(Fact::Frame(Frame { id: self.counts.frame, pc: site.pc, module, place }));
+        self.counts.frame
+    }
+
+    pub fn new_site(&mut self, frame: FrameId, origin: Origin, shape: Shape) -> SiteId {
+        self.counts.site = self.counts.site.next();
+        assert!(
+            self.counts.site.0 < Batch::MAX_SITES,
+            "the recording has more writing instructions than a trace holds"
+        );
+        self.note(Fact::Site(Site { id: self.counts.site, frame, origin, shape }));
+        self.counts.site
+    }
+
+    pub fn new_process(&mut self, pid: i32, parent: Option<ProcessId>) -> ProcessId {
+        self.counts.process = self.counts.process.next();
+        let (id, started_at) = (self.counts.process, self.batch.next_event());
+        let command =
+            parent.and_then(|parent| self.processes.get(&parent)).map(|it| it.command.clone()).unwrap_or_default();
+        self.processes.insert(id, Process { id, parent, pid, command, started_at, ended: None });
+        self.change_process(id, |_| {});
+        id
+    }
+
+    pub fn change_process(&mut self, id: ProcessId, change: impl FnOnce(&mut Process)) {
+        if let Some(process) = self.processes.get_mut(&id) {
+            change(process);
+            self.facts.push(Fact::Process(process.clone()));
+            if process.ended.is_some() {
+                self.processes.remove(&id);
+            }
+        }
+    }
+}

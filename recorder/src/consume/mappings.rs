@@ -1,0 +1,135 @@
+//! Pages and modules come, go and move.
+
+use std::sync::Arc;
+
+use hunt_traces::{Contents, Fact, IncidentKind, Mapping, Span};
+
+use super::state::Step;
+use crate::log::layout::PAGE;
+use crate::log::notice::{Backing, MemoryChange};
+use crate::module::Module;
+
+impl Step<'_> {
+    pub fn on_loaded(&mut self, module: Arc<Module>, span: Span, bias: u64) {
+        let id = self.ledger.module(&module);
+        if self
+            .space
+            .mappings
+            .iter()
+            .any(|(known, _)| (known.module, known.bias) == (id, bias) && known.span.covers(span))
+        {
+            return;
+        }
+        self.space.has_allocator |= module.allocator.is_some();
+        self.space.operators_replaced |= module.replaces_operators;
+        let (space, loaded_at) = (self.space.fact.id, self.ledger.batch.next_event());
+        let mapping = Mapping { module: id, space, span, bias, loaded_at, unloaded_at: None };
+        self.ledger.note(Fact::Mapping(mapping.clone()));
+        self.space.mappings.push((mapping, module));
+    }
+
+    pub fn on_memory(&mut self, change: MemoryChange) {
+        match change {
+            MemoryChange::Mapped { span, backing } => {
+                self.unmap(span);
+                self.space.heap.remapped(span);
+                let is_heap = backing != Backing::PrivateFile && self.allocator_asks(true);
+                if is_heap {
+                    self.space.heap.own(span);
+                }
+                self.set(span, if backing == Backing::Zeroes { Contents::Zero } else { Contents::Unknown });
+                if backing == Backing::Shared && (is_heap || self.ledger.all_writes) {
+                    self.space.veils.cover(span, self.ledger);
+                }
+            }
+            MemoryChange::Grew(span) => {
+                let pages = Span { start: span.start.align_up(PAGE as u64), end: span.end.align_up(PAGE as u64) };
+                self.space.heap.remapped(span);
+                self.space.veils.uncover(pages, self.ledger);
+                if self.allocator_asks(false) {
+                    self.space.heap.own(span);
+                }
+                self.set(pages, Contents::Zero);
+            }
+            MemoryChange::Unmapping(span) => self.unmap(span),
+            MemoryChange::Moving(span) => {
+                self.thread.taken_meanwhile.clear();
+                self.thread.moving = Some((span, self.ledger.last_event(), !self.space.heap.held(span).is_empty()));
+            }
+            MemoryChange::Moved { to, keeps_source } => self.moved(to, keeps_source),
+            MemoryChange::Discarded { span, lazily } => {
+                // A file's pages come back from the file. Only the allocator's are known to be anonymous.
+                let contents = if !lazily && self.space.heap.owns(span) { Contents::Zero } else { Contents::Unknown };
+                self.set(span, contents);
+            }
+            MemoryChange::Unknown(span) => self.set(span, Contents::Unknown),
+        }
+    }
+
+    /// Whether `malloc` itself asks the kernel for memory. With `directly`, not through a library that it calls.
+    fn allocator_asks(&mut self, directly: bool) -> bool {
+        self.path();
+        let (sites, stack) = (&self.space.sites, &self.thread.stack);
+        let module = |site| sites.detail(site).module();
+        let caller = stack.call_sites().next().and_then(module);
+        let is_caller = |entry| !directly || module(entry).map(|it| it.number) == caller.map(|it| it.number);
+        let is_malloc = |entry| {
+            sites.detail(entry).hook().is_some_and(|it| it.pool == hunt_traces::Pool::Malloc && !it.labels_only)
+        };
+        let in_call = stack.calls.iter().any(|call| call.inside && is_malloc(call.entry) && is_caller(call.entry));
+        in_call
+            || stack
+                .call_sites()
+                .take(if directly { 1 } else { 3 })
+                .any(|site| module(site).is_some_and(|it| it.is_dedicated))
+    }
+
+    /// Notes what the bytes hold, as far as their writes are kept.
+    fn set(&mut self, span: Span, contents: Contents) {
+        let parts = if self.ledger.all_writes { span.into() } else { self.space.heap.held(span.aligned(PAGE as u64)) };
+        for part in parts.iter().map(|part| part.aligned(PAGE as u64).intersect(span)).filter(|part| !part.is_empty()) {
+            let contents = match contents {
+                Contents::Moved { from, as_of } => {
+                    Contents::Moved { from: from + (part.start.0 - span.start.0), as_of }
+                }
+                other => other,
+            };
+            self.ledger.incident(None, IncidentKind::Memory { span: part, contents });
+        }
+    }
+
+    fn unmap(&mut self, span: Span) {
+        self.space.veils.uncover(span, self.ledger);
+        self.set(span, Contents::Unknown);
+        self.space.heap.unmap(span);
+        self.space.parked.forget(span);
+        for (mapping, _) in self.space.mappings.extract_if(.., |(mapping, _)| span.covers(mapping.span)) {
+            self.ledger.note(Fact::Mapping(Mapping { unloaded_at: Some(self.ledger.last_event()), ..mapping }));
+        }
+    }
+
+    fn moved(&mut self, to: Option<Span>, keeps_source: bool) {
+        let (Some((from, as_of, was_heap)), Some(to)) = (self.thread.moving.take(), to) else { return };
+        let kept = Span::at(to.start, from.len().min(to.len()));
+        let added = Span { start: kept.end, ..to };
+        let is_heap = was_heap && self.allocator_asks(true);
+        let fresh = if to.start == from.start { added } else { to };
+        self.unmap(fresh);
+        self.space.heap.remapped(fresh);
+        if is_heap {
+            self.space.heap.own(to);
+        }
+        if to.start != from.start {
+            self.set(kept, Contents::Moved { from: from.start, as_of });
+        }
+        self.set(added, if is_heap { Contents::Zero } else { Contents::Unknown });
+        let left = if to.start == from.start { Span { start: kept.end, ..from } } else { from };
+        if keeps_source {
+            return self.set(left, Contents::Unknown);
+        }
+        // Another thread may have mapped some of the old addresses before this one got to log the move.
+        let mut gone = hunt_traces::SpanSet::from(left);
+        self.thread.taken_meanwhile.drain(..).chain([to]).for_each(|taken| gone.remove(taken));
+        gone.iter().for_each(|part| self.unmap(part));
+    }
+}

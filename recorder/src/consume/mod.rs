@@ -1,0 +1,116 @@
+//! The consumer: one thread that reads all logs, keeps the heap models and shadow stacks, and makes the events.
+
+mod blocks;
+mod calls;
+mod crash;
+mod fast;
+mod findings;
+mod flow;
+mod ledger;
+mod lifecycle;
+mod mappings;
+mod merge;
+mod paths;
+mod read;
+mod runs;
+mod sites;
+mod stack;
+mod state;
+mod veils;
+mod writes;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::Receiver;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use hunt_traces::Run;
+
+use self::ledger::Ledger;
+use self::merge::Group;
+use crate::log::notice::Newcomer;
+use crate::orders::{Order, Orders};
+use crate::output::Sink;
+
+/// What a killed recorder can lose.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
+/// Reading right behind a writer would take its cache lines away, so the consumer sleeps when it has less than this.
+const WORTHWHILE: usize = 128 << 10;
+/// Well under the time that a busy thread takes to fill its ring.
+const NAP: Duration = Duration::from_micros(400);
+const SLEEP: Duration = Duration::from_millis(50);
+const NAPS_BEFORE_SLEEP: u32 = 50;
+/// After a first finding, the rest of its loop and the crash that it leads to are worth this wait.
+const GRACE: Duration = Duration::from_millis(200);
+
+pub struct Settings {
+    pub run: Run,
+    pub stop_on_finding: bool,
+    pub orders: Orders,
+}
+
+/// Tells the writers, however the consumer ends, that nobody reads their logs any more.
+struct Leaving(Arc<AtomicBool>);
+
+impl Drop for Leaving {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::SeqCst);
+    }
+}
+
+/// The consumer ends with the last thread, or once `gone` is set and it has read all there is.
+pub fn start(
+    settings: Settings,
+    sink: Sink,
+    first: Receiver<Newcomer>,
+    gone: Arc<AtomicBool>,
+) -> io::Result<JoinHandle<io::Result<()>>> {
+    thread::Builder::new().name("consumer".into()).spawn(move || {
+        let (leaving, _failure) = (Leaving(gone), settings.orders.on_panic());
+        let mut ledger = Ledger::new(settings.run.clone(), sink);
+        let mut groups = Vec::new();
+        if let Ok(first) = first.recv() {
+            let process = ledger.new_process(first.tid, None);
+            groups.push(Group::after_exec(first, process, &mut ledger));
+        }
+        consume(&mut groups, &mut ledger, &settings, &leaving.0);
+        ledger.finish(groups.is_empty())
+    })
+}
+
+fn consume(groups: &mut Vec<Group>, ledger: &mut Ledger, settings: &Settings, gone: &AtomicBool) {
+    let (mut idle_rounds, mut found_at) = (0, None);
+    while !groups.is_empty() {
+        let is_final = gone.load(Ordering::SeqCst);
+        let (mut backlog, mut interrupted, mut born) = (0, false, Vec::new());
+        for group in groups.iter_mut() {
+            let round = group.round(ledger, &mut born);
+            (backlog, interrupted) = (backlog + round.backlog, interrupted || round.interrupted);
+        }
+        groups.retain(|group| !group.threads.is_empty());
+        groups.append(&mut born);
+        ledger.describe();
+        if ledger.flushed_at.elapsed() >= FLUSH_INTERVAL {
+            ledger.flush();
+        }
+        if settings.stop_on_finding
+            && !ledger.findings.is_empty()
+            && found_at.get_or_insert_with(Instant::now).elapsed() >= GRACE
+        {
+            settings.orders.give(Order::Stop);
+        }
+        idle_rounds = if backlog == 0 { idle_rounds + 1 } else { 0 };
+        if is_final && backlog == 0 {
+            return;
+        } else if idle_rounds > NAPS_BEFORE_SLEEP {
+            let announce = |asleep| groups.iter().for_each(|group| group.threads[0].log.set_reader_asleep(asleep));
+            announce(true);
+            thread::park_timeout(SLEEP);
+            announce(false);
+        } else if backlog < WORTHWHILE && !interrupted && !is_final {
+            thread::park_timeout(NAP);
+        }
+    }
+}

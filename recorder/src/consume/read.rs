@@ -1,0 +1,202 @@
+//! Reads one thread's records, and hands each that the fast loop leaves to whoever deals with it.
+
+use hunt_traces::{Address, Data, Shape, Span};
+
+use super::merge::Window;
+use super::sites::{DetailId, Kind, shape_of};
+use super::state::Step;
+use super::writes::Written;
+use crate::log::layout::{SEGMENT_LEN, SEGMENTS};
+use crate::log::notice::Notice;
+use crate::log::record::{self, Record};
+use crate::log::site::{HOOK_LEN, SWITCH_LEN, Store};
+
+/// No address space is larger, so a longer fill is not one that ran.
+const LONGEST_FILL: u64 = 1 << 40;
+
+/// Why a thread's records are not read further for now.
+pub enum Pause {
+    CaughtUp,
+    /// Its next record has this stamp, and other threads come first.
+    At(u32),
+    Notice(Notice),
+    /// What comes next is no record: the program has written over its log.
+    Garbled,
+}
+
+impl Step<'_> {
+    pub fn read(&mut self, ring: &[u8], window: Window) -> Pause {
+        self.ledger.batch.set_thread(self.thread.fact.id);
+        loop {
+            let (at, until) = (self.thread.at, self.thread.until);
+            let segment_end = (at / SEGMENT_LEN + 1) * SEGMENT_LEN;
+            let end = if (at..segment_end).contains(&until) { until } else { segment_end };
+            self.ledger.make_room();
+            if !self.watches_stores() {
+                self.run_fast(ring, end, window);
+            }
+            if self.thread.at == until {
+                return Pause::CaughtUp;
+            }
+            let Some(record) = Record::at(ring, self.thread.at).filter(|_| self.thread.at < end) else {
+                return Pause::Garbled;
+            };
+            match self.one_record(ring, record, window) {
+                Ok(len) if len == 0 || self.thread.at + len <= end => self.thread.at += len,
+                Ok(_) => return Pause::Garbled,
+                Err(pause) => return pause,
+            }
+        }
+    }
+
+    /// Gives the record's length.
+    #[inline]
+    fn one_record(&mut self, ring: &[u8], record: Record, window: Window) -> Result<usize, Pause> {
+        let header = record.half_word(0);
+        let number = record::site_of(header);
+        match header & record::KIND_MASK {
+            record::STAMP if window.admits(header) => {
+                self.thread.key = header;
+                Ok(4)
+            }
+            record::STAMP => Err(Pause::At(header)),
+            record::CALL => {
+                self.on_call(number as u32, record.word(4));
+                Ok(record::CALL_LEN)
+            }
+            record::RETURN if record::len_of(header) >= record::RETURN_LEN => {
+                // Only an allocator's return is an event, so only it has to wait for its turn.
+                if record::len_of(header) > record::RETURN_LEN && self.returns_block(record.word(4)) {
+                    let stamp = record.half_word(record::RETURN_LEN);
+                    if !window.admits(stamp) {
+                        return Err(Pause::At(stamp));
+                    }
+                    self.thread.key = stamp;
+                    self.yield_if(window, |step| step.measures_unknown_block())?;
+                }
+                self.on_return(record.word(4), record.word(12));
+                Ok(record::len_of(header))
+            }
+            record::STORE | record::WIDE | record::SPECIAL => {
+                let site = self.space.sites.find(number, self.ledger).ok_or(Pause::Garbled)?;
+                match self.space.sites.detail(site).kind {
+                    Kind::Hook(_) => {
+                        self.on_hook(site, record);
+                        Ok(HOOK_LEN)
+                    }
+                    Kind::Store(store) => {
+                        self.on_store((number, site), &store, record, window).map(|()| store.record_len())
+                    }
+                    Kind::Switch => {
+                        self.on_switch(record.word(4), record.word(12));
+                        Ok(SWITCH_LEN)
+                    }
+                    Kind::Range { .. } | Kind::Call { .. } => Err(Pause::Garbled),
+                }
+            }
+            _ => self.control(ring, record, window),
+        }
+    }
+
+    fn control(&mut self, ring: &[u8], record: Record, window: Window) -> Result<usize, Pause> {
+        let header = record.half_word(0);
+        match header % (1 << record::SITE_SHIFT) {
+            record::END if self.thread.at / SEGMENT_LEN != self.thread.until / SEGMENT_LEN => {
+                let next = (self.thread.at / SEGMENT_LEN + 1) % SEGMENTS;
+                self.thread.at = next * SEGMENT_LEN;
+                self.thread.log.set_reading(next);
+                // A writer that was woken for each segment would spend its time going back to sleep.
+                if next.is_multiple_of(SEGMENTS / 2) {
+                    self.thread.log.wake_writer();
+                }
+                Ok(0)
+            }
+            record::NOTICE => {
+                self.thread.at += 4;
+                self.thread.log.take_notice().map_or(Ok(0), |notice| Err(Pause::Notice(notice)))
+            }
+            record::RESUMED => {
+                self.on_resumed(record.word(4));
+                Ok(record::RESUMED_LEN)
+            }
+            record::BYTES => {
+                let len =
+                    Some(record.half_word(20) as usize).filter(|len| *len <= record::PIECE).ok_or(Pause::Garbled)?;
+                let bytes = ring.get(self.thread.at + record::BYTES_HEADER_LEN..).and_then(|rest| rest.get(..len));
+                let data = Data::Bytes(bytes.ok_or(Pause::Garbled)?);
+                self.on_range(
+                    record::site_of(header),
+                    Span::at(Address(record.word(4)), len as u64),
+                    record.word(12),
+                    data,
+                    window,
+                )?;
+                Ok(record::BYTES_HEADER_LEN + len.next_multiple_of(4))
+            }
+            record::FILL => {
+                let span = Span { start: Address(record.word(4)), end: Address(record.word(12)) };
+                if span.len() > LONGEST_FILL {
+                    return Err(Pause::Garbled);
+                }
+                self.on_range(record::site_of(header), span, span.start.0, Data::Word(record.word(20)), window)?;
+                Ok(record::FILL_LEN)
+            }
+            _ => Err(Pause::Garbled),
+        }
+    }
+
+    /// A block can be allocated and handed over without the counter moving. So what looks wrong waits for the other
+    /// threads with the same stamp, for as long as they get anywhere.
+    #[inline]
+    fn yield_if(&mut self, window: Window, looks_wrong: impl FnOnce(&Self) -> bool) -> Result<(), Pause> {
+        let next = self.ledger.batch.next_event();
+        if window.is_contested(self.thread.key) && self.thread.yielded_at != next && looks_wrong(self) {
+            self.thread.yielded_at = next;
+            return Err(Pause::At(self.thread.key));
+        }
+        Ok(())
+    }
+
+    fn on_store(
+        &mut self,
+        (number, site): (usize, DetailId),
+        store: &Store,
+        record: Record,
+        window: Window,
+    ) -> Result<(), Pause> {
+        self.yield_if(window, |step| {
+            let mut doubtful = false;
+            store.for_each_piece(record, |span, _| doubtful |= step.is_doubtful(span));
+            doubtful
+        })?;
+        let pointers = [Some(Address(record.word(4))), (store.scale == 1).then(|| Address(record.word(12)))];
+        let shape = shape_of(store);
+        store.for_each_piece(record, |span, data| {
+            self.write(&Written { number: Some(number), site, shape, kernel: false, span, data, pointers });
+        });
+        Ok(())
+    }
+
+    /// A piece of a string instruction or of a system call's output, the whole of which starts at `origin`.
+    fn on_range(&mut self, number: usize, span: Span, origin: u64, data: Data, window: Window) -> Result<(), Pause> {
+        let range = |step: &Self, site| match step.space.sites.detail(site).kind {
+            Kind::Range { width, kernel } => Some((site, width, kernel)),
+            _ => None,
+        };
+        let current = self.space.sites.find(number, self.ledger).and_then(|site| range(self, site));
+        let carried =
+            self.thread.carried.filter(|carried| carried.0 == number).and_then(|carried| range(self, carried.1));
+        let (site, width, kernel) = current.or(carried).ok_or(Pause::Garbled)?;
+        self.yield_if(window, |step| step.is_doubtful(span))?;
+        let (shape, data) = match data {
+            Data::Bytes(_) => (Shape::Bytes, data),
+            Data::Word(element) => {
+                let ones = u64::MAX >> (64 - 8 * u32::from(width));
+                (Shape::Fill, Data::Word((element & ones) * (u64::MAX / ones)))
+            }
+        };
+        let (number, pointers) = (current.map(|_| number), [Some(Address(origin)), None]);
+        self.write_long(&Written { number, site, shape, kernel, span, data, pointers });
+        Ok(())
+    }
+}

@@ -1,0 +1,195 @@
+//! What the consumer keeps for each site that has run.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use hunt_traces::{Address, FrameId, Origin, PathId, RoutineId, Shape, SiteId};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::ledger::Ledger;
+use super::paths::UNNAMED;
+use crate::log::record::{self, header};
+use crate::log::site::{Site, SiteKind, Sites, Store, Value};
+use crate::module::Module;
+use crate::tables::hooks::Hook;
+
+const CALL_RELATIVE: u8 = 0xe8;
+
+/// All that the fast loop needs of a site, in one cache line.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+pub struct Hot {
+    /// The header of a store that the fast loop may take. It is 0 before the site has run, and while it is watched.
+    pub header: u32,
+    pub size: u8,
+    pub scale: u8,
+    pub value_at: u8,
+    pub displacement: u64,
+    /// The value is the record's word and `mask`, or `constant`.
+    pub mask: u64,
+    pub constant: u64,
+    /// Where it wrote last.
+    pub last: Address,
+    /// In the trace, as the program's and as the allocator's; 0 until needed.
+    pub ids: [SiteId; 2],
+    /// For a call: the last callers, and the path that they made with it.
+    pub last_path: (PathId, PathId),
+    /// An index into the details, plus one.
+    detail: u32,
+}
+
+const _: () = assert!(size_of::<Hot>() == 64);
+
+/// Names a [`Detail`]. Unlike a site's number, it outlives the code cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DetailId(pub u32);
+
+#[derive(Clone)]
+pub struct Detail {
+    pub kind: Kind,
+    site: Site,
+    /// 0 until needed.
+    frame: FrameId,
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Store(Store),
+    /// It logs ranges, in elements of this width.
+    Range {
+        width: u8,
+        kernel: bool,
+    },
+    Call {
+        direct: bool,
+    },
+    Hook(RoutineId),
+    Switch,
+}
+
+impl Detail {
+    pub fn module(&self) -> Option<&Arc<Module>> {
+        self.site.module()
+    }
+
+    pub fn hook(&self) -> Option<&Hook> {
+        if let SiteKind::Hook(hook) = &self.site.kind { Some(hook) } else { None }
+    }
+}
+
+#[derive(Clone)]
+pub struct SiteTable {
+    pub hot: Vec<Hot>,
+    source: Sites,
+    details: Vec<Detail>,
+    /// By address, and the module or else the code there: an instruction is often translated more than once.
+    frames: FxHashMap<(Address, u64), FrameId>,
+    ids: FxHashMap<(FrameId, Origin, Shape), SiteId>,
+}
+
+pub fn shape_of(store: &Store) -> Shape {
+    match (store.value, store.size) {
+        (Value::Masked { .. } | Value::Signed { .. } | Value::Scattered { .. }, _) => Shape::Bytes,
+        (_, size @ ..=8) => Shape::Scalar(size),
+        (_, 16) => Shape::Pair,
+        _ => Shape::Bytes,
+    }
+}
+
+impl SiteTable {
+    pub fn new(source: Sites) -> SiteTable {
+        SiteTable {
+            hot: Vec::new(),
+            source,
+            details: Vec::new(),
+            frames: FxHashMap::default(),
+            ids: FxHashMap::default(),
+        }
+    }
+
+    /// The table for another code cache of the same code.
+    pub fn renewed(&self, source: Sites) -> SiteTable {
+        SiteTable {
+            hot: Vec::new(),
+            source,
+            details: self.details.clone(),
+            frames: self.frames.clone(),
+            ids: self.ids.clone(),
+        }
+    }
+
+    #[inline]
+    pub fn detail(&self, id: DetailId) -> &Detail {
+        &self.details[id.0 as usize]
+    }
+
+    /// `None` for a number that no site has.
+    #[inline]
+    pub fn find(&mut self, number: usize, ledger: &mut Ledger) -> Option<DetailId> {
+        match self.hot.get(number).and_then(|hot| hot.detail.checked_sub(1)) {
+            Some(index) => Some(DetailId(index)),
+            None => self.prepare(number, ledger),
+        }
+    }
+
+    #[cold]
+    fn prepare(&mut self, number: usize, ledger: &mut Ledger) -> Option<DetailId> {
+        let site = self.source.get(number)?;
+        let kind = match &site.kind {
+            SiteKind::Store(store) => Kind::Store(*store),
+            SiteKind::String(width) => Kind::Range { width: *width, kernel: false },
+            SiteKind::Image { .. } => Kind::Range { width: 1, kernel: false },
+            SiteKind::Syscall => Kind::Range { width: 1, kernel: true },
+            SiteKind::Call => {
+                let opcode = site.excerpt.bytes.get(site.pc.offset_from(site.excerpt.start) as usize);
+                Kind::Call { direct: opcode == Some(&CALL_RELATIVE) }
+            }
+            SiteKind::Hook(hook) => Kind::Hook(ledger.routine(hook)),
+            SiteKind::Switch | SiteKind::Interrupted => Kind::Switch,
+        };
+        self.details.push(Detail { kind, site, frame: FrameId(0) });
+        self.hot.resize(self.hot.len().max(number + 1), Hot::default());
+        let hot = &mut self.hot[number];
+        (hot.detail, hot.last_path) = (self.details.len() as u32, (UNNAMED, UNNAMED));
+        if let Kind::Store(store) = kind {
+            (hot.size, hot.scale, hot.value_at) = (store.size, store.scale, store.value_at() as u8);
+            hot.displacement = store.displacement as u64;
+            (hot.mask, hot.constant) = match store.value {
+                Value::Constant(constant) => (0, constant),
+                _ => (u64::MAX >> (64 - 8 * u32::from(store.size.min(8))), 0),
+            };
+            self.unwatch(number);
+        }
+        Some(DetailId(self.details.len() as u32 - 1))
+    }
+
+    /// Lets the fast loop take the site's stores.
+    pub fn unwatch(&mut self, number: usize) {
+        let hot = &mut self.hot[number];
+        if let Kind::Store(store) = self.details[hot.detail as usize - 1].kind {
+            let kind = store.record_kind();
+            hot.header = if kind == record::SPECIAL { 0 } else { header(kind, store.record_len(), number as u32) };
+        }
+    }
+
+    #[inline]
+    pub fn frame(&mut self, id: DetailId, ledger: &mut Ledger) -> FrameId {
+        if self.detail(id).frame.0 == 0 {
+            let site = self.detail(id).site.clone();
+            self.details[id.0 as usize].frame = self.frame_at(&site, ledger);
+        }
+        self.detail(id).frame
+    }
+
+    pub fn frame_at(&mut self, site: &Site, ledger: &mut Ledger) -> FrameId {
+        let code =
+            site.module().map_or_else(|| FxBuildHasher.hash_one(&site.excerpt.bytes), |module| module.number as u64);
+        *self.frames.entry((site.pc, code)).or_insert_with(|| ledger.new_frame(site))
+    }
+
+    /// The site's id in the trace.
+    pub fn id(&mut self, detail: DetailId, origin: Origin, shape: Shape, ledger: &mut Ledger) -> SiteId {
+        let frame = self.frame(detail, ledger);
+        *self.ids.entry((frame, origin, shape)).or_insert_with(|| ledger.new_site(frame, origin, shape))
+    }
+}

@@ -1,0 +1,168 @@
+//! Shadow stacks: the calls that are under way on each stack of the program.
+//!
+//! A return is matched by the slot that held its address. Where the callers of a stack are not known, they are marked
+//! as truncated and never guessed.
+
+use std::collections::BTreeMap;
+
+use hunt_heap::Slot;
+use hunt_traces::{Address, BlockId, EventId, PathId, Span, StackId};
+
+use super::ledger::Ledger;
+use super::paths::UNNAMED;
+use super::sites::{DetailId, SiteTable};
+
+/// A switch may come back to a little below where it left, and push its way up.
+const RESUME_SLACK: u64 = 256;
+const NO_SITE: u32 = u32::MAX;
+
+/// One call.
+#[derive(Clone, Copy)]
+pub struct Level {
+    /// Where its return address lies.
+    pub slot: u64,
+    /// The call's site by number; once the level has its path, by [`DetailId`].
+    pub site: u32,
+    /// Most calls write nothing to the heap, so a path is looked up only when an event needs it.
+    pub path: PathId,
+    /// Tells this call from others of the same thread.
+    pub serial: u32,
+    /// Its return needs more than a pop.
+    pub special: bool,
+}
+
+/// A call of an allocator's routine that has not returned.
+#[derive(Clone, Copy)]
+pub struct OpenCall {
+    pub slot: u64,
+    pub entry: DetailId,
+    /// The block that it frees or resizes, or where it stores its result.
+    pub pointer: Address,
+    pub size: u64,
+    /// It is part of another call of the same allocator, which alone counts.
+    pub hidden: bool,
+    /// Writes are the allocator's own while it runs.
+    pub inside: bool,
+    pub stack: StackId,
+    pub entered_at: EventId,
+    pub resizing: Option<(Slot, BlockId)>,
+    /// What it has stored through `pointer`.
+    pub stored: Option<Address>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    /// The stack that a thread started on.
+    Thread,
+    Handler,
+    Other,
+}
+
+#[derive(Clone)]
+pub struct Stack {
+    /// The first is no call: its slot is the highest address known to be on this stack.
+    pub levels: Vec<Level>,
+    pub calls: Vec<OpenCall>,
+    pub used_by: Use,
+}
+
+impl Stack {
+    pub fn new(rsp: u64, callers: PathId, used_by: Use) -> Stack {
+        let base = Level { slot: rsp, site: NO_SITE, path: callers, serial: 0, special: true };
+        Stack { levels: vec![base], calls: Vec::new(), used_by }
+    }
+
+    pub fn high(&self) -> u64 {
+        self.levels[0].slot
+    }
+
+    #[inline]
+    pub fn top(&self) -> &Level {
+        &self.levels[self.levels.len() - 1]
+    }
+
+    #[inline]
+    pub fn is_inside_allocator(&self) -> bool {
+        self.calls.last().is_some_and(|call| call.inside)
+    }
+
+    /// Drops the calls whose slots are below `rsp`.
+    #[inline]
+    pub fn unwind(&mut self, rsp: u64) {
+        while self.levels.len() > 1 && self.top().slot < rsp {
+            self.levels.pop();
+        }
+    }
+
+    /// Makes the return from the slot at `rsp` special. The top level must have its path.
+    #[inline]
+    pub fn expect_return(&mut self, rsp: u64) {
+        match self.levels.last_mut() {
+            Some(top) if top.slot <= rsp => top.special = true,
+            _ => self.levels.push(Level { slot: rsp, site: NO_SITE, special: true, ..*self.top() }),
+        }
+    }
+
+    /// The callers of the running function.
+    #[inline]
+    pub fn path(&mut self, sites: &mut SiteTable, ledger: &mut Ledger) -> PathId {
+        if self.top().path == UNNAMED {
+            self.name_levels(sites, ledger);
+        }
+        self.top().path
+    }
+
+    fn name_levels(&mut self, sites: &mut SiteTable, ledger: &mut Ledger) {
+        let named = self.levels.iter().rposition(|level| level.path != UNNAMED).unwrap_or(0);
+        let mut callers = self.levels[named].path;
+        for level in &mut self.levels[named + 1..] {
+            let number = level.site as usize;
+            let Some(detail) = sites.find(number, ledger) else {
+                (level.site, level.path, callers) = (NO_SITE, PathId::TRUNCATED, PathId::TRUNCATED);
+                continue;
+            };
+            if sites.hot[number].last_path.0 != callers {
+                let frame = sites.frame(detail, ledger);
+                sites.hot[number].last_path = (callers, ledger.paths.of(StackId { frame, callers }));
+            }
+            callers = sites.hot[number].last_path.1;
+            (level.site, level.path) = (detail.0, callers);
+        }
+    }
+
+    /// The sites of the calls, innermost first. [`Stack::path`] must have been asked for.
+    pub fn call_sites(&self) -> impl DoubleEndedIterator<Item = DetailId> {
+        self.levels.iter().rev().filter(|level| level.site != NO_SITE).map(|level| DetailId(level.site))
+    }
+}
+
+/// The stacks that no thread is on, by where they were left. Coroutines move between threads, so a space has one set.
+#[derive(Clone, Default)]
+pub struct Parked(BTreeMap<u64, Stack>);
+
+impl Parked {
+    pub fn park(&mut self, left_at: u64, stack: Stack) {
+        self.forget(Span { start: Address(left_at), end: Address(stack.high().max(left_at)) + 1 });
+        self.0.insert(left_at, stack);
+    }
+
+    /// Takes out the stack that `rsp` is on, and says where it was left.
+    pub fn take(&mut self, rsp: u64) -> Option<(u64, Stack)> {
+        let on = self.0.range(..=rsp).next_back().filter(|(_, stack)| rsp <= stack.high() + 8);
+        let left_at = *on.or_else(|| self.0.range(rsp..rsp.saturating_add(RESUME_SLACK)).next())?.0;
+        self.0.remove_entry(&left_at)
+    }
+
+    /// These bytes hold no stack any more.
+    pub fn forget(&mut self, span: Span) {
+        while let Some((&left_at, _)) =
+            self.0.range(..span.end.0).next_back().filter(|it| it.1.high().max(*it.0) >= span.start.0)
+        {
+            self.0.remove(&left_at);
+        }
+    }
+
+    pub fn stacks(&mut self) -> impl Iterator<Item = &mut Stack> {
+        self.0.values_mut()
+    }
+}

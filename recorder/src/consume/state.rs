@@ -1,0 +1,168 @@
+//! An address space and a thread, as the consumer knows them.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use hunt_heap::Heap;
+use hunt_traces::*;
+use rustc_hash::FxHashMap;
+
+use super::crash::Candidate;
+use super::ledger::Ledger;
+use super::runs::{Recent, Run};
+use super::sites::{DetailId, SiteTable};
+use super::stack::{Parked, Stack};
+use super::veils::Veils;
+use crate::log::ring::ThreadLog;
+use crate::log::site::Sites;
+use crate::module;
+
+/// An address space.
+pub struct Mirror {
+    pub fact: Space,
+    pub heap: Heap,
+    pub sites: SiteTable,
+    pub parked: Parked,
+    pub veils: Veils,
+    pub mappings: Vec<(Mapping, Arc<module::Module>)>,
+    /// The runs of bad writes under way, by site number.
+    pub runs: FxHashMap<usize, Run>,
+    /// The `realloc`s under way, whose old blocks another thread may be given before they return.
+    pub resizes: Vec<(BlockId, Call)>,
+    /// Some module defines `malloc`.
+    pub has_allocator: bool,
+    /// `new` and `delete` may have been inlined, so which of them was called cannot be told.
+    pub operators_replaced: bool,
+    /// How many threads run unseen. While any does, nothing can be judged.
+    pub unseen_threads: usize,
+    pub blindness: Option<Opaque>,
+    /// The program's name, for messages.
+    pub name: String,
+}
+
+/// A thread.
+pub struct Strand {
+    pub fact: Thread,
+    pub log: Arc<ThreadLog>,
+    /// The offsets in the ring of the next record, and of the end of those that this round reads.
+    pub at: usize,
+    pub until: usize,
+    /// The last stamp.
+    pub key: u32,
+    pub stack: Stack,
+    /// The number of its last call.
+    pub serial: u32,
+    /// The next event when it last let other threads go first.
+    pub yielded_at: EventId,
+    /// Since when the merge has waited for the record at this offset.
+    pub awaited: Option<(usize, Instant)>,
+    /// The system call that it was in when the code cache was emptied, with its old number.
+    pub carried: Option<(usize, DetailId)>,
+    pub recent: Option<Recent>,
+    /// The bytes that the allocator has written last, end to end.
+    pub copied: Span,
+    /// The `mremap` under way: its bytes, the event before it, and whether they were heap.
+    pub moving: Option<(Span, EventId, bool)>,
+    /// What has been mapped since that call began.
+    pub taken_meanwhile: Vec<Span>,
+    /// The last signal: where it arrived, and the stack pointer there.
+    pub interrupted: Option<(StackId, u64)>,
+    pub candidate: Option<Box<Candidate>>,
+    /// Where it left the code cache.
+    pub escaped_at: Option<Address>,
+    /// It ran the program from its start, or is a fork of the thread that did.
+    pub is_first: bool,
+}
+
+/// All that dealing with one record can change.
+pub struct Step<'a> {
+    pub ledger: &'a mut Ledger,
+    pub space: &'a mut Mirror,
+    pub thread: &'a mut Strand,
+}
+
+impl Mirror {
+    pub fn new(id: SpaceId, sites: Sites, executable: Option<ModuleId>, name: String) -> Mirror {
+        Mirror {
+            fact: Space { id, forked_from: None, executable, allocator: None },
+            heap: Heap::default(),
+            sites: SiteTable::new(sites),
+            parked: Parked::default(),
+            veils: Veils::new(id),
+            mappings: Vec::new(),
+            runs: FxHashMap::default(),
+            resizes: Vec::new(),
+            has_allocator: false,
+            operators_replaced: false,
+            unseen_threads: 0,
+            blindness: None,
+            name,
+        }
+    }
+
+    /// The space of a forked child. Every level of every stack must have its path.
+    pub fn fork(&self, id: SpaceId, sites: Sites, ledger: &mut Ledger) -> Mirror {
+        let mut mappings = self.mappings.clone();
+        for (mapping, _) in &mut mappings {
+            (mapping.space, mapping.loaded_at) = (id, ledger.batch.next_event());
+            ledger.note(Fact::Mapping(mapping.clone()));
+        }
+        let blindness = self.blindness.clone().map(|veil| Opaque { space: id, ..veil });
+        blindness.iter().for_each(|veil| ledger.note(Fact::Opaque(veil.clone())));
+        Mirror {
+            fact: Space { id, forked_from: Some((self.fact.id, ledger.last_event())), ..self.fact },
+            heap: self.heap.clone(),
+            sites: self.sites.renewed(sites),
+            parked: self.parked.clone(),
+            veils: self.veils.fork(id, ledger),
+            mappings,
+            runs: FxHashMap::default(),
+            resizes: self.resizes.clone(),
+            blindness,
+            name: self.name.clone(),
+            ..*self
+        }
+    }
+}
+
+impl Strand {
+    pub fn new(fact: Thread, log: Arc<ThreadLog>, stack: Stack, is_first: bool) -> Strand {
+        Strand {
+            fact,
+            log,
+            at: 0,
+            until: 0,
+            key: 0,
+            serial: stack.levels.iter().map(|level| level.serial).max().unwrap_or(0),
+            stack,
+            yielded_at: EventId(0),
+            awaited: None,
+            carried: None,
+            recent: None,
+            copied: Span::default(),
+            moving: None,
+            taken_meanwhile: Vec::new(),
+            interrupted: None,
+            candidate: None,
+            escaped_at: None,
+            is_first,
+        }
+    }
+}
+
+impl Step<'_> {
+    #[inline]
+    pub fn path(&mut self) -> PathId {
+        self.thread.stack.path(&mut self.space.sites, self.ledger)
+    }
+
+    /// The stack of an instruction of the running function.
+    #[inline]
+    pub fn stack_at(&mut self, site: DetailId) -> StackId {
+        StackId { callers: self.path(), frame: self.space.sites.frame(site, self.ledger) }
+    }
+
+    pub fn activation(&self) -> u64 {
+        self.thread.stack.top().serial.into()
+    }
+}

@@ -1,0 +1,55 @@
+//! Keeps track of the memory that changes unseen: stacks in blocks, shared pages, what a device can write.
+
+use std::collections::BTreeMap;
+
+use hunt_traces::{Address, Contents, Fact, IncidentKind, Opaque, SpaceId, Span, SpanSet};
+
+use super::ledger::Ledger;
+
+pub struct Veils {
+    space: SpaceId,
+    /// By start; they do not overlap.
+    open: BTreeMap<Address, Opaque>,
+}
+
+impl Veils {
+    pub fn new(space: SpaceId) -> Veils {
+        Veils { space, open: BTreeMap::new() }
+    }
+
+    pub fn fork(&self, space: SpaceId, ledger: &mut Ledger) -> Veils {
+        let mut copy = Veils::new(space);
+        self.open.values().for_each(|veil| copy.add(veil.span, ledger));
+        copy
+    }
+
+    fn overlapping(&self, span: Span) -> Vec<Opaque> {
+        self.open.range(..span.end).rev().map(|it| it.1).take_while(|veil| veil.span.overlaps(span)).cloned().collect()
+    }
+
+    fn add(&mut self, span: Span, ledger: &mut Ledger) {
+        if !span.is_empty() {
+            let veil = Opaque { space: self.space, span, from: ledger.batch.next_event(), until: None };
+            ledger.note(Fact::Opaque(veil.clone()));
+            self.open.insert(span.start, veil);
+        }
+    }
+
+    /// From the next event on, these bytes are unknown.
+    pub fn cover(&mut self, span: Span, ledger: &mut Ledger) {
+        let mut bare = SpanSet::from(span);
+        self.overlapping(span).iter().for_each(|veil| bare.remove(veil.span));
+        bare.iter().for_each(|part| self.add(part, ledger));
+    }
+
+    /// What is written to these bytes from now on is known again.
+    pub fn uncover(&mut self, span: Span, ledger: &mut Ledger) {
+        for veil in self.overlapping(span) {
+            self.open.remove(&veil.span.start);
+            let until = ledger.incident(None, IncidentKind::Memory { span: veil.span, contents: Contents::Unknown });
+            ledger.note(Fact::Opaque(Opaque { until: Some(until), ..veil }));
+            self.add(Span { end: span.start, ..veil.span }, ledger);
+            self.add(Span { start: span.end, ..veil.span }, ledger);
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Judges and keeps the writes that the fast loop leaves.
+
+use hunt_heap::{Access, Judgement, Probe, Verdict};
+use hunt_traces::write::Batch;
+use hunt_traces::{Address, Allocator, Data, Origin, PathId, Shape, SiteId, Span, SpanSet};
+
+use super::findings::Offence;
+use super::sites::{DetailId, Kind};
+use super::state::Step;
+use crate::log::layout::PAGE;
+use crate::tables::hooks::Role;
+
+/// Bytes that one instruction wrote.
+#[derive(Clone, Copy)]
+pub struct Written<'a> {
+    /// The site's number, unless it is from before the code cache was last emptied.
+    pub number: Option<usize>,
+    pub site: DetailId,
+    pub shape: Shape,
+    pub kernel: bool,
+    pub span: Span,
+    pub data: Data<'a>,
+    pub pointers: [Option<Address>; 2],
+}
+
+impl Step<'_> {
+    pub fn is_doubtful(&self, span: Span) -> bool {
+        !self.thread.stack.is_inside_allocator() && self.space.heap.probe(span.start, span.len()) == Probe::Doubtful
+    }
+
+    /// As [`Step::write`], in pieces that a trace can hold.
+    pub fn write_long(&mut self, whole: &Written) {
+        for start in (whole.span.start.0..whole.span.end.0).step_by(Batch::MAX_WRITE_LEN as usize) {
+            self.ledger.make_room();
+            self.write(&Written {
+                span: Span::at(Address(start), Batch::MAX_WRITE_LEN).intersect(whole.span),
+                ..*whole
+            });
+        }
+    }
+
+    pub fn write(&mut self, written: &Written) {
+        let span = written.span;
+        self.watch_store(written);
+        let heap = &self.space.heap;
+        let in_heap = heap.holds(span.start)
+            || heap.holds(span.end - 1)
+            || (span.len() > PAGE as u64 && !heap.held(span).is_empty());
+        let mut inside = self.thread.stack.is_inside_allocator();
+        let mut verdict = None;
+        if !inside && self.space.unseen_threads == 0 {
+            verdict = self.continue_run(written);
+            if verdict.is_none() && in_heap {
+                match self.judge(written) {
+                    Some(_) if self.is_housekeeping(written.site) => inside = true,
+                    Some(judged) => verdict = Some(self.start_run(written, judged)),
+                    None => {}
+                }
+            }
+        }
+        if !in_heap && verdict.is_none() && !self.ledger.all_writes {
+            return;
+        }
+        let event = self.ledger.batch.next_event();
+        self.keep(written, inside);
+        if let Some(verdict) = verdict {
+            let (thread, stack, activation) = (self.thread.fact.id, self.stack_at(written.site), self.activation());
+            let offence =
+                Offence { verdict, event, thread, stack, access: span, activation, routine: None, faulted: false };
+            self.ledger.findings.add(&offence);
+        }
+        if !self.ledger.all_writes && !(self.space.heap.holds(span.start) && self.space.heap.holds(span.end - 1)) {
+            // Later writes beyond the heap are not kept, so these bytes would go stale.
+            let mut beyond = SpanSet::from(span.aligned(PAGE as u64));
+            self.space
+                .heap
+                .held(span.aligned(PAGE as u64))
+                .iter()
+                .for_each(|part| beyond.remove(part.aligned(PAGE as u64)));
+            beyond.iter().for_each(|part| self.space.veils.cover(part, self.ledger));
+        }
+    }
+
+    fn judge(&self, written: &Written) -> Option<Verdict> {
+        let (span, heap) = (written.span, &self.space.heap);
+        if heap.probe(span.start, span.len()) == Probe::Legal {
+            return None;
+        }
+        let previous = written.number.map(|number| self.space.sites.hot[number].last).filter(|last| last.0 != 0);
+        match heap.judge(&Access { span, pointers: written.pointers, previous }) {
+            Judgement::Bad(verdict) => Some(verdict),
+            Judgement::Legal | Judgement::NotHeap => None,
+        }
+    }
+
+    fn trace_site(&mut self, written: &Written, inside: bool) -> SiteId {
+        let origin = match (written.kernel, inside) {
+            (true, _) => Origin::Kernel,
+            (false, true) => Origin::Allocator,
+            (false, false) => Origin::Program,
+        };
+        let sites = &mut self.space.sites;
+        let Some(number) = written.number else { return sites.id(written.site, origin, written.shape, self.ledger) };
+        sites.hot[number].last = written.span.start;
+        if sites.hot[number].ids[usize::from(inside)].0 == 0 {
+            sites.hot[number].ids[usize::from(inside)] = sites.id(written.site, origin, written.shape, self.ledger);
+        }
+        sites.hot[number].ids[usize::from(inside)]
+    }
+
+    fn keep(&mut self, written: &Written, inside: bool) {
+        let (site, callers, span) = (self.trace_site(written, inside), self.path(), written.span);
+        let word = |offset: u64| {
+            let mut word = [0; 8];
+            written.data.copy_to(offset, &mut word[..span.len().min(8) as usize]);
+            u64::from_le_bytes(word)
+        };
+        let batch = &mut self.ledger.batch;
+        match (written.shape, written.data) {
+            (Shape::Scalar(size), _) => batch.scalar(site, callers, span.start, size, word(0)),
+            (Shape::Pair, _) => batch.pair(site, callers, span.start, [word(0), word(8)]),
+            (_, Data::Bytes(bytes)) => batch.bytes(site, callers, span.start, bytes),
+            (_, Data::Word(word)) => batch.fill(site, callers, span, word),
+        }
+    }
+
+    /// Whether the allocator is at work outside its public routines, as at the end of a thread.
+    pub fn is_housekeeping(&mut self, site: DetailId) -> bool {
+        self.path();
+        let (sites, stack) = (&self.space.sites, &self.thread.stack);
+        let in_routine = stack
+            .calls
+            .iter()
+            .any(|call| sites.detail(call.entry).hook().is_some_and(|it| it.role == Role::Housekeeping));
+        let is_dedicated = |site| sites.detail(site).module().is_some_and(|module| module.is_dedicated);
+        let is_entry = matches!(sites.detail(site).kind, Kind::Hook(_));
+        // The allocator's code calls memset and pthread_mutex_lock, which are a frame or two deep.
+        let in_library = (!is_entry && is_dedicated(site)) || stack.call_sites().take(3).any(is_dedicated);
+        in_routine || in_library || self.is_glibc_thread_exit(site)
+    }
+
+    /// A stripped glibc empties a thread's cache in a function without a name. It is known by the way there: from the
+    /// thread's start through direct calls alone, none of which can lead to the program's code.
+    fn is_glibc_thread_exit(&self, site: DetailId) -> bool {
+        let (sites, stack) = (&self.space.sites, &self.thread.stack);
+        let is_shared_glibc = |site| {
+            let module = sites.detail(site).module().filter(|module| module.allocator == Some(Allocator::Glibc));
+            module.and_then(|module| module.image.as_ref()?.soname()).is_some_and(|name| name.starts_with(b"libc.so"))
+        };
+        let is_direct = |site| matches!(sites.detail(site).kind, Kind::Call { direct: true });
+        !self.thread.is_first
+            && stack.levels[0].path == PathId::ROOT
+            && stack.call_sites().chain([site]).all(is_shared_glibc)
+            && stack.call_sites().rev().skip(1).all(is_direct)
+    }
+}

@@ -1,0 +1,95 @@
+//! Puts functions, lines, source and machine code into the trace, so that it outlives the program's files.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::SystemTime;
+
+use hunt_symbols::Resolver;
+use hunt_traces::write::Encoder;
+use hunt_traces::{Address, Fact, Line, Place, PlaceId, Source, SourceId};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::sink::Store;
+use crate::log::site::Excerpt;
+
+/// A larger file is generated, or no source at all.
+const LARGEST_SOURCE: u64 = 16 << 20;
+/// Facts are stored when they hold about this much text.
+const TEXT_PER_CHUNK: usize = 4 << 20;
+const PLACES_PER_CHUNK: usize = 2048;
+
+/// An instruction to describe.
+pub struct Wanted {
+    pub id: PlaceId,
+    pub pc: Address,
+    pub excerpt: Arc<Excerpt>,
+}
+
+#[derive(Default)]
+struct Describer {
+    resolvers: FxHashMap<usize, Resolver>,
+    sources: FxHashMap<PathBuf, SourceId>,
+    facts: Vec<Fact>,
+    text_len: usize,
+}
+
+pub(super) fn describe(wanted: &Receiver<Vec<Wanted>>, store: &Mutex<Store>, mut encoder: Encoder) {
+    let mut describer = Describer::default();
+    for places in wanted {
+        for (index, place) in places.iter().enumerate() {
+            describer.place(place);
+            if index + 1 == places.len()
+                || describer.text_len > TEXT_PER_CHUNK
+                || describer.facts.len() > PLACES_PER_CHUNK
+            {
+                store.lock().put_facts(&mut encoder, &std::mem::take(&mut describer.facts));
+                describer.text_len = 0;
+            }
+        }
+    }
+}
+
+impl Describer {
+    fn place(&mut self, Wanted { id, pc, excerpt }: &Wanted) {
+        let mut lines = Vec::new();
+        if let Some(((module, bias), image)) = excerpt.module.as_ref().and_then(|it| Some((it, it.0.image.clone()?))) {
+            let resolver = self.resolvers.entry(module.number).or_insert_with(|| Resolver::new(image));
+            for location in resolver.resolve(pc.0.wrapping_sub(*bias)) {
+                let source = location.file.map(|path| self.source(path, module.modified));
+                self.text_len += location.function.as_ref().map_or(0, String::len);
+                lines.push(Line { function: location.function, source, line: location.line, column: location.column });
+            }
+        }
+        let code_before = pc.offset_from(excerpt.start) as u16;
+        self.facts.push(Fact::Place(Place { id: *id, lines, code: excerpt.bytes.clone(), code_before }));
+    }
+
+    fn source(&mut self, path: PathBuf, built: Option<SystemTime>) -> SourceId {
+        let id = SourceId(self.sources.len() as u32 + 1);
+        *self.sources.entry(path).or_insert_with_key(|path| {
+            let (text, modified) = read_source(path).unzip();
+            self.text_len += text.as_ref().map_or(0, Vec::len);
+            let newer_than_module = modified.zip(built).is_some_and(|(modified, built)| modified > built);
+            self.facts.push(Fact::Source(Source {
+                id,
+                path: path.as_os_str().as_bytes().to_vec(),
+                text,
+                newer_than_module,
+            }));
+            id
+        })
+    }
+}
+
+/// A relative path was relative to a folder that the compiler did not record, so a file of that name may be any other.
+fn read_source(path: &Path) -> Option<(Vec<u8>, SystemTime)> {
+    let status = path.metadata().ok().filter(|it| path.is_absolute() && it.is_file() && it.len() <= LARGEST_SOURCE)?;
+    let mut text = Vec::new();
+    File::open(path).ok()?.take(status.len()).read_to_end(&mut text).ok()?;
+    Some((text, status.modified().ok()?))
+}

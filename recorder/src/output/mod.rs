@@ -1,0 +1,9 @@
+//! Gets a recording into its file, on threads of its own: packing events, and looking up symbols and sources.
+
+mod describe;
+mod destination;
+mod sink;
+
+pub use describe::Wanted;
+pub use destination::Destination;
+pub use sink::Sink;

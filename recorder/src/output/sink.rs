@@ -1,0 +1,129 @@
+//! Takes batches and facts from the consumer, and has them packed and stored.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::{self, JoinHandle};
+
+use hunt_traces::write::{Batch, Chunk, Encoder, TraceFile};
+use hunt_traces::{Fact, MAX_CHUNK_EVENTS, PathId, StackId};
+use parking_lot::Mutex;
+
+use super::Destination;
+use super::describe::{Wanted, describe};
+use crate::error::{Error, plain};
+
+/// One consumer cannot keep more packers than this busy.
+const MOST_PACKERS: usize = 3;
+/// Keeps a chunk of facts well under the format's limit.
+const FACTS_PER_CHUNK: usize = 1 << 14;
+
+/// The file, for all threads that write to it. After an error nothing more is stored.
+pub(super) struct Store {
+    file: TraceFile,
+    fact_chunks: u64,
+    error: Option<io::Error>,
+}
+
+impl Store {
+    fn put(&mut self, chunk: io::Result<Chunk>) {
+        if self.error.is_none() {
+            self.error = chunk.and_then(|chunk| self.file.store(&chunk)).err();
+        }
+    }
+
+    pub fn put_facts(&mut self, encoder: &mut Encoder, facts: &[Fact]) {
+        for facts in facts.chunks(FACTS_PER_CHUNK) {
+            self.put(encoder.facts(self.fact_chunks, facts));
+            self.fact_chunks += 1;
+        }
+    }
+}
+
+pub struct Sink {
+    store: Arc<Mutex<Store>>,
+    encoder: Encoder,
+    full: Sender<Batch>,
+    empty: Receiver<Batch>,
+    /// Batches that may still be made. Waiting for a used one is what bounds the recorder's memory.
+    unmade: usize,
+    places: Sender<Vec<Wanted>>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Sink {
+    pub fn start(destination: &Destination) -> Result<Sink, Error> {
+        let file = destination.file.try_clone().and_then(TraceFile::start);
+        let file = file.map_err(|error| Error::Output { path: destination.path.clone(), reason: plain(&error) })?;
+        let store = Arc::new(Mutex::new(Store { file, fact_chunks: 0, error: None }));
+        let ((full, to_pack), (packed, empty)) = (mpsc::channel::<Batch>(), mpsc::channel());
+        let to_pack = Arc::new(Mutex::new(to_pack));
+        let packers = thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_PACKERS));
+        let mut threads = Vec::new();
+        for _ in 0..packers {
+            let (store, to_pack, packed, mut encoder) =
+                (store.clone(), to_pack.clone(), packed.clone(), Encoder::new()?);
+            let next = move || to_pack.lock().recv().ok();
+            threads.push(thread::Builder::new().name("packer".into()).spawn(move || {
+                while let Some(batch) = next() {
+                    let chunk = encoder.events(&batch);
+                    // The consumer may have finished.
+                    let _ = packed.send(batch);
+                    store.lock().put(chunk);
+                }
+            })?);
+        }
+        let (places, wanted) = mpsc::channel();
+        let (shared, encoder) = (store.clone(), Encoder::new()?);
+        threads
+            .push(thread::Builder::new().name("describer".into()).spawn(move || describe(&wanted, &shared, encoder))?);
+        Ok(Sink { store, encoder: Encoder::new()?, full, empty, unmade: packers + 1, places, threads })
+    }
+
+    /// Stores at once, so that a trace that is cut short has whatever its events name.
+    pub fn facts(&mut self, facts: &[Fact]) {
+        self.store.lock().put_facts(&mut self.encoder, facts);
+    }
+
+    pub fn paths(&mut self, first: PathId, paths: &[StackId]) {
+        for (first, paths) in (first.0..).step_by(MAX_CHUNK_EVENTS).zip(paths.chunks(MAX_CHUNK_EVENTS)) {
+            let chunk = self.encoder.paths(PathId(first), paths);
+            self.store.lock().put(chunk);
+        }
+    }
+
+    pub fn places(&self, wanted: Vec<Wanted>) {
+        // If the describer has died, `finish` says so.
+        let _ = self.places.send(wanted);
+    }
+
+    /// Sends `batch` off and puts the one that follows it in its place.
+    pub fn events(&mut self, batch: &mut Batch) {
+        let mut next = match self.empty.try_recv() {
+            Ok(used) => used,
+            Err(_) if self.unmade == 0 => self.empty.recv().unwrap_or_default(),
+            Err(_) => {
+                self.unmade -= 1;
+                Batch::default()
+            }
+        };
+        next.continue_after(batch);
+        // If the packers have died, `finish` says so.
+        let _ = self.full.send(std::mem::replace(batch, next));
+    }
+
+    /// Waits until all is stored, and marks the trace as whole if it is.
+    pub fn finish(self, in_good_order: bool) -> io::Result<()> {
+        let Sink { store, mut encoder, full, places, threads, .. } = self;
+        drop((full, places));
+        let deaths = threads.into_iter().filter_map(|thread| thread.join().err()).count();
+        let mut store = store.lock();
+        if deaths > 0 {
+            return Err(io::Error::other("hunt has a bug, which the message above describes"));
+        }
+        if in_good_order {
+            store.put_facts(&mut encoder, &[Fact::End]);
+        }
+        store.error.take().map_or(Ok(()), Err)
+    }
+}
