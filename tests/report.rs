@@ -163,6 +163,27 @@ fn a_double_free_in_a_stripped_program_is_named_by_module_and_offset() -> Result
 }
 
 #[test]
+fn library_frames_give_way_to_the_users() -> Result<()> {
+    let mut sketch = Sketch::new();
+    let (merge, qsort) = (sketch.libc("merge"), sketch.libc("qsort"));
+    let (copy, compare, main) =
+        (sketch.libc("__memcpy_evex_unaligned"), sketch.own("compare", 7), sketch.own("main", 9));
+    let written = sketch.stack(&[copy, compare, merge, qsort, main]);
+    let block = sketch.block(1, 8, written);
+    sketch.part(Overflow, 2, written, block, 8);
+    let crashed = sketch.stack(&[&[merge; 20][..], &[qsort, main]].concat());
+    sketch.abort(9, crashed, b"free(): invalid size");
+    let text = report(&sketch, "text")?;
+    for wanted in [
+        "= through memcpy (libc.so.6)\n   = reached from app.c:9 in main\n",
+        "... 17 frames\n     qsort  libc.so.6+0x2\n     main   app.c:9\n",
+    ] {
+        assert!(text.contains(wanted), "{text}");
+    }
+    Ok(())
+}
+
+#[test]
 fn without_an_allocator_nothing_was_checked() -> Result<()> {
     let mut sketch = Sketch::new();
     sketch.facts.push(Fact::Gap(Gap::new("no-allocator", "app has no malloc")));

@@ -149,7 +149,7 @@ pub(crate) fn has_users_file(frame: &StackFrame, directory: &Path) -> bool {
     !is_runtime && !frame.module_path().is_some_and(is_system)
 }
 
-fn is_system(path: &Path) -> bool {
+pub(crate) fn is_system(path: &Path) -> bool {
     let path = path.to_string_lossy();
     SYSTEM_ROOTS.iter().any(|root| path.starts_with(root)) || TOOLCHAIN_FOLDERS.iter().any(|part| path.contains(part))
 }

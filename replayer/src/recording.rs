@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 
 use crate::cause::{self, Cause};
 use crate::finding::{self, Finding};
-use crate::frame::path_of;
+use crate::frame::{StackFrame, path_of};
 use crate::own_code::OwnCode;
 use crate::stack::{Stack, Stacks};
 
@@ -70,6 +70,11 @@ impl Recording {
     /// The frames of a stack, as far as they are known.
     pub fn stack(&self, id: StackId) -> Stack<'_> {
         self.stacks.resolve(&self.trace, id)
+    }
+
+    /// Whether the frame belongs to the system or the toolchain, so that a short list of callers can skip it.
+    pub fn is_foreign(&self, frame: &StackFrame) -> bool {
+        self.stacks.is_foreign(&self.trace, frame)
     }
 
     /// The findings, in order of first occurrence.

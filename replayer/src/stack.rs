@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use crate::cache::Cache;
 use crate::frame::{StackFrame, path_of};
-use crate::own_code::{OwnCode, has_users_file};
+use crate::own_code::{OwnCode, has_users_file, is_system};
 
 /// Room for eight million paths.
 const PATH_CACHE_BYTES: usize = 64 << 20;
@@ -73,6 +73,14 @@ impl Stacks {
         let (number, first) = trace.path_chunk(path).filter(|_| path >= PathId::FIRST)?;
         let chunk = self.paths.get(number, || trace.paths(number).unwrap_or_default());
         chunk.get(path.0.checked_sub(first.0)? as usize).copied()
+    }
+
+    pub fn is_foreign(&self, trace: &Trace, frame: &StackFrame) -> bool {
+        let is_own = match frame.source {
+            Some(_) => has_users_file(frame, path_of(&trace.tables().run.directory)),
+            None => !frame.module_path().is_some_and(is_system),
+        };
+        !is_own && !self.own_code.holds(frame)
     }
 
     fn user_among(&self, trace: &Trace, frames: &[StackFrame]) -> Option<usize> {

@@ -9,8 +9,10 @@ use super::palette::Tone;
 use super::words::counted;
 use crate::signal::{self, SIGABRT};
 
-/// Of a deep stack, this many frames are shown from the top, and as many from the user's frame on.
-const FRAMES_SHOWN: usize = 8;
+/// Of a deep stack, this many of the innermost frames are shown,
+const INNER_FRAMES: usize = 3;
+/// and the function that the user called, and this many frames from the user's on.
+const OWN_FRAMES: usize = 8;
 /// A longer name does not push the other frames' places aside.
 const WIDEST_COLUMN: usize = 32;
 
@@ -68,9 +70,13 @@ fn aborting(stack: &Stack) -> usize {
 
 fn frames(page: &mut Page, stack: &Stack, folded: usize) {
     let (frames, palette) = (up_to_main(stack), page.palette);
-    let is_shown = |index: usize| {
-        [folded, stack.user.unwrap_or(folded)].iter().any(|from| (*from..from + FRAMES_SHOWN).contains(&index))
+    let called_by_user = stack.user.map_or(folded, |user| user.saturating_sub(1).max(folded));
+    let is_listed = |index: usize| {
+        (folded..folded + INNER_FRAMES).contains(&index)
+            || (called_by_user..=called_by_user + OWN_FRAMES).contains(&index)
     };
+    // A line that stands for one frame saves nothing.
+    let is_shown = |index: usize| is_listed(index) || (index > folded && is_listed(index - 1) && is_listed(index + 1));
     let name = |frame: &StackFrame| names::function(frame).unwrap_or_else(|| "?".to_owned());
     let shown: Vec<_> = frames.iter().enumerate().filter(|(index, _)| is_shown(*index)).collect();
     let widths = shown.iter().map(|(_, frame)| name(frame).width());

@@ -54,7 +54,10 @@ pub(super) fn show(page: &mut Page, finding: &Finding, evidence: Option<Evidence
     if let Some(library) = library_call(&stack).filter(|_| !finding.kind.is_free()) {
         page.note(format_args!("through {library}"));
     }
-    callers(page, &stack, MOST_CALLERS);
+    let left_out = callers(page, &stack, MOST_CALLERS);
+    if left_out > 0 {
+        page.note(format_args!("and {}", counted(left_out as u64, "more caller")));
+    }
     let moment = names::moment(recording, finding.event, finding.thread);
     match finding.count {
         1 => page.note(format_args!("at {moment}")),
@@ -92,7 +95,7 @@ fn label(recording: &Recording, finding: &Finding) -> String {
                 }
                 (FindingKind::Overflow, _) if first >= 0 => {
                     let beyond = finding.illegal.end.0.saturating_sub(block.span.end.0);
-                    format!("{range}: up to {} too far", counted(beyond, "byte"))
+                    format!("{range}: {} too far", counted(beyond, "byte"))
                 }
                 _ => range,
             }
@@ -119,16 +122,23 @@ fn library_call(stack: &Stack) -> Option<String> {
     }
 }
 
-fn callers(page: &mut Page, stack: &Stack, most: usize) {
+/// Lists the user's own callers, and says how many more there are.
+fn callers(page: &mut Page, stack: &Stack, most: usize) -> usize {
+    let recording = page.recording;
     let frames = up_to_main(stack).get(stack.user.unwrap_or(0)..).unwrap_or_default();
-    for pair in frames.windows(2).take(most) {
-        let how = if pair[0].inlined { "inlined at" } else { "called from" };
-        page.note(format_args!("{how} {}", names::place_and_function(page.recording, &pair[1])));
+    // Where even the first frame is the system's, there is nothing better to show.
+    let has_own = frames.first().is_some_and(|frame| !recording.is_foreign(frame));
+    let is_skipped = |frame| has_own && recording.is_foreign(frame);
+    let mut calls = frames.windows(2).filter(|pair| !is_skipped(&pair[1]));
+    for pair in calls.by_ref().take(most) {
+        let how = match &pair[0] {
+            callee if is_skipped(callee) => "reached from",
+            callee if callee.inlined => "inlined at",
+            _ => "called from",
+        };
+        page.note(format_args!("{how} {}", names::place_and_function(recording, &pair[1])));
     }
-    let left_out = frames.len().saturating_sub(most + 1);
-    if left_out > 0 && most == MOST_CALLERS {
-        page.note(format_args!("and {}", counted(left_out as u64, "more caller")));
-    }
+    calls.count()
 }
 
 fn doubt(page: &mut Page, rival: Block) {

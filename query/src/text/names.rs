@@ -1,7 +1,7 @@
 //! How frames, processes and routines are named. Whatever leaves this module is escaped.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hunt_replayer::{Process, Recording, RoutineId, StackFrame, ThreadId};
 
@@ -16,7 +16,10 @@ pub(super) fn place(recording: &Recording, frame: &StackFrame) -> String {
     if let (Some(file), Some(line)) = (frame.file(), frame.line) {
         let directory = recording.directory();
         let near = file.strip_prefix(directory).ok().filter(|_| directory.parent().is_some());
-        return format!("{}:{line}", printable(near.unwrap_or(file).as_os_str().as_bytes()));
+        // The Rust library is said to be in a folder that is named after a commit and exists nowhere.
+        let in_rust = || Some(file.strip_prefix("/rustc").ok()?.iter().skip(1).collect::<PathBuf>());
+        let shown = near.map(PathBuf::from).or_else(in_rust).unwrap_or_else(|| file.into());
+        return format!("{}:{line}", printable(shown.as_os_str().as_bytes()));
     }
     match (module(frame), frame.offset, frame.pc) {
         (Some(module), Some(offset), _) => format!("{module}+{offset:#x}"),
@@ -32,8 +35,15 @@ pub(super) fn place_and_function(recording: &Recording, frame: &StackFrame) -> S
 }
 
 pub(super) fn function(frame: &StackFrame) -> Option<String> {
-    let name = printable(frame.function?);
+    let name = printable(without_variant(frame.function?));
     Some(if name.len() > LONGEST_FUNCTION { shortened(without_templates(&name), LONGEST_FUNCTION) } else { name })
+}
+
+/// glibc has a copy of each string function for each kind of processor, such as `__memcpy_avx_unaligned_erms`.
+fn without_variant(name: &str) -> &str {
+    let split = name.strip_prefix("__").and_then(|name| name.split_once('_'));
+    let is_variant = |rest: &str| ["sse", "ssse", "avx", "evex", "erms"].iter().any(|set| rest.starts_with(set));
+    split.filter(|(_, rest)| is_variant(rest)).map_or(name, |(function, _)| function)
 }
 
 fn without_templates(name: &str) -> String {
@@ -90,6 +100,12 @@ pub(super) fn moment(recording: &Recording, event: impl std::fmt::Display, threa
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_string_function_has_the_name_that_the_user_wrote() {
+        let names = ["__memcpy_avx512_unaligned_erms", "__strcpy_evex", "__assert_fail", "blur_avx2"];
+        assert_eq!(names.map(without_variant), ["memcpy", "strcpy", "__assert_fail", "blur_avx2"]);
+    }
 
     #[test]
     fn template_arguments_fold_and_operators_stay() {
