@@ -102,7 +102,9 @@ impl Effect {
         }
         let Some(location) = Location::of_used(memory) else { return Effect::Unsupported };
         let fixed = location.base.is_none() && location.index.is_none() && memory.vsib_size() == 0;
-        let never_heap = location.base == Some(RSP) || (fixed && location.segment != Some(Segment::Gs));
+        // Compilers reach globals through rip or fs; an absolute address is generated code's way to name a block.
+        let is_global = fixed && (instruction.is_ip_rel_memory_operand() || location.segment == Some(Segment::Fs));
+        let never_heap = location.base == Some(RSP) || is_global;
         if never_heap && !mode.all_writes {
             return Effect::None;
         }

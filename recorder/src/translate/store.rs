@@ -149,6 +149,9 @@ impl Translator<'_> {
         if !absolute {
             location.add_to(self.e, to);
         }
+        if location.short {
+            self.e.load_sized(Size::Dword, to, to);
+        }
     }
 
     /// Copies the stored bytes into the record. Without `direct`, the address is the one in the record.
