@@ -94,7 +94,10 @@ impl State {
         match state.fix {
             Fix::Nothing | Fix::Copying | Fix::LoggedToRsi => {}
             Fix::Publish => _ = self.finish_record(log, registers),
-            Fix::Pop => *general(registers, RSP) += 8,
+            Fix::Pop | Fix::Returned => {
+                *general(registers, RSP) += if state.fix == Fix::Pop { 8 } else { 0 };
+                _ = self.memory.write(registers.rsp() - 8, &registers.rip.to_le_bytes());
+            }
             Fix::ReplaceReturn => put_return(registers.rsp()),
             Fix::PushReturn => {
                 *general(registers, RSP) -= 8;

@@ -257,12 +257,13 @@ impl Translator<'_> {
             None => self.e.branch_to(Branch::Call, self.runtime.call_indirect),
         }
 
+        // What lies below the stack pointer is garbage, but it should be the program's own garbage.
+        self.e.mark(State { fix: Fix::Returned, ..looking_up() });
+        self.e.store(RSP.plus(-8), R11);
         let room = self.runtime.room;
         let (elsewhere, gate) = gate(self.e, next, |e| NearCheck::place(check, e, room));
         self.e.bind(elsewhere, self.runtime.lookup);
         self.region.gates.push(gate);
-        // What lies below the stack pointer is garbage, but it should be the program's own garbage.
-        self.e.store(RSP.plus(-8), R11);
         after_gate(self.e);
         self.holds = Holds::Cursor;
     }

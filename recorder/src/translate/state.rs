@@ -41,6 +41,8 @@ pub enum Fix {
     Publish,
     /// A return has read its address and not yet popped it.
     Pop,
+    /// A return has left an address in the cache just below the stack pointer.
+    Returned,
     /// The top of the stack holds an address in the cache, where `RETURN` belongs.
     ReplaceReturn,
     /// `RETURN` is still to be pushed.
