@@ -130,11 +130,6 @@ impl ThreadLog {
             waiter.unpark();
         }
     }
-
-    /// How many notices were added and not yet taken.
-    pub fn notices_waiting(&self) -> usize {
-        self.notices.lock().len()
-    }
 }
 
 /// Appending, which is only done while the thread is stopped, dead or waiting for an answer.

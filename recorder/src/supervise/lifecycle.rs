@@ -159,7 +159,9 @@ impl Supervisor<'_> {
 
     pub(super) fn on_spawned(&mut self, tid: i32, vfork: bool) -> io::Result<()> {
         let child = ptrace::event_message(tid)? as i32;
-        let first_stop = self.unclaimed.remove(&child).map_or_else(|| ptrace::wait_for(child), Ok);
+        let queued = self.backlog.iter().position(|(tid, _)| *tid == child);
+        let seen = self.unclaimed.remove(&child).or_else(|| Some(self.backlog.remove(queued?)?.1));
+        let first_stop = seen.map_or_else(|| ptrace::wait_for(child), Ok);
         self.tracees.entry(tid).and_modify(|tracee| tracee.in_vfork = vfork);
         match first_stop {
             Ok(stop @ (Stop::Interrupted | Stop::Group(_))) => match self.adopt(tid, child, vfork, stop) {
