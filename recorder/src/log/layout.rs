@@ -48,7 +48,7 @@ pub mod field {
 
     /// The segment that the consumer is in; a futex.
     pub const READING: Field = Field(128);
-    /// The thread sleeps until a segment is free.
+    /// The thread sleeps until a segment is free. Only it clears this, or a wake could come before the sleep and be lost.
     pub const WAITING: Field = Field(136);
 
     /// Past this the cursor must move to the next segment.

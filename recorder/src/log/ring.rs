@@ -108,7 +108,6 @@ impl ThreadLog {
     /// Wakes the thread if it sleeps for lack of room.
     pub fn wake_writer(&self) {
         if self.get(field::WAITING) != 0 {
-            self.set(field::WAITING, 0);
             shared::wake(self.futex(field::READING));
         }
     }
@@ -142,6 +141,7 @@ impl ThreadLog {
         self.set(field::NEGATED_LIMIT, limit.wrapping_neg());
         self.set(field::CURSOR, ring + offset as u64);
         self.set(field::BEGUN, 0);
+        self.set(field::WAITING, 0);
     }
 
     /// The cursor. If the program has overwritten it, the log goes on from the start of the consumer's next segment.

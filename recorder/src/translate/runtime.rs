@@ -156,6 +156,7 @@ fn make_room(e: &mut Emitter) {
     e.bind_here(reader_awake);
     e.pop(RDX);
     wait_on(e, field::READING);
+    e.store_constant(Size::Qword, field::WAITING, 0);
     e.branch_to(Branch::Jump, top);
 
     e.bind_here(free);
