@@ -36,8 +36,6 @@ pub struct Entry {
     pub block: Block,
     pub pool: Pool,
     pub family: Family,
-    /// A `realloc` of it has begun and not yet returned.
-    pub resizing: bool,
     /// The recorder cannot see all writes to it.
     pub opaque: bool,
     /// Where the program may write: the block, or its usable size once that was asked for. Once it is freed, what
@@ -50,16 +48,25 @@ pub struct Entry {
 }
 
 impl Entry {
+    #[inline]
+    fn new(block: Block, pool: Pool, family: Family, irregular: bool) -> Entry {
+        let extent = block.span;
+        Entry { block, pool, family, opaque: false, extent, hosts_pool: false, irregular, unmapped: false }
+    }
+
+    #[inline]
     pub fn is_live(&self) -> bool {
         self.block.freed.is_none()
     }
 
     /// Where the program may write.
+    #[inline]
     pub fn extent(&self) -> Span {
         self.extent
     }
 
     /// An empty block still holds its address.
+    #[inline]
     fn claim(&self) -> Span {
         Span::at(self.extent.start, self.extent.len().max(1))
     }
@@ -296,22 +303,31 @@ impl Heap {
         self.spare.push(slot);
     }
 
+    /// Adds a block of `malloc`'s where a freed one of much the same size began, as most do. Else it does nothing.
+    #[inline]
+    pub fn reuse(&mut self, span: Span, family: Family, allocate: impl FnOnce() -> Block) -> bool {
+        let slot = self.shadow.get(span.start).1;
+        let Some(old) = self.entries[slot as usize].as_mut() else { return false };
+        let (old_end, end) = (old.claim().end.align_up(GRANULE), Span::at(span.start, span.len().max(1)).end);
+        let (added, left) = (Span { start: old_end, end }, Span { start: end.align_up(GRANULE), end: old_end });
+        let is_free = |added: Span| self.shadow.is_marked(added.end - 1) && self.shadow.first_in(added).is_none();
+        let fits = left.len() < SMALLEST_REMAINS && (added.is_empty() || is_free(added));
+        if old.is_live() || old.extent.start != span.start || !fits || !self.irregular.is_empty() {
+            return false;
+        }
+        *old = Entry::new(allocate(), Pool::Malloc, family, false);
+        self.shadow.set(added, slot);
+        self.shadow.set(left, 0);
+        self.fast[slot as usize] = span;
+        true
+    }
+
     /// Adds a live block, after [`Heap::make_room`]. Also gives the pages that thereby become heap.
     #[inline]
     pub fn allocate(&mut self, block: Block, pool: Pool, family: Family) -> (Slot, Option<SpanSet>) {
         let extent = block.span;
         let irregular = self.is_irregular(extent, pool);
-        let entry = Entry {
-            block,
-            pool,
-            family,
-            resizing: false,
-            opaque: false,
-            extent,
-            hosts_pool: false,
-            irregular,
-            unmapped: false,
-        };
+        let entry = Entry::new(block, pool, family, irregular);
         let claim = entry.claim();
         let adopted = (pool != Pool::Device && !(self.holds(claim.start) && self.holds(claim.end - 1)))
             .then(|| self.adopt(claim));

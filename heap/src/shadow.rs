@@ -52,6 +52,15 @@ impl Clone for Shadow {
     }
 }
 
+/// Tests many numbers at a time, since most are 0.
+#[inline]
+fn first_nonzero(numbers: &[u32]) -> Option<usize> {
+    let is_empty = |group: &&[u32; 16]| group.iter().fold(0, |any, number| any | number) == 0;
+    let skipped = 16 * numbers.as_chunks().0.iter().take_while(is_empty).count();
+    numbers[skipped..].iter().position(|number| *number != 0).map(|index| skipped + index)
+}
+
+#[inline]
 fn granule_in_page(address: Address) -> usize {
     (address.0 % PAGE / GRANULE) as usize
 }
@@ -92,7 +101,7 @@ impl Shadow {
                 leaf => {
                     let numbers =
                         &self.leaves[leaf as usize * LEAF_LEN..][granule_in_page(at)..=granule_in_page(end - 1)];
-                    if let Some(index) = numbers.iter().position(|number| *number != 0) {
+                    if let Some(index) = first_nonzero(numbers) {
                         return Some((at + index as u64 * GRANULE, numbers[index]));
                     }
                 }

@@ -12,18 +12,21 @@ pub struct Address(pub u64);
 
 impl Address {
     /// How far this address lies after `origin`; negative when it lies before.
+    #[inline]
     pub fn offset_from(self, origin: Address) -> i64 {
         self.0.wrapping_sub(origin.0) as i64
     }
 
     /// The nearest multiple of `alignment`, a power of two, at or below this address.
     #[must_use]
+    #[inline]
     pub fn align_down(self, alignment: u64) -> Address {
         Address(self.0 & !(alignment - 1))
     }
 
     /// The nearest multiple of `alignment`, a power of two, at or above this address.
     #[must_use]
+    #[inline]
     pub fn align_up(self, alignment: u64) -> Address {
         Address(self.0.saturating_add(alignment - 1)).align_down(alignment)
     }
@@ -32,6 +35,7 @@ impl Address {
 impl Add<u64> for Address {
     type Output = Address;
 
+    #[inline]
     fn add(self, bytes: u64) -> Address {
         Address(self.0.wrapping_add(bytes))
     }
@@ -40,6 +44,7 @@ impl Add<u64> for Address {
 impl Sub<u64> for Address {
     type Output = Address;
 
+    #[inline]
     fn sub(self, bytes: u64) -> Address {
         Address(self.0.wrapping_sub(bytes))
     }
@@ -69,45 +74,54 @@ impl Span {
     pub const ALL: Span = Span { start: Address(0), end: Address(u64::MAX) };
 
     /// `len` bytes from `start`, cut off at the top of the address space.
+    #[inline]
     pub fn at(start: Address, len: u64) -> Span {
         Span { start, end: Address(start.0.saturating_add(len)) }
     }
 
+    #[inline]
     pub fn len(self) -> u64 {
         self.end.0.saturating_sub(self.start.0)
     }
 
+    #[inline]
     pub fn is_empty(self) -> bool {
         self.end <= self.start
     }
 
+    #[inline]
     pub fn contains(self, address: Address) -> bool {
         self.start <= address && address < self.end
     }
 
     /// Whether all of `other` lies inside.
+    #[inline]
     pub fn covers(self, other: Span) -> bool {
         self.start <= other.start && other.end <= self.end
     }
 
+    #[inline]
     pub fn overlaps(self, other: Span) -> bool {
         !self.intersect(other).is_empty()
     }
 
     /// The addresses in both; empty if there are none.
     #[must_use]
+    #[inline]
     pub fn intersect(self, other: Span) -> Span {
         Span { start: self.start.max(other.start), end: self.end.min(other.end) }
     }
 
     /// The smallest span that covers both.
     #[must_use]
+    #[inline]
     pub fn hull(self, other: Span) -> Span {
         Span { start: self.start.min(other.start), end: self.end.max(other.end) }
     }
 
     /// The span widened to multiples of `alignment`.
     #[must_use]
+    #[inline]
     pub fn aligned(self, alignment: u64) -> Span {
         Span { start: self.start.align_down(alignment), end: self.end.align_up(alignment) }
     }

@@ -12,12 +12,14 @@ macro_rules! ids {
 
         impl $name {
             /// The id after this one.
+            #[inline]
             #[must_use]
             pub fn next(self) -> Self {
                 Self(self.0.saturating_add(1))
             }
 
             /// The id before this one, or 0.
+            #[inline]
             #[must_use]
             pub fn previous(self) -> Self {
                 Self(self.0.saturating_sub(1))

@@ -5,6 +5,7 @@ use hunt_traces::*;
 
 use super::calls::Request;
 use super::findings::Offence;
+use super::ledger::Ledger;
 use super::stack::OpenCall;
 use super::state::Step;
 
@@ -17,14 +18,20 @@ impl Step<'_> {
         if span.end > TOP {
             return;
         }
+        let event = |ledger: &mut Ledger| {
+            ledger.make_room();
+            let id = ledger.batch.next_block();
+            let allocated =
+                ledger.batch.block(id, span.start, routine, stack, BlockChange::Allocated { span, resized_from });
+            Block { id, span, allocated, freed: None }
+        };
+        if pool == Pool::Malloc && self.space.heap.reuse(span, family, || event(self.ledger)) {
+            return;
+        }
         while let Some(slot) = self.space.heap.make_room(span, pool) {
             self.displace(slot, request);
         }
-        self.ledger.make_room();
-        let id = self.ledger.batch.next_block();
-        let allocated =
-            self.ledger.batch.block(id, span.start, routine, stack, BlockChange::Allocated { span, resized_from });
-        let (slot, adopted) = self.space.heap.allocate(Block { id, span, allocated, freed: None }, pool, family);
+        let (slot, adopted) = self.space.heap.allocate(event(self.ledger), pool, family);
         for pages in adopted.iter().flat_map(SpanSet::iter).filter(|_| !self.ledger.all_writes).collect::<Vec<_>>() {
             self.space.veils.uncover(pages, self.ledger);
             self.ledger.incident(None, IncidentKind::Memory { span: pages, contents: Contents::Unknown });

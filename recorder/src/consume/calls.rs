@@ -116,8 +116,7 @@ impl Step<'_> {
         if role == Role::Free {
             return self.free(slot, request.routine, request.stack);
         }
-        if let Some(entry) = self.space.heap.get_mut(slot) {
-            entry.resizing = true;
+        if let Some(entry) = self.space.heap.get(slot) {
             call.resizing = Some((slot, entry.block.id));
             let (event, thread) = (call.entered_at, self.thread.fact.id);
             self.space
@@ -223,9 +222,7 @@ impl Step<'_> {
     pub fn abandon_call(&mut self, call: &OpenCall) -> Option<hunt_heap::Slot> {
         let (slot, id) = call.resizing?;
         self.space.resizes.retain(|resize| resize.0 != id);
-        let entry = self.space.heap.get_mut(slot).filter(|entry| entry.block.id == id && entry.is_live())?;
-        entry.resizing = false;
-        Some(slot)
+        self.space.heap.get(slot).filter(|entry| entry.block.id == id && entry.is_live()).map(|_| slot)
     }
 
     /// The pointer that a call was given, or else its size.

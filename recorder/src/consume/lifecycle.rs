@@ -60,7 +60,7 @@ impl Group {
             Notice::Memory(change) => step.on_memory(change),
             Notice::Signal(signal) => step.on_signal(&signal),
             Notice::Handler { rsp } => step.on_handler(rsp.0),
-            Notice::Dying { killed_by, memory, .. } => {
+            Notice::Dying { killed_by, memory } => {
                 killed_by.into_iter().for_each(|signal| step.on_killed(signal, &memory))
             }
             Notice::Blind(at) => step.on_blind(at),

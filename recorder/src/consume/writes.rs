@@ -69,7 +69,8 @@ impl Step<'_> {
                 Offence { verdict, event, thread, stack, access: span, activation, routine: None, faulted: false };
             self.ledger.findings.add(&offence);
         }
-        if !self.ledger.all_writes && !(self.space.heap.holds(span.start) && self.space.heap.holds(span.end - 1)) {
+        let stays_in_heap = self.space.heap.holds(span.start) && self.space.heap.holds(span.end - 1);
+        if !stays_in_heap && !self.ledger.all_writes {
             // Later writes beyond the heap are not kept, so these bytes would go stale.
             let mut beyond = SpanSet::from(span.aligned(PAGE as u64));
             self.space

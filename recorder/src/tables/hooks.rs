@@ -14,6 +14,7 @@ pub enum Role {
     /// Its result is a block's usable size, which the program may then fill.
     Measure,
     /// It frees all objects of its pool.
+    #[expect(dead_code, reason = "no built-in allocator has one")]
     Reset,
     /// It may write to the allocator's structures, and does other things too.
     Housekeeping,

@@ -75,6 +75,7 @@ impl Batch {
         self.set_thread(previous.thread);
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.writes.len() + self.blocks.len() + self.incidents.len()
     }
@@ -84,16 +85,19 @@ impl Batch {
     }
 
     /// How many more events may be added.
+    #[inline]
     pub fn room(&self) -> usize {
         if self.data.len() >= MAX_DATA { 0 } else { MAX_CHUNK_EVENTS.saturating_sub(self.len()) }
     }
 
     /// The id that the next event will have.
+    #[inline]
     pub fn next_event(&self) -> EventId {
         EventId(self.first.0 + self.len() as u64)
     }
 
     /// The id that the next allocation must have.
+    #[inline]
     pub fn next_block(&self) -> BlockId {
         BlockId(self.totals.allocations + 1)
     }
