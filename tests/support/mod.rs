@@ -5,9 +5,11 @@
 mod case;
 mod process;
 mod program;
+mod terminal;
 mod toolchain;
 
 pub use case::{Case, FirstFinding, Tier};
 pub use process::{Run, TIME_LIMIT, run, run_within};
-pub use program::{Program, Recording, hunt};
+pub use program::{Program, Recording, hunt, json_report};
+pub use terminal::Terminal;
 pub use toolchain::{Need, first_missing};

@@ -68,15 +68,42 @@ impl Program {
         ensure!(trace.exists(), "no trace was written:\n{}", run.stderr_text());
         Ok(Recording { run, trace })
     }
+
+    /// Records the program, which must print and end as it does without hunt, and leave a complete trace.
+    pub fn record_faithfully(&self) -> Result<Recording> {
+        let recording = self.record(&[])?;
+        recording.expect_same_as(&self.run()?)?;
+        Ok(recording)
+    }
 }
 
 impl Recording {
     /// What `hunt report --format json` prints.
     pub fn report(&self) -> Result<Value> {
-        let mut command = hunt();
-        command.arg("report").arg(&self.trace).args(["--format", "json"]);
-        let report = run(command.current_dir(self.trace.parent().context("the trace is in no folder")?))?;
-        ensure!(report.status == 0, "hunt report exited with {}:\n{}", report.status, report.stderr_text());
-        serde_json::from_slice(&report.stdout).context("hunt report gave no JSON")
+        json_report(&self.trace)
     }
+
+    /// What `hunt report` prints.
+    pub fn text(&self) -> Result<String> {
+        Ok(report(&self.trace, &[])?.stdout_text())
+    }
+
+    pub fn expect_same_as(&self, native: &Run) -> Result<()> {
+        let [native, recorded] = [native, &self.run].map(|run| (run.status, run.stdout_text()));
+        ensure!(native == recorded, "{native:?} became {recorded:?}\n{}", self.run.stderr_text());
+        ensure!(self.report()?["complete"] == true, "the trace is incomplete:\n{}", self.text()?);
+        Ok(())
+    }
+}
+
+/// What `hunt report --format json` prints for a trace.
+pub fn json_report(trace: &Path) -> Result<Value> {
+    serde_json::from_slice(&report(trace, &["--format", "json"])?.stdout).context("hunt report gave no JSON")
+}
+
+fn report(trace: &Path, options: &[&str]) -> Result<Run> {
+    let folder = trace.parent().context("the trace is in no folder")?;
+    let report = run(hunt().arg("report").arg(trace).args(options).current_dir(folder))?;
+    ensure!(report.status == 0, "hunt report exited with {}:\n{}", report.status, report.stderr_text());
+    Ok(report)
 }
