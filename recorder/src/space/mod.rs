@@ -6,6 +6,7 @@
 mod code;
 mod outputs;
 mod recover;
+mod seccomp;
 mod service;
 mod syscall;
 
@@ -80,6 +81,8 @@ pub struct State {
     data: Arc<Shared>,
     /// The program's break, once it has asked for it.
     program_break: Option<Address>,
+    /// A seccomp filter forbids the calls that map more of hunt's memory.
+    is_sealed: bool,
     spare: Vec<Area>,
     retired: Vec<Arc<ThreadLog>>,
     /// The areas made so far, and where the next slab goes.
@@ -106,6 +109,7 @@ impl Space {
             common: common.clone(),
             data: data.clone(),
             program_break: None,
+            is_sealed: false,
             spare: vec![Area { segment: data.clone(), offset: 0, address: start }],
             retired: Vec::new(),
             areas: 1,

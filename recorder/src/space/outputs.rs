@@ -25,6 +25,8 @@ pub enum Written {
     Bytes(Span),
     /// An output that hunt does not know: its likely place, and the gap to report.
     Perhaps(Span, Gap),
+    /// The call woke a thread that may since have changed or freed these bytes, so the write cannot be judged.
+    HandedOver(Span),
 }
 
 impl Call {
@@ -187,8 +189,10 @@ impl Collector<'_> {
             }
             Special::ArchPrctl => {}
             Special::Futex => match second as c_int & FUTEX_CMD_MASK {
-                FUTEX_WAKE_OP | FUTEX_WAIT_REQUEUE_PI | FUTEX_CMP_REQUEUE_PI => self.argument(4, 4),
-                FUTEX_LOCK_PI | FUTEX_UNLOCK_PI | FUTEX_TRYLOCK_PI | FUTEX_LOCK_PI2 => self.argument(0, 4),
+                FUTEX_WAKE_OP => self.written.push(Written::HandedOver(Span::at(call.pointer(4), 4))),
+                FUTEX_WAIT_REQUEUE_PI | FUTEX_CMP_REQUEUE_PI => self.argument(4, 4),
+                // The next owner logs what FUTEX_UNLOCK_PI wrote, and may free the mutex before that call returns.
+                FUTEX_LOCK_PI | FUTEX_TRYLOCK_PI | FUTEX_LOCK_PI2 => self.argument(0, 4),
                 _ => {}
             },
             Special::Wait if result > 0 => {

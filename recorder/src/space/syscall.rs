@@ -1,9 +1,10 @@
 //! The system calls that the recorder must hear of: before they are made, after, and when tracing interrupts them.
 
 use std::ffi::OsStr;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use hunt_traces::{Address, Gap, Registers, Span};
@@ -11,6 +12,7 @@ use libc::*;
 
 use super::State;
 use super::outputs::{self, Call, Written};
+use super::seccomp::{self, Sandbox};
 use crate::log::layout::{Field, Owed, PAGE, field};
 use crate::log::notice::{Backing, MemoryChange, Notice};
 use crate::log::ring::ThreadLog;
@@ -98,7 +100,14 @@ impl State {
             SYS_ptrace if [PTRACE_ATTACH, PTRACE_SEIZE].map(u64::from).contains(&first) => {
                 order = Some((second as i32, "ptrace", "was wanted by another tracer"));
             }
-            SYS_execve if self.gains_privileges(tid, Address(first)) => {
+            SYS_prctl | SYS_seccomp => match seccomp::sandbox(&call, &self.memory) {
+                Sandbox::Harmless => {}
+                Sandbox::ForbidsAttaching => self.is_sealed = true,
+                Sandbox::ForbidsRecording => {
+                    order = Some((tid, "seccomp", "entered a sandbox that forbids the futex calls that hunt needs"));
+                }
+            },
+            SYS_execve | SYS_execveat if self.gains_privileges(tid, &call) => {
                 order = Some((tid, "setuid", "ran a set-user-id or set-group-id program, which cannot be traced"));
             }
             _ if describe(call.number).concern == Some(Concern::Memory) => {
@@ -127,12 +136,23 @@ impl State {
         }
     }
 
+    /// Fails where mapping more of hunt's memory could get the process killed.
+    pub fn may_attach(&self) -> io::Result<()> {
+        if self.is_sealed { Err(io::Error::other("its seccomp filter forbids that")) } else { Ok(()) }
+    }
+
     /// Whether the program would run with more privileges untraced than traced.
-    fn gains_privileges(&self, tid: i32, name: Address) -> bool {
+    fn gains_privileges(&self, tid: i32, call: &Call) -> bool {
         // SAFETY: these calls have no arguments and cannot fail.
         let (user, group) = unsafe { (geteuid(), getegid()) };
-        let name = self.memory.string(name, PATH_MAX as usize);
-        let path = PathBuf::from(format!("/proc/{tid}/cwd")).join(Path::new(OsStr::from_bytes(&name)));
+        let [first, second, ..] = call.arguments;
+        let (start, name) = if call.number == SYS_execve { (AT_FDCWD, first) } else { (first as c_int, second) };
+        let start = if start == AT_FDCWD { "cwd".to_owned() } else { format!("fd/{start}") };
+        let mut path = PathBuf::from(format!("/proc/{tid}/{start}"));
+        let name = self.memory.string(Address(name), PATH_MAX as usize);
+        if !name.is_empty() {
+            path.push(OsStr::from_bytes(&name));
+        }
         let gains = |file: std::fs::Metadata| {
             let runnable = file.is_file() && file.mode() & S_IXOTH != 0;
             runnable
@@ -197,6 +217,7 @@ impl State {
         for written in outputs::written(&call, &guest.pending.room, &self.memory) {
             match written {
                 Written::Bytes(span) => self.log_output(&log, span),
+                Written::HandedOver(span) => log.notice(Notice::Memory(MemoryChange::Unknown(span))),
                 Written::Perhaps(span, gap) => {
                     log.notice(Notice::Memory(MemoryChange::Unknown(span)));
                     log.notice(Notice::Gap(gap));

@@ -215,6 +215,7 @@ const fn concern(number: c_long) -> Option<Concern> {
         SYS_shmat | SYS_shmdt => Concern::Memory,
         SYS_rseq | SYS_arch_prctl => Concern::Emulated,
         SYS_ptrace | SYS_execve | SYS_execveat | SYS_clone | SYS_clone3 => Concern::Tracing,
+        SYS_prctl | SYS_seccomp => Concern::Tracing,
         SYS_epoll_wait | SYS_epoll_pwait => Concern::Timeout(Timeout::Milliseconds(3)),
         SYS_rt_sigtimedwait => Concern::Timeout(Timeout::Timespec(2)),
         SYS_epoll_pwait2 | SYS_semtimedop => Concern::Timeout(Timeout::Timespec(3)),
@@ -256,7 +257,7 @@ pub mod row {
 }
 
 /// The commands that write, for the two busy calls whose other commands do not.
-const FUTEX_WRITERS: [c_int; 7] = [5, 6, 7, 8, 11, 12, 13];
+const FUTEX_WRITERS: [c_int; 6] = [5, 6, 8, 11, 12, 13];
 const FCNTL_WRITERS: [c_int; 5] = [F_GETLK, F_OFD_GETLK, 16, 1035, 1037];
 
 fn compact(call: Syscall) -> [u8; row::LEN] {
