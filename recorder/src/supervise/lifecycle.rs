@@ -58,6 +58,7 @@ impl Supervisor<'_> {
             space: space.clone(),
             delivering: None,
             last_signal: 0,
+            stopped_by: None,
             must_leave: false,
             release: None,
             in_vfork: false,
@@ -71,6 +72,7 @@ impl Supervisor<'_> {
 
     /// Maps a new space into a process that has just called `exec`.
     fn furnish(&mut self, pid: i32, start: Address) -> io::Result<Arc<Space>> {
+        self.tracees.get(&pid).map_or(Ok(()), |tracee| tracee.space.lock().may_attach())?;
         let owner = owner(pid);
         let mut space = Space::new(&self.common, pid, owner, Address(PREFERRED_BASE), self.mode)?;
         let memory = space.memory.clone();
@@ -241,12 +243,14 @@ impl Supervisor<'_> {
         if state.has_area() {
             return Ok(());
         }
+        state.may_attach()?;
         let mut injector = Injector::new(child, instruction, &mut self.backlog)?;
         state.add_slab(owner(child), |segment, address| injector.attach(segment, address, false, false))
     }
 
     /// Replaces the parent's segments in a forked child. Its cache starts empty, as most children soon call `exec`.
     fn copy_space(&mut self, parent: &Space, child: i32, instruction: Address) -> io::Result<Arc<Space>> {
+        parent.lock().may_attach()?;
         let space = Space::new(&self.common, child, owner(child), parent.base, self.mode)?;
         let slabs = {
             let parent = parent.lock();

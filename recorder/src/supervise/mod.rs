@@ -6,6 +6,7 @@ pub mod launch;
 mod lifecycle;
 mod ptrace;
 mod signals;
+mod suspend;
 pub mod terminal;
 
 use std::collections::VecDeque;
@@ -18,6 +19,7 @@ use hunt_traces::{Ending, Gap};
 use rustc_hash::FxHashMap;
 
 use self::ptrace::{SignalInfo, Stop};
+use self::suspend::Suspension;
 use self::terminal::{ENDING, Relay, STOPPING, Signals};
 use crate::log::notice::Newcomer;
 use crate::orders::Order;
@@ -25,7 +27,8 @@ use crate::space::{Common, Recovered, Space};
 use crate::translate::Mode;
 use crate::{Error, Progress};
 
-/// Descendants that outlive the first process by this long are named to the user.
+/// Descendants that outlive the first process by this long are named to the user. They have as long to stop
+/// with it.
 const PATIENCE: Duration = Duration::from_millis(500);
 
 /// A traced thread.
@@ -36,6 +39,8 @@ struct Tracee {
     delivering: Option<Recovered>,
     /// The last signal that was let through.
     last_signal: i32,
+    /// It is in a group stop for this signal.
+    stopped_by: Option<i32>,
     /// It must leave the code cache at its next stop.
     must_leave: bool,
     /// It is to be let go at its next stop, for this reason.
@@ -61,8 +66,7 @@ pub struct Supervisor<'a> {
     /// Threads that wait until a process is released.
     askers: Vec<(i32, i32)>,
     relay: Relay,
-    /// The job was told to stop, so the recorder follows once the program has.
-    stop_expected: bool,
+    suspension: Suspension,
     root_ending: Option<(Ending, Instant)>,
     outcome: Outcome,
     failure: Option<Error>,
@@ -103,7 +107,7 @@ impl<'a> Supervisor<'a> {
             unclaimed: FxHashMap::default(),
             askers: Vec::new(),
             relay: Relay::default(),
-            stop_expected: false,
+            suspension: Suspension::default(),
             root_ending: None,
             outcome: Outcome::default(),
             failure: None,
@@ -126,7 +130,9 @@ impl<'a> Supervisor<'a> {
                 }
             }
             self.common.orders.take().into_iter().for_each(|order| self.obey(order));
-            let mut patience = self.relay.patience().unwrap_or(Duration::from_secs(1));
+            self.follow_suspension();
+            let waits = [self.relay.patience(), self.suspension.patience()];
+            let mut patience = waits.into_iter().flatten().min().unwrap_or(Duration::from_secs(1));
             match self.root_ending {
                 Some((ending, _)) if self.tracees.is_empty() => {
                     // Their parents died before they could be told of them.
@@ -174,13 +180,7 @@ impl<'a> Supervisor<'a> {
             }
             Stop::Signal(signal) => self.on_signal(tid, signal),
             Stop::Interrupted | Stop::Syscall => self.on_interrupted(tid, None),
-            Stop::Group(signal) => {
-                self.on_interrupted(tid, Some(signal))?;
-                if is_root && std::mem::take(&mut self.stop_expected) {
-                    self.signals.stop_as(signal);
-                }
-                Ok(())
-            }
+            Stop::Group(signal) => self.on_interrupted(tid, Some(signal)),
             Stop::Spawned { vfork } => self.on_spawned(tid, vfork),
             Stop::VforkDone => self.on_vfork_done(tid),
         }
@@ -188,8 +188,12 @@ impl<'a> Supervisor<'a> {
 
     fn on_own_signal(&mut self, info: &SignalInfo) {
         let signal = info.number;
-        self.stop_expected |= STOPPING.contains(&signal);
-        self.stop_expected &= signal != libc::SIGCONT;
+        if STOPPING.contains(&signal) {
+            self.suspension.ask(signal);
+            self.relay.cancel(libc::SIGCONT);
+        } else if signal == libc::SIGCONT {
+            self.suspension = Suspension::default();
+        }
         self.outcome.interrupted |= ENDING.contains(&signal);
         if self.root_ending.is_some() && ENDING.contains(&signal) {
             let pids: Vec<_> = self.tracees.values().map(|tracee| tracee.pid).collect();

@@ -65,6 +65,16 @@ pub fn wait_for(tid: i32) -> io::Result<Stop> {
     wait_with(tid, 0)?.map(|(_, stop)| stop).ok_or_else(|| io::ErrorKind::WouldBlock.into())
 }
 
+/// The signal by which a child that is not traced is stopped now.
+pub fn untraced_stop(pid: i32) -> Option<i32> {
+    // SAFETY: zeroes are a valid `siginfo_t`, and stay where there is nothing to report.
+    unsafe {
+        let mut info: siginfo_t = std::mem::zeroed();
+        waitid(P_PID, pid as id_t, &mut info, WSTOPPED | WNOHANG | WNOWAIT);
+        (info.si_code == CLD_STOPPED).then(|| info.si_status())
+    }
+}
+
 /// A request whose arguments are plain numbers.
 fn request(request: c_uint, tid: i32, data: usize) -> io::Result<()> {
     // SAFETY: the requests made through here read and write none of this process's memory.

@@ -7,7 +7,7 @@
 use std::io;
 use std::sync::Arc;
 
-use hunt_traces::{Address, Gap};
+use hunt_traces::{Address, Gap, Registers};
 use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, SIGTSTP};
 
 use super::ptrace::{self, Machine, SignalInfo};
@@ -15,6 +15,8 @@ use super::{Supervisor, lifecycle};
 use crate::log::layout::field;
 use crate::log::notice::{Notice, Signal};
 use crate::space::{Recovered, Space, State};
+
+const ALIGNMENT_CHECK: u64 = 1 << 18;
 
 /// Sets a stopped thread to go on, in the cache, as the program in this state.
 pub fn go_on(state: &mut State, tid: i32, machine: Machine, recovered: Recovered) -> io::Result<()> {
@@ -37,6 +39,12 @@ impl Supervisor<'_> {
         let recovered = state.recover(tid, machine.registers());
         let registers = recovered.registers;
         let is_fault = info.code > 0 && matches!(signal, SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGTRAP | SIGSYS);
+        if signal == SIGBUS && info.code == libc::BUS_ADRALN && registers.flags & ALIGNMENT_CHECK != 0 {
+            // hunt's own stores are not aligned. Programs set this flag for a moment, to tell one processor from another.
+            let registers = Registers { flags: registers.flags & !ALIGNMENT_CHECK, ..registers };
+            go_on(&mut state, tid, machine, Recovered { registers, ..recovered })?;
+            return ptrace::resume(tid, 0);
+        }
         if is_fault && recovered.in_own_read && matches!(signal, SIGSEGV | SIGBUS) {
             // Another thread unmapped the bytes between the program's write and hunt's read.
             go_on(&mut state, tid, machine, recovered)?;
@@ -63,7 +71,9 @@ impl Supervisor<'_> {
         if let Some(sender) = info.sender().filter(|_| tracee.pid == self.common.root) {
             self.relay.delivered(signal, sender);
             // A program that handles Ctrl-Z itself ends by raising the signal.
-            self.stop_expected |= signal == SIGTSTP && sender == tracee.pid;
+            if signal == SIGTSTP && sender == tracee.pid {
+                self.suspension.ask(signal);
+            }
         }
         ptrace::interrupt(tid)?;
         ptrace::resume(tid, signal)
@@ -72,6 +82,7 @@ impl Supervisor<'_> {
     /// `group` is the signal that stops the whole process, if that is why the thread stopped.
     pub(super) fn on_interrupted(&mut self, tid: i32, group: Option<i32>) -> io::Result<()> {
         let Some(tracee) = self.tracees.get_mut(&tid) else { return Ok(()) };
+        tracee.stopped_by = group;
         let (space, must_leave) = (tracee.space.clone(), std::mem::take(&mut tracee.must_leave));
         if tracee.delivering.is_some() || must_leave || tracee.release.is_some() {
             let machine = Machine::of(tid)?;

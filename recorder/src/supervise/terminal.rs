@@ -98,6 +98,11 @@ impl Relay {
         self.received.push((signal, sender, Instant::now()));
     }
 
+    /// A later signal has undone this one.
+    pub fn cancel(&mut self, signal: i32) {
+        self.received.retain(|it| it.0 != signal);
+    }
+
     /// The first process got this signal.
     pub fn delivered(&mut self, signal: i32, sender: i32) {
         self.delivered.retain(|it| it.2.elapsed() < 4 * GRACE);
