@@ -72,11 +72,15 @@ impl Modules {
         let survey = image.as_deref().filter(|_| !is_loader).map(|image| self.survey(image)).unwrap_or_default();
         let has_malloc = survey.routines.iter().any(|(_, row, _)| row.is_malloc());
         let allocator = has_malloc.then(|| survey.signature.map_or(Allocator::Other, |index| SIGNATURES[index].1));
+        let is_dedicated = has_malloc && DEDICATED_LIBRARIES.iter().any(|library| name.starts_with(library));
         let mut hooks = FxHashMap::default();
         let mut replaces_operators = false;
         for (address, row, symbol) in survey.routines.iter().filter(|(_, row, _)| has_malloc || row.stands_alone()) {
             let hook = row.hook(symbol, allocator.unwrap_or(Allocator::Other));
-            replaces_operators |= hook.labels_only && !survey.is_cxx_runtime;
+            if hook.role == Role::Forward && !is_dedicated {
+                continue;
+            }
+            replaces_operators |= hook.labels_only && row.is_operator() && !survey.is_cxx_runtime;
             // musl's own callers skip the public name, which only jumps to the real routine.
             if let Some(body) =
                 image.as_ref().filter(|_| hook.allocator == Allocator::Musl).and_then(|it| jump_target(it, *address))
@@ -92,7 +96,7 @@ impl Modules {
             modified,
             hooks: hooks.into_iter().map(|(address, hook)| (address, Arc::new(hook))).collect(),
             allocator,
-            is_dedicated: has_malloc && DEDICATED_LIBRARIES.iter().any(|library| name.starts_with(library)),
+            is_dedicated,
             replaces_operators,
             abort_message: survey.abort_message,
         }

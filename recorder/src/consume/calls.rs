@@ -172,7 +172,7 @@ impl Step<'_> {
         match role {
             Role::Allocate | Role::Duplicate | Role::Resize => {}
             Role::Measure => return self.widen(call.pointer, result, self.request(call)),
-            Role::Free | Role::Reset | Role::Housekeeping => return,
+            Role::Free | Role::Reset | Role::Housekeeping | Role::Forward => return,
         }
         let (request, mut size) = self.labelled(call);
         if request.pool == Pool::Malloc && self.space.fact.allocator.is_none() {

@@ -8,6 +8,7 @@ use super::state::Step;
 use crate::log::layout::PAGE;
 use crate::log::notice::{Backing, MemoryChange};
 use crate::module::Module;
+use crate::tables::hooks::Role;
 
 impl Step<'_> {
     pub fn on_loaded(&mut self, module: Arc<Module>, span: Span, bias: u64) {
@@ -77,11 +78,10 @@ impl Step<'_> {
             sites.detail(entry).hook().is_some_and(|it| it.pool == hunt_traces::Pool::Malloc && !it.labels_only)
         };
         let in_call = stack.calls.iter().any(|call| call.inside && is_malloc(call.entry) && is_caller(call.entry));
-        in_call
-            || stack
-                .call_sites()
-                .take(if directly { 1 } else { 3 })
-                .any(|site| module(site).is_some_and(|it| it.is_dedicated))
+        let is_forwarded =
+            stack.calls.iter().any(|call| sites.detail(call.entry).hook().is_some_and(|it| it.role == Role::Forward));
+        let mut callers = stack.call_sites().take(if directly { 1 } else { 3 });
+        in_call || (!is_forwarded && callers.any(|site| module(site).is_some_and(|it| it.is_dedicated)))
     }
 
     /// Notes what the bytes hold, as far as their writes are kept.

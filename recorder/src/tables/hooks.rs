@@ -18,6 +18,8 @@ pub enum Role {
     Reset,
     /// It may write to the allocator's structures, and does other things too.
     Housekeeping,
+    /// It stands in for a system call, so what it maps is its caller's.
+    Forward,
 }
 
 /// An allocator's entry point. Arguments count from 0.
@@ -121,7 +123,7 @@ impl Row {
         let Row { role, pool, family, pointer, size, count, out, granule, .. } = *self;
         let owns_operators = matches!(allocator, Allocator::Jemalloc | Allocator::Tcmalloc | Allocator::Mimalloc);
         let name = self.shown.unwrap_or(if symbol.starts_with('_') { self.symbols[0] } else { symbol }).to_owned();
-        let labels_only = self.is_operator() && !owns_operators;
+        let labels_only = (self.is_operator() && !owns_operators) || role == Role::Forward;
         Hook { name, role, pool, family, pointer, size, count, fixed_size: 0, granule, out, labels_only, allocator }
     }
 }
@@ -167,6 +169,8 @@ pub const ROWS: &[Row] = &[
         "mi_collect", "mi_thread_done", "_mi_thread_done", "mi_process_done", "mi_heap_delete", "mi_heap_collect",
         "_ZN8tcmalloc11ThreadCache18DestroyThreadCacheEPv",
     ]),
+
+    row(Role::Forward, &["mmap", "mmap64", "mremap", "sbrk"]),
 
     allocate(&[
         "mi_zalloc", "mi_malloc_small", "mi_zalloc_small", "mi_malloc_aligned", "mi_zalloc_aligned", "mi_malloc_aligned_at",
