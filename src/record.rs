@@ -5,9 +5,10 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use hunt_query::Palette;
-use hunt_recorder::{Options, Progress};
+use hunt_recorder::{Options, Progress, Snapshots};
+use hunt_replayer::{Comparison, Recording};
 
 use crate::output::say;
 use crate::reading::Reading;
@@ -34,6 +35,9 @@ pub struct Arguments {
     /// Exit with this status when there are findings
     #[arg(long, value_name = "N")]
     error_exitcode: Option<u8>,
+    /// Compare the memory rebuilt from the trace with the real live blocks at each process's end
+    #[arg(long)]
+    verify: bool,
     #[command(flatten)]
     reading: Reading,
     /// The program and its arguments
@@ -44,6 +48,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let mut options = Options::new(arguments.command);
     options.output = arguments.output;
+    options.verify = arguments.verify;
     let recorded = match hunt_recorder::record(&options, &mut show_progress) {
         Ok(recorded) => recorded,
         Err(error) => {
@@ -64,8 +69,25 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     if let Some(why) = recorded.cut_short {
         bail!("{} could not be written to the end: {why}", recorded.trace.display());
     }
-    let has_findings = !recording?.findings().is_empty();
+    let recording = recording?;
+    if let Some(snapshots) = &recorded.snapshots {
+        verify(&recording, snapshots)?;
+    }
+    let has_findings = !recording.findings().is_empty();
     Ok(arguments.error_exitcode.filter(|_| has_findings).map_or(exit_code(recorded.ending.status()), ExitCode::from))
+}
+
+fn verify(recording: &Recording, snapshots: &Snapshots) -> Result<()> {
+    let mut comparison = Comparison::default();
+    snapshots.for_each(|snapshot| comparison.add(recording, snapshot)).context("cannot keep the memory to verify")?;
+    let Comparison { matched, unknown, wrong, first_wrong, .. } = comparison;
+    say(format_args!("verified the live blocks at the end: {matched} bytes matched, {unknown} unknown, {wrong} wrong"));
+    match first_wrong {
+        Some((address, traced, real)) => {
+            bail!("the trace has {traced:#04x} at {address}, where the process had {real:#04x}")
+        }
+        None => Ok(()),
+    }
 }
 
 pub fn show_progress(progress: Progress) {

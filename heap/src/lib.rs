@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod glibc;
 mod judge;
 mod model;
 mod shadow;

@@ -29,6 +29,7 @@ use hunt_traces::{Ending, Run};
 pub use self::error::Error;
 use self::error::plain;
 use self::log::ring::Reader;
+pub use self::output::Snapshots;
 use self::output::{Destination, Sink};
 use self::space::{Clock, Common};
 use self::supervise::Supervisor;
@@ -49,6 +50,8 @@ pub struct Options {
     pub all_writes: bool,
     /// End the program soon after its first finding.
     pub stop_on_finding: bool,
+    /// Keep the real bytes of the live blocks at the end of each process.
+    pub verify: bool,
 }
 
 impl Options {
@@ -78,6 +81,8 @@ pub struct Recorded {
     pub interrupted: bool,
     /// hunt ended the program, for [`Options::stop_on_finding`].
     pub stopped: bool,
+    /// For [`Options::verify`].
+    pub snapshots: Option<Snapshots>,
 }
 
 /// Runs the command and all that it starts, and writes their trace.
@@ -100,7 +105,13 @@ pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<R
     };
     let (orders, gone) = (orders::Orders::default(), Arc::new(AtomicBool::new(false)));
     let (first, arrival) = mpsc::channel();
-    let settings = consume::Settings { run, stop_on_finding: options.stop_on_finding, orders: orders.clone() };
+    let snapshots = options.verify.then(Snapshots::new).transpose()?;
+    let settings = consume::Settings {
+        run,
+        snapshots: snapshots.clone(),
+        stop_on_finding: options.stop_on_finding,
+        orders: orders.clone(),
+    };
     let consumer = consume::start(settings, sink, arrival, gone.clone())?;
     let reader = Reader { thread: consumer.thread().clone(), gone: gone.clone() };
     let common = Common { modules: module::Modules::new(), reader, orders, root: launch.pid, clock: Clock::start() };
@@ -122,5 +133,6 @@ pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<R
         cut_short: written.err().map(|error| plain(&error)),
         interrupted: outcome.interrupted,
         stopped: outcome.stopped,
+        snapshots,
     })
 }

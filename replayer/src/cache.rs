@@ -1,46 +1,70 @@
-//! Keeps decoded chunks within a budget of bytes.
+//! Keeps what was decoded within a budget of bytes.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxHashMap;
 
-/// What an entry costs beside its items, so that empty ones count too.
-const OVERHEAD: usize = 64;
+/// What an entry costs beside its contents, so that empty ones count too.
+const OVERHEAD: usize = 128;
 
-/// Chunks by number. The one that was loaded first goes first.
-pub(crate) struct Cache<T> {
+/// The entry that was used longest ago goes first.
+pub(crate) struct Cache<K, T> {
     budget: usize,
-    held: Mutex<Held<T>>,
+    weigh: fn(&T) -> usize,
+    held: Mutex<Held<K, T>>,
 }
 
-struct Held<T> {
-    chunks: FxHashMap<usize, Arc<[T]>>,
-    order: VecDeque<usize>,
+struct Held<K, T> {
+    entries: FxHashMap<K, (Arc<T>, u64)>,
+    by_use: BTreeMap<u64, K>,
+    clock: u64,
     bytes: usize,
 }
 
-impl<T> Cache<T> {
-    pub fn new(budget: usize) -> Cache<T> {
-        Cache { budget, held: Mutex::new(Held { chunks: FxHashMap::default(), order: VecDeque::new(), bytes: 0 }) }
+impl<K: Copy + Eq + Hash, T> Cache<K, T> {
+    pub fn new(budget: usize, weigh: fn(&T) -> usize) -> Cache<K, T> {
+        let held = Held { entries: FxHashMap::default(), by_use: BTreeMap::new(), clock: 0, bytes: 0 };
+        Cache { budget, weigh, held: Mutex::new(held) }
     }
 
-    pub fn get(&self, number: usize, load: impl FnOnce() -> Vec<T>) -> Arc<[T]> {
-        let mut held = self.held.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(chunk) = held.chunks.get(&number) {
-            return chunk.clone();
+    fn lock(&self) -> MutexGuard<'_, Held<K, T>> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The entry, if it is there.
+    pub fn peek(&self, key: K) -> Option<Arc<T>> {
+        let held = &mut *self.lock();
+        let (value, used) = held.entries.get_mut(&key)?;
+        if *used != held.clock {
+            held.clock += 1;
+            held.by_use.remove(&std::mem::replace(used, held.clock));
+            held.by_use.insert(held.clock, key);
         }
-        let weight = |chunk: &[T]| size_of_val(chunk) + OVERHEAD;
-        let chunk: Arc<[T]> = load().into();
-        held.bytes += weight(&chunk);
+        Some(value.clone())
+    }
+
+    /// Other threads are not held up while `load` runs.
+    pub fn get(&self, key: K, load: impl FnOnce() -> T) -> Arc<T> {
+        if let Some(value) = self.peek(key) {
+            return value;
+        }
+        let value = Arc::new(load());
+        let held = &mut *self.lock();
+        if held.entries.contains_key(&key) {
+            return value;
+        }
+        held.bytes += (self.weigh)(&value) + OVERHEAD;
         while held.bytes > self.budget
-            && let Some(oldest) = held.order.pop_front()
+            && let Some((_, oldest)) = held.by_use.pop_first()
         {
-            held.bytes -= held.chunks.remove(&oldest).map_or(0, |gone| weight(&gone));
+            held.bytes -= held.entries.remove(&oldest).map_or(0, |(gone, _)| (self.weigh)(&gone) + OVERHEAD);
         }
-        held.order.push_back(number);
-        held.chunks.insert(number, chunk.clone());
-        chunk
+        held.clock += 1;
+        held.by_use.insert(held.clock, key);
+        held.entries.insert(key, (value.clone(), held.clock));
+        value
     }
 }
 
@@ -49,16 +73,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_oldest_chunk_is_loaded_again() {
-        let cache = Cache::new(2 * (100 + OVERHEAD));
+    fn only_the_least_recently_used_is_loaded_again() {
+        let cache = Cache::new(2 * (100 + OVERHEAD), Vec::len);
         let mut loads = Vec::new();
-        for number in [0, 1, 0, 2, 1, 2, 0] {
+        for number in [0, 1, 0, 2, 0, 2, 1] {
             let load = || {
                 loads.push(number);
                 vec![number as u8; 100]
             };
             assert_eq!(cache.get(number, load)[0], number as u8);
         }
-        assert_eq!(loads, [0, 1, 2, 0]);
+        assert_eq!(loads, [0, 1, 2, 1]);
     }
 }

@@ -27,6 +27,18 @@ pub struct StackFrame<'a> {
     pub offset: Option<u64>,
     /// The function was inlined into that of the next frame, which has the same instruction.
     pub inlined: bool,
+    /// The machine code around the instruction.
+    pub code: Option<Code<'a>>,
+}
+
+/// Machine code as it was when it ran.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Code<'a> {
+    /// The address of the first byte, which starts an instruction. The last instruction may be cut off.
+    pub start: Address,
+    /// The bytes.
+    pub bytes: &'a [u8],
 }
 
 impl<'a> StackFrame<'a> {
@@ -34,13 +46,17 @@ impl<'a> StackFrame<'a> {
     pub(crate) fn all_at(tables: &'a Tables, id: FrameId) -> impl Iterator<Item = StackFrame<'a>> {
         let frame = tables.frames.get(&id);
         let in_module = frame.and_then(|frame| frame.module);
+        let place = frame.and_then(|frame| tables.places.get(&frame.place));
         let bare = StackFrame {
+            code: frame
+                .zip(place)
+                .map(|(frame, place)| Code { start: frame.pc - place.code_before.into(), bytes: &place.code }),
             module: in_module.and_then(|(module, _)| tables.modules.get(&module)),
             pc: frame.map(|frame| frame.pc),
             offset: in_module.map(|(_, offset)| offset),
             ..StackFrame::default()
         };
-        let lines = frame.and_then(|frame| tables.places.get(&frame.place)).map_or(&[][..], |place| &place.lines);
+        let lines = place.map_or(&[][..], |place| &place.lines);
         let described = lines.iter().enumerate().map(move |(index, line)| StackFrame {
             function: line.function.as_deref(),
             source: line.source.and_then(|source| tables.sources.get(&source)),

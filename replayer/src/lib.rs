@@ -11,29 +11,68 @@
 //! # Ok::<(), hunt_replayer::Error>(())
 //! ```
 //!
-//! A damaged trace gives less, never a panic. All text in a trace is untrusted: escape it before a terminal sees it.
+//! A [`Cursor`] walks through the events and shows the memory at each:
+//!
+//! ```no_run
+//! use hunt_replayer::{Direction, OwnCode, PATIENT, Recording, Search, Span, Subject};
+//!
+//! let recording = Recording::open("app.4711.hunt".as_ref(), OwnCode::default())?;
+//! let opening = recording.opening();
+//! if let (Some(mut cursor), Some(damaged)) = (recording.cursor(opening.event), opening.focus) {
+//!     let word = Span::at(damaged, 8);
+//!     while cursor.seek(&Search::of(Subject::Bytes(cursor.space(), word)), Direction::Backward, PATIENT)? {
+//!         println!("event {}: {:02x?}", cursor.event().id, cursor.memory(word));
+//!     }
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A [`Recording`] can be shared between threads. A damaged trace gives less, never a panic. All text in a trace is untrusted: escape it before a terminal sees it.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod blocks;
 mod cache;
 mod cause;
+mod cursor;
+mod event;
 mod finding;
 mod frame;
+mod history;
+mod index;
+mod lineage;
 mod locate;
+mod locator;
+mod memory;
 mod own_code;
+mod progress;
 mod recording;
+mod search;
 mod stack;
+mod verify;
+mod view;
 
+pub use blocks::Life;
 pub use cause::{Cause, Evidence};
+pub use cursor::{Cursor, Opening};
+pub use event::{Action, Event};
 pub use finding::Finding;
-pub use frame::StackFrame;
-pub use hunt_traces::read::{Error, Tables};
+pub use frame::{Code, StackFrame};
+pub use history::Chunk;
+pub use hunt_traces::read::{ChunkRange, Error, Outline, Tables, Writes};
 pub use hunt_traces::{
-    Address, Allocator, Blame, Block, BlockId, Call, Crash, Ending, EventId, FindingKind, FindingPart, Gap, Module,
-    PartId, Process, ProcessId, Registers, RoutineId, Run, Source, Span, StackId, Thread, ThreadId, Totals,
+    Address, Allocator, Blame, Block, BlockChange, BlockEvent, BlockId, Call, Contents, Crash, Data, Ending, EventId,
+    FindingKind, FindingPart, Gap, Incident, IncidentKind, Mapping, Module, ModuleId, Origin, PartId, Pool, Process,
+    ProcessId, Registers, RoutineId, Run, Source, SourceId, SpaceId, Span, StackId, Thread, ThreadId, Totals, Write,
 };
+pub use index::Placement;
 pub use locate::newest_trace;
+pub use locator::Locator;
 pub use own_code::OwnCode;
+pub use progress::{PATIENT, Progress, Stopped};
 pub use recording::{NO_ALLOCATOR, Recording};
+pub use search::{Direction, Search, Subject};
 pub use stack::Stack;
+pub use verify::Comparison;
+pub use view::{Field, Role, View};

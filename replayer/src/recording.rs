@@ -1,25 +1,32 @@
 //! An open trace, and the questions that it answers.
 
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use hunt_traces::read::{Error, Tables, Trace};
+use hunt_traces::read::{ChunkRange, Error, Tables, Trace};
 use hunt_traces::{Crash, EventId, Gap, Process, RoutineId, StackId, ThreadId, Totals};
 use rustc_hash::FxHashSet;
 
+use crate::cache::Cache;
 use crate::cause::{self, Cause};
 use crate::finding::{self, Finding};
 use crate::frame::{StackFrame, path_of};
+use crate::history::{Chunk, History};
+use crate::index::{Index, Placement};
 use crate::own_code::OwnCode;
 use crate::stack::{Stack, Stacks};
 
 /// The kind of the gap that says that a program's writes were not checked at all.
 pub const NO_ALLOCATOR: &str = "no-allocator";
 
+const PLACEMENT_CACHE_BYTES: usize = 64 << 20;
+
 /// A recorded run.
 pub struct Recording {
-    trace: Trace,
-    stacks: Stacks,
+    pub(crate) history: History,
+    pub(crate) stacks: Stacks,
+    pub(crate) index: OnceLock<Index>,
+    pub(crate) placements: Cache<usize, Vec<Placement>>,
     findings: OnceLock<Vec<Finding>>,
 }
 
@@ -27,12 +34,33 @@ impl Recording {
     /// Reads the tables and the chunks' headers, and no events.
     pub fn open(path: &Path, own_code: OwnCode) -> Result<Recording, Error> {
         let trace = Trace::open(path)?;
-        Ok(Recording { stacks: Stacks::new(&trace, own_code), trace, findings: OnceLock::new() })
+        Ok(Recording {
+            stacks: Stacks::new(&trace, own_code),
+            history: History::new(trace),
+            index: OnceLock::new(),
+            placements: Cache::new(PLACEMENT_CACHE_BYTES, |blocks| size_of_val(blocks.as_slice())),
+            findings: OnceLock::new(),
+        })
     }
 
     /// Who ran, and what was loaded. In a damaged trace any lookup can fail.
     pub fn tables(&self) -> &Tables {
-        self.trace.tables()
+        self.history.trace.tables()
+    }
+
+    /// The stretches of events that the trace has, in order. Where one does not follow the last, history is missing.
+    pub fn chunks(&self) -> &[ChunkRange] {
+        self.history.ranges()
+    }
+
+    /// The events of one of [`Recording::chunks`]; `None` if it is damaged.
+    pub fn chunk(&self, number: usize) -> Option<Arc<Chunk>> {
+        self.chunks().get(number).and_then(|_| self.history.whole(number))
+    }
+
+    /// The last event that the trace has, or 0.
+    pub fn last_event(&self) -> EventId {
+        self.chunks().last().map(|chunk| chunk.last).unwrap_or_default()
     }
 
     /// The folder in which the program was started.
@@ -58,7 +86,10 @@ impl Recording {
     /// How much was recorded. Where the trace is incomplete, these are lower bounds.
     pub fn totals(&self) -> Totals {
         let stated = self.tables().totals;
-        Totals { events: stated.events.max(self.trace.chunks().last().map_or(0, |chunk| chunk.last.0)), ..stated }
+        Totals {
+            events: stated.events.max(self.history.trace.chunks().last().map_or(0, |chunk| chunk.last.0)),
+            ..stated
+        }
     }
 
     /// What hunt could not see, each thing once.
@@ -69,12 +100,12 @@ impl Recording {
 
     /// The frames of a stack, as far as they are known.
     pub fn stack(&self, id: StackId) -> Stack<'_> {
-        self.stacks.resolve(&self.trace, id)
+        self.stacks.resolve(&self.history.trace, id)
     }
 
     /// Whether the frame belongs to the system or the toolchain, so that a short list of callers can skip it.
     pub fn is_foreign(&self, frame: &StackFrame) -> bool {
-        self.stacks.is_foreign(&self.trace, frame)
+        self.stacks.is_foreign(&self.history.trace, frame)
     }
 
     /// The findings, in order of first occurrence.
@@ -94,8 +125,8 @@ impl Recording {
 
     /// Why the trace is incomplete, as far as that shows without reading its events.
     pub fn evident_flaws(&self) -> Vec<String> {
-        let mut flaws = self.trace.damage().to_vec();
-        let stored = self.trace.chunks().iter().map(|chunk| (chunk.first, chunk.last));
+        let mut flaws = self.history.trace.damage().to_vec();
+        let stored = self.history.trace.chunks().iter().map(|chunk| (chunk.first, chunk.last));
         let end = EventId(self.totals().events).next();
         let mut expected = EventId(1);
         for (first, last) in stored.chain([(end, end)]) {
@@ -113,7 +144,7 @@ impl Recording {
     /// Every reason why the trace is incomplete; it is complete when there is none. This reads the whole file.
     pub fn flaws(&self) -> Vec<String> {
         let mut flaws = self.evident_flaws();
-        flaws.extend(self.trace.check());
+        flaws.extend(self.history.trace.check());
         flaws
     }
 }

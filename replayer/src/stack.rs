@@ -11,6 +11,9 @@ use crate::own_code::{OwnCode, has_users_file, is_system};
 /// Room for eight million paths.
 const PATH_CACHE_BYTES: usize = 64 << 20;
 
+/// No frame further out can have a better claim.
+pub(crate) const HIGHEST_RANK: u8 = 3;
+
 /// A call stack.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -41,13 +44,13 @@ impl<'a> Stack<'a> {
 pub(crate) struct Stacks {
     own_code: OwnCode,
     executables: FxHashSet<ModuleId>,
-    paths: Cache<StackId>,
+    paths: Cache<usize, Vec<StackId>>,
 }
 
 impl Stacks {
     pub fn new(trace: &Trace, own_code: OwnCode) -> Stacks {
         let executables = trace.tables().spaces.values().filter_map(|space| space.executable).collect();
-        Stacks { own_code, executables, paths: Cache::new(PATH_CACHE_BYTES) }
+        Stacks { own_code, executables, paths: Cache::new(PATH_CACHE_BYTES, |paths| size_of_val(paths.as_slice())) }
     }
 
     pub fn resolve<'a>(&self, trace: &'a Trace, id: StackId) -> Stack<'a> {
@@ -69,7 +72,7 @@ impl Stacks {
     }
 
     /// `None` where the callers were not recorded, or their chunk is damaged.
-    fn path(&self, trace: &Trace, path: PathId) -> Option<StackId> {
+    pub fn path(&self, trace: &Trace, path: PathId) -> Option<StackId> {
         let (number, first) = trace.path_chunk(path).filter(|_| path >= PathId::FIRST)?;
         let chunk = self.paths.get(number, || trace.paths(number).unwrap_or_default());
         chunk.get(path.0.checked_sub(first.0)? as usize).copied()
@@ -84,12 +87,18 @@ impl Stacks {
     }
 
     fn user_among(&self, trace: &Trace, frames: &[StackFrame]) -> Option<usize> {
-        let directory = path_of(&trace.tables().run.directory);
-        let is_in_executable = |frame: &StackFrame| frame.module.is_some_and(|it| self.executables.contains(&it.id));
-        let given = self.own_code.is_given().then(|| frames.iter().position(|frame| self.own_code.holds(frame)));
-        given
-            .flatten()
-            .or_else(|| frames.iter().position(|frame| has_users_file(frame, directory)))
-            .or_else(|| frames.iter().position(is_in_executable))
+        let ranks = frames.iter().map(|frame| self.rank(trace, frame)).enumerate();
+        ranks.filter(|(_, rank)| *rank > 0).min_by_key(|(_, rank)| !rank).map(|(index, _)| index)
+    }
+
+    /// How strong a frame's claim is to be the user's.
+    pub fn rank(&self, trace: &Trace, frame: &StackFrame) -> u8 {
+        if self.own_code.holds(frame) {
+            HIGHEST_RANK
+        } else if has_users_file(frame, path_of(&trace.tables().run.directory)) {
+            HIGHEST_RANK - u8::from(self.own_code.is_given())
+        } else {
+            frame.module.is_some_and(|module| self.executables.contains(&module.id)).into()
+        }
     }
 }

@@ -75,6 +75,7 @@ impl Ending {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Space {
     pub id: SpaceId,
+    pub started_at: EventId,
     /// The space that this one is a copy of, as it was just after that event.
     pub forked_from: Option<(SpaceId, EventId)>,
     pub executable: Option<ModuleId>,

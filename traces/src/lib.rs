@@ -12,6 +12,7 @@ mod format;
 mod ids;
 mod predict;
 pub mod read;
+mod snapshot;
 pub mod write;
 
 pub use address::{Address, Span, SpanSet};
@@ -20,3 +21,4 @@ pub use fact::*;
 pub use footprint::Footprint;
 pub use format::{MAX_CHUNK_EVENTS, MAX_STACK_DEPTH, VERSION, has_magic};
 pub use ids::*;
+pub use snapshot::Snapshot;

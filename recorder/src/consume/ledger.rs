@@ -12,7 +12,7 @@ use super::findings::Findings;
 use super::paths::Paths;
 use crate::log::site;
 use crate::module;
-use crate::output::{Sink, Wanted};
+use crate::output::{Sink, Snapshots, Wanted};
 use crate::tables::hooks::Hook;
 
 /// No record makes more events than this without asking for room again.
@@ -38,6 +38,7 @@ pub struct Ledger {
     pub counts: Counts,
     pub all_writes: bool,
     pub flushed_at: Instant,
+    pub snapshots: Option<Snapshots>,
     facts: Vec<Fact>,
     wanted: Vec<Wanted>,
     /// Those that still run.
@@ -50,7 +51,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(run: Run, sink: Sink) -> Ledger {
+    pub fn new(run: Run, sink: Sink, snapshots: Option<Snapshots>) -> Ledger {
         Ledger {
             batch: Batch::default(),
             paths: Paths::default(),
@@ -66,6 +67,7 @@ impl Ledger {
             routines: FxHashMap::default(),
             gaps: FxHashSet::default(),
             sink,
+            snapshots,
         }
     }
 

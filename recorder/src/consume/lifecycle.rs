@@ -20,7 +20,10 @@ impl Group {
         let executable = executable.map(|module| ledger.module(&module));
         ledger.change_process(process, |process| process.command = command);
         ledger.counts.space = ledger.counts.space.next();
-        let mut group = Group { space: Mirror::new(ledger.counts.space, sites, executable, name), threads: Vec::new() };
+        let mut group = Group {
+            space: Mirror::new(ledger.counts.space, ledger.batch.next_event(), sites, executable, name),
+            threads: Vec::new(),
+        };
         ledger.note(Fact::Space(group.space.fact.clone()));
         group.admit(&newcomer, process, Stack::new(newcomer.rsp.0, PathId::ROOT, Use::Thread), true, ledger);
         group
@@ -60,8 +63,17 @@ impl Group {
             Notice::Memory(change) => step.on_memory(change),
             Notice::Signal(signal) => step.on_signal(&signal),
             Notice::Handler { rsp } => step.on_handler(rsp.0),
-            Notice::Dying { killed_by, memory } => {
-                killed_by.into_iter().for_each(|signal| step.on_killed(signal, &memory))
+            Notice::Dying { killed_by, last_in_space, memory } => {
+                killed_by.into_iter().for_each(|signal| step.on_killed(signal, &memory));
+                if let Some(snapshots) = ledger.snapshots.as_ref().filter(|_| last_in_space) {
+                    let mut blocks = SpanSet::default();
+                    self.space
+                        .heap
+                        .live()
+                        .filter(|it| it.pool != Pool::Device)
+                        .for_each(|it| blocks.insert(it.extent()));
+                    snapshots.take(self.space.fact.id, ledger.last_event(), &blocks, &memory);
+                }
             }
             Notice::Blind(at) => step.on_blind(at),
             Notice::Released { borrowed: false } => step.go_blind(),

@@ -32,7 +32,7 @@ use self::ledger::Ledger;
 use self::merge::Group;
 use crate::log::notice::Newcomer;
 use crate::orders::{Order, Orders};
-use crate::output::Sink;
+use crate::output::{Sink, Snapshots};
 
 /// What a killed recorder can lose.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
@@ -47,6 +47,7 @@ const GRACE: Duration = Duration::from_millis(200);
 
 pub struct Settings {
     pub run: Run,
+    pub snapshots: Option<Snapshots>,
     pub stop_on_finding: bool,
     pub orders: Orders,
 }
@@ -69,7 +70,7 @@ pub fn start(
 ) -> io::Result<JoinHandle<io::Result<()>>> {
     thread::Builder::new().name("consumer".into()).spawn(move || {
         let (leaving, _failure) = (Leaving(gone), settings.orders.on_panic());
-        let mut ledger = Ledger::new(settings.run.clone(), sink);
+        let mut ledger = Ledger::new(settings.run.clone(), sink, settings.snapshots.clone());
         let mut groups = Vec::new();
         if let Ok(first) = first.recv() {
             let process = ledger.new_process(first.tid, None);

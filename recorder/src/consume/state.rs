@@ -82,9 +82,9 @@ pub struct Step<'a> {
 }
 
 impl Mirror {
-    pub fn new(id: SpaceId, sites: Sites, executable: Option<ModuleId>, name: String) -> Mirror {
+    pub fn new(id: SpaceId, started_at: EventId, sites: Sites, executable: Option<ModuleId>, name: String) -> Mirror {
         Mirror {
-            fact: Space { id, forked_from: None, executable, allocator: None },
+            fact: Space { id, started_at, forked_from: None, executable, allocator: None },
             heap: Heap::default(),
             sites: SiteTable::new(sites),
             parked: Parked::default(),
@@ -110,7 +110,12 @@ impl Mirror {
         let blindness = self.blindness.clone().map(|veil| Opaque { space: id, ..veil });
         blindness.iter().for_each(|veil| ledger.note(Fact::Opaque(veil.clone())));
         Mirror {
-            fact: Space { id, forked_from: Some((self.fact.id, ledger.last_event())), ..self.fact },
+            fact: Space {
+                id,
+                started_at: ledger.batch.next_event(),
+                forked_from: Some((self.fact.id, ledger.last_event())),
+                ..self.fact
+            },
             heap: self.heap.clone(),
             sites: self.sites.renewed(sites),
             parked: self.parked.clone(),

@@ -31,6 +31,7 @@ pub enum Notice {
     /// The thread is about to end, and waits until this is read: its memory can still be looked at.
     Dying {
         killed_by: Option<i32>,
+        last_in_space: bool,
 
         memory: Arc<Memory>,
     },

@@ -3,7 +3,9 @@
 mod describe;
 mod destination;
 mod sink;
+mod snapshots;
 
 pub use describe::Wanted;
 pub use destination::Destination;
 pub use sink::Sink;
+pub use snapshots::Snapshots;

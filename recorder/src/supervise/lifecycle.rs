@@ -295,7 +295,7 @@ impl Supervisor<'_> {
         let killed_by = killed_by.filter(|_| was_delivering);
         if let Some(log) = log.filter(|_| killed_by.is_some() || last_in_space) {
             // Waiting also puts all of a process's events before whatever its parent does after `wait`.
-            log.notice(Notice::Dying { killed_by, memory: space.memory.clone() });
+            log.notice(Notice::Dying { killed_by, last_in_space, memory: space.memory.clone() });
             log.wait_until_read();
         }
         if must_leave {

@@ -39,7 +39,13 @@ impl Sketch {
         let (process, space) = (ProcessId(1), SpaceId(1));
         let facts = vec![
             Fact::Run(Run { command: vec!["./app".into()], directory: "/home/ann".into(), ..Run::default() }),
-            Fact::Space(Space { id: space, forked_from: None, executable: Some(APP), allocator: None }),
+            Fact::Space(Space {
+                id: space,
+                started_at: EventId(1),
+                forked_from: None,
+                executable: Some(APP),
+                allocator: None,
+            }),
             Fact::Thread(Thread { id: THREAD, process, space, tid: 4711, started_at: EventId(1), ended_at: None }),
             module(APP, "/home/ann/app"),
             module(LIBC, "/lib/libc.so.6"),

@@ -141,8 +141,18 @@ impl Residuals {
     }
 }
 
+/// The bytes that these rows need, and no others.
+fn compact(rows: &mut [Row], data: &[u8]) -> Vec<u8> {
+    let mut kept = Vec::new();
+    for row in rows.iter_mut().filter(|row| !row.is_word) {
+        let start = std::mem::replace(&mut row.value, kept.len() as u64);
+        kept.extend_from_slice(&data[start as usize..][..row.len as usize]);
+    }
+    kept
+}
+
 impl Writes {
-    pub(super) fn decode(outline: &Outline, tables: &Tables, columns: [Vec<u8>; 6]) -> Option<Writes> {
+    pub(super) fn decode(outline: &Outline, tables: &Tables, columns: [Vec<u8>; 6], within: Span) -> Option<Writes> {
         let [tokens, callers, controls, addresses, values, mut data] = columns;
         let (callers, controls) = (&mut callers.as_slice(), &mut controls.as_slice());
         let (mut addresses, mut values) = (Residuals::new(addresses), Residuals::new(values));
@@ -153,7 +163,7 @@ impl Writes {
         }
         let mut positions = (0..).zip(&taken).filter(|(_, taken)| !**taken).map(|(position, _)| position);
 
-        let mut rows = Vec::with_capacity((tokens.len() / 2).min(taken.len()));
+        let mut rows = Vec::with_capacity(if within == Span::ALL { (tokens.len() / 2).min(taken.len()) } else { 0 });
         let mut threads = Threads(&outline.threads);
         let mut predictor = Predictor::new();
         let (mut address, mut path) = (0, PathId::ROOT);
@@ -177,6 +187,7 @@ impl Writes {
                 data_at += len.min(MAX_WRITE_LEN) as usize;
                 (data_at <= data_end).then_some(start)
             };
+            let is_wanted = |len: u64| address < within.end.0 && within.start.0 < address.saturating_add(len);
             let (len, value, is_word) = match site.shape {
                 Shape::Scalar(size) => (size.into(), value, true),
                 Shape::Bytes => (value, take_data(value)? as u64, false),
@@ -184,14 +195,20 @@ impl Writes {
                 Shape::Pair => {
                     let [control] = take_array(controls)?;
                     let second = predictor.second_word(id).decode(values.take(control)?, value);
-                    data.extend([value, second].map(u64::to_le_bytes).as_flattened());
-                    (16, data.len() as u64 - 16, false)
+                    let start = data.len() as u64;
+                    if is_wanted(16) {
+                        data.extend_from_slice([value, second].map(u64::to_le_bytes).as_flattened());
+                    }
+                    (16, start, false)
                 }
             };
             if len == 0 || len > MAX_WRITE_LEN || address.checked_add(len).is_none() {
                 return None;
             }
             let position: u32 = positions.next()?;
+            if !is_wanted(len) {
+                continue;
+            }
             rows.push(Row {
                 address: Address(address),
                 value,
@@ -203,6 +220,9 @@ impl Writes {
                 origin: site.origin,
                 is_word,
             });
+        }
+        if within != Span::ALL {
+            data = compact(&mut rows, &data);
         }
         positions.next().is_none().then_some(Writes { first, rows, data })
     }
@@ -223,6 +243,12 @@ impl Writes {
     /// How many of the writes come before `event`.
     pub fn count_before(&self, event: EventId) -> usize {
         self.rows.partition_point(|row| self.first.0 + u64::from(row.position) < event.0)
+    }
+
+    /// The event of the write at `index`.
+    #[inline]
+    pub fn event_at(&self, index: usize) -> EventId {
+        EventId(self.first.0 + u64::from(self.rows[index].position))
     }
 
     /// The write at `index`, which must be below [`Writes::len`].

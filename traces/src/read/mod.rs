@@ -129,12 +129,17 @@ impl Trace {
 
     /// The chunk's writes, which take the events that its `outline` leaves free.
     pub fn writes(&self, chunk: usize, outline: &Outline) -> Result<Writes, Error> {
+        self.writes_within(chunk, outline, Span::ALL)
+    }
+
+    /// As [`Trace::writes`], but only those that overlap `span`.
+    pub fn writes_within(&self, chunk: usize, outline: &Outline, span: Span) -> Result<Writes, Error> {
         let stored = &self.events[chunk];
         let mut columns: [Vec<u8>; 6] = Default::default();
         for (index, column) in columns.iter_mut().enumerate() {
             *column = self.section(stored, Section::Tokens as usize + index)?;
         }
-        Writes::decode(outline, &self.tables, columns).ok_or(Error::Damaged(stored.offset))
+        Writes::decode(outline, &self.tables, columns, span).ok_or(Error::Damaged(stored.offset))
     }
 
     /// The number of the chunk of paths that defines `path`, and the first path of that chunk.

@@ -1,0 +1,220 @@
+//! Questions about blocks: by id, by address and by time.
+
+use std::sync::Arc;
+
+use hunt_traces::{Address, Block, BlockChange, BlockEvent, BlockId, Call, EventId, Pool, SpaceId, Span, SpanSet};
+
+use crate::Recording;
+use crate::history::Touch;
+use crate::index::{Index, Placement, placements};
+use crate::lineage::Lineage;
+use crate::progress::{Progress, Stopped, report};
+
+/// A smaller stretch between blocks is a header or slack, and not worth a search for who had it before.
+const SMALLEST_REMAINS: u64 = 32;
+
+/// A block with its whole history, in the address space that allocated it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Life {
+    /// Its id and bytes, and the calls that allocated and freed it.
+    pub block: Block,
+    /// Where and when.
+    pub placement: Placement,
+    /// The block that `realloc` made it from.
+    pub resized_from: Option<BlockId>,
+}
+
+impl Recording {
+    /// The first question about blocks reads all allocations and frees; later ones do not.
+    pub(crate) fn index(&self, progress: Progress) -> Result<&Index, Stopped> {
+        if let Some(index) = self.index.get() {
+            return Ok(index);
+        }
+        let index = Index::build(&self.history.trace, progress)?;
+        Ok(self.index.get_or_init(|| index))
+    }
+
+    /// The blocks that chunk number `chunk` allocates, by id.
+    pub fn blocks_of_chunk(&self, chunk: usize, progress: Progress) -> Result<Arc<Vec<Placement>>, Stopped> {
+        let index = self.index(progress)?;
+        Ok(self.placements.get(chunk, || {
+            let Some(outline) = self.chunks().get(chunk).and_then(|_| self.history.outline(chunk)) else {
+                return Vec::new();
+            };
+            let (mut own, _) = placements(&outline, self.tables());
+            let first = outline.range.first_block;
+            for survivor in &index.survivors[index.survivors.partition_point(|it| it.id < first)..] {
+                let Some(place) = own.get_mut(survivor.id.0.wrapping_sub(first.0) as usize) else { break };
+                *place = *survivor;
+            }
+            own
+        }))
+    }
+
+    /// Where and when a block lived; `None` where the trace does not have its allocation.
+    pub fn placement(&self, id: BlockId, progress: Progress) -> Result<Option<Placement>, Stopped> {
+        let index = self.index(progress)?;
+        if let Some(position) = index.position(id) {
+            return Ok(Some(index.survivors[position]));
+        }
+        let Some(chunk) = self.chunks().partition_point(|range| range.first_block <= id).checked_sub(1) else {
+            return Ok(None);
+        };
+        let position = id.0.wrapping_sub(self.chunks()[chunk].first_block.0) as usize;
+        Ok(self.blocks_of_chunk(chunk, progress)?.get(position).copied())
+    }
+
+    /// A block's whole history.
+    pub fn life(&self, id: BlockId, progress: Progress) -> Result<Option<Life>, Stopped> {
+        Ok(self.placement(id, progress)?.and_then(|placement| self.life_of(placement)))
+    }
+
+    /// The calls that begin and end a placement.
+    pub fn life_of(&self, placement: Placement) -> Option<Life> {
+        let call = |it: BlockEvent| Call { event: it.event, thread: it.thread, routine: it.routine, stack: it.stack };
+        let birth = self.block_event(placement.allocated_at)?;
+        let BlockChange::Allocated { resized_from, .. } = birth.change else { return None };
+        let freed = placement.freed_at().and_then(|event| self.block_event(event)).map(call);
+        Some(Life {
+            block: Block { id: placement.id, span: placement.span, allocated: call(birth), freed },
+            placement,
+            resized_from,
+        })
+    }
+
+    fn block_event(&self, event: EventId) -> Option<BlockEvent> {
+        let outline = self.history.outline(self.history.number_of(event)?)?;
+        outline.blocks.binary_search_by_key(&event, |it| it.event).ok().map(|position| outline.blocks[position])
+    }
+
+    /// The pool that a block belongs to.
+    pub fn pool_of(&self, block: &Placement) -> Pool {
+        self.tables().routines.get(&block.routine).map_or(Pool::Malloc, |routine| routine.pool)
+    }
+
+    /// Visits the blocks that are live just after `at`, oldest first.
+    pub fn for_each_live(
+        &self,
+        space: SpaceId,
+        at: EventId,
+        progress: Progress,
+        visit: impl FnMut(Placement),
+    ) -> Result<(), Stopped> {
+        let survivors = &self.index(progress)?.survivors;
+        self.live_among(
+            survivors.iter().take_while(|it| it.allocated_at <= at),
+            (space, at, Span::ALL),
+            progress,
+            visit,
+        )
+    }
+
+    /// The blocks in `span` that are live just after `at`, oldest first. The objects of a pool follow their host.
+    pub fn live_in(
+        &self,
+        space: SpaceId,
+        at: EventId,
+        span: Span,
+        progress: Progress,
+    ) -> Result<Vec<Placement>, Stopped> {
+        let mut live = Vec::new();
+        self.live_among(self.index(progress)?.overlapping(span), (space, at, span), progress, |block| {
+            live.push(block)
+        })?;
+        live.sort_unstable_by_key(|block| block.id);
+        Ok(live)
+    }
+
+    fn live_among<'a>(
+        &self,
+        survivors: impl Iterator<Item = &'a Placement>,
+        (space, at, span): (SpaceId, EventId, Span),
+        progress: Progress,
+        mut visit: impl FnMut(Placement),
+    ) -> Result<(), Stopped> {
+        let (index, lineage) = (self.index(progress)?, Lineage::of(self.tables(), space));
+        let young = self
+            .history
+            .number_of(at)
+            .map(|chunk| self.blocks_of_chunk(chunk, progress))
+            .transpose()?
+            .unwrap_or_default();
+        let first_young = young.first().map_or(BlockId(u64::MAX), |block| block.id);
+        let mut offer =
+            |block: &Placement| index.seen_by(&lineage, block).filter(|it| it.is_live_at(at)).map(&mut visit);
+        survivors.filter(|block| block.id < first_young).for_each(|block| _ = offer(block));
+        young.iter().filter(|block| block.extent().overlaps(span)).for_each(|block| _ = offer(block));
+        Ok(())
+    }
+
+    /// The live blocks in `span`, and for its other bytes the freed blocks that had them last. Oldest first, so that a
+    /// later one in the list takes its bytes from any earlier.
+    pub fn blocks_in(
+        &self,
+        space: SpaceId,
+        at: EventId,
+        span: Span,
+        progress: Progress,
+    ) -> Result<Vec<Placement>, Stopped> {
+        let mut found = self.live_in(space, at, span, progress)?;
+        let (index, lineage) = (self.index(progress)?, Lineage::of(self.tables(), space));
+        let mut bare = SpanSet::from(span);
+        let take = |bare: &mut SpanSet, block: &Placement| {
+            bare.remove(block.extent());
+            let beside = Span { start: block.extent().start - 1, end: block.extent().end + 1 };
+            let crumbs: Vec<_> = bare.iter().filter(|it| it.len() < SMALLEST_REMAINS && it.overlaps(beside)).collect();
+            crumbs
+                .into_iter()
+                .filter(|it| span.start < it.start && it.end < span.end)
+                .for_each(|crumb| bare.remove(crumb));
+        };
+        // A pool's freed objects lie inside its live host.
+        let is_host = |block: &&Placement| self.has_own_pools() && self.pool_of(block) == Pool::Malloc;
+        found.iter().filter(|block| !is_host(block)).for_each(|block| take(&mut bare, block));
+        let count = self.history.count_through(at);
+        for chunk in (0..count).rev().take_while(|chunk| self.chunks()[*chunk].last >= lineage.start) {
+            if bare.is_empty() {
+                break;
+            }
+            report(progress, count - chunk, count)?;
+            if !self.history.may_touch(chunk, Touch::Blocks, bare.iter()) {
+                continue;
+            }
+            let blocks = self.blocks_of_chunk(chunk, progress)?;
+            let near = blocks.iter().rev().filter(|block| block.allocated_at <= at && block.extent().overlaps(span));
+            for block in near.filter_map(|block| index.seen_by(&lineage, block)) {
+                if bare.overlaps(block.extent()) {
+                    take(&mut bare, &block);
+                    found.extend((!block.is_live_at(at)).then_some(block));
+                }
+            }
+        }
+        found.sort_unstable_by_key(|block| block.id);
+        Ok(found)
+    }
+
+    fn has_own_pools(&self) -> bool {
+        self.tables().routines.values().any(|routine| matches!(routine.pool, Pool::Own(_)))
+    }
+
+    /// Every block that ever lay at an address, oldest first.
+    pub fn blocks_ever_at(
+        &self,
+        space: SpaceId,
+        address: Address,
+        progress: Progress,
+    ) -> Result<Vec<Placement>, Stopped> {
+        let (index, lineage) = (self.index(progress)?, Lineage::of(self.tables(), space));
+        let mut found = Vec::new();
+        for chunk in 0..self.chunks().len() {
+            report(progress, chunk, self.chunks().len())?;
+            if self.history.may_touch(chunk, Touch::Blocks, [Span::at(address, 1)].into_iter()) {
+                let blocks = self.blocks_of_chunk(chunk, progress)?;
+                let there = blocks.iter().filter(|block| block.extent().contains(address));
+                found.extend(there.filter_map(|block| index.seen_by(&lineage, block)));
+            }
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,99 @@
+//! The chunks of events, decoded on demand. One that is damaged reads as missing.
+
+use std::sync::Arc;
+
+use hunt_traces::read::{ChunkRange, Outline, Trace, Writes};
+use hunt_traces::{EventId, Footprint, Span};
+
+use crate::cache::Cache;
+
+const MIB: usize = 1 << 20;
+
+/// Consecutive events, decoded. Going through these is the fastest way to read many.
+pub struct Chunk {
+    /// The allocations, frees and incidents.
+    pub outline: Arc<Outline>,
+    /// The writes, or those that were asked for.
+    pub writes: Writes,
+}
+
+/// The two things that a chunk has a footprint of.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Touch {
+    Bytes,
+    Blocks,
+}
+
+pub(crate) struct History {
+    pub trace: Trace,
+    outlines: Cache<usize, Option<Arc<Outline>>>,
+    whole: Cache<usize, Option<Arc<Chunk>>>,
+    /// Only the writes to some pages: a view asks for the same ones at each step.
+    partial: Cache<(usize, Span), Option<Arc<Chunk>>>,
+    footprints: Cache<(usize, Touch), Option<Footprint>>,
+}
+
+fn outline_weight(outline: &Outline) -> usize {
+    size_of_val(&*outline.blocks) + size_of_val(&*outline.incidents) + size_of_val(&*outline.threads)
+}
+
+impl History {
+    pub fn new(trace: Trace) -> History {
+        let weigh = |chunk: &Option<Arc<Chunk>>| {
+            chunk.as_ref().map_or(0, |it| it.writes.weight() + outline_weight(&it.outline))
+        };
+        History {
+            trace,
+            outlines: Cache::new(48 * MIB, |outline| outline.as_deref().map_or(0, outline_weight)),
+            whole: Cache::new(96 * MIB, weigh),
+            partial: Cache::new(96 * MIB, weigh),
+            footprints: Cache::new(256 * MIB, |footprint| footprint.as_ref().map_or(0, Footprint::weight)),
+        }
+    }
+
+    pub fn ranges(&self) -> &[ChunkRange] {
+        self.trace.chunks()
+    }
+
+    /// How many chunks start at or before `event`.
+    pub fn count_through(&self, event: EventId) -> usize {
+        self.ranges().partition_point(|range| range.first <= event)
+    }
+
+    pub fn number_of(&self, event: EventId) -> Option<usize> {
+        self.count_through(event).checked_sub(1).filter(|number| event <= self.ranges()[*number].last)
+    }
+
+    pub fn outline(&self, number: usize) -> Option<Arc<Outline>> {
+        Option::clone(&self.outlines.get(number, || self.trace.outline(number).ok().map(Arc::new)))
+    }
+
+    pub fn whole(&self, number: usize) -> Option<Arc<Chunk>> {
+        let load = || {
+            let outline = self.outline(number)?;
+            Some(Arc::new(Chunk { writes: self.trace.writes(number, &outline).ok()?, outline }))
+        };
+        Option::clone(&self.whole.get(number, load))
+    }
+
+    /// The chunk with at least the writes that overlap `span`. Its outline may lack the events of blocks.
+    pub fn around(&self, number: usize, span: Span) -> Option<Arc<Chunk>> {
+        let span = span.aligned(4096);
+        let load = || {
+            let outline = self.outline(number)?;
+            let writes = self.trace.writes_within(number, &outline, span).ok()?;
+            let (threads, incidents) = (outline.threads.clone(), outline.incidents.clone());
+            let outline = Arc::new(Outline { range: outline.range, threads, blocks: Vec::new(), incidents });
+            Some(Arc::new(Chunk { outline, writes }))
+        };
+        let known = self.partial.peek((number, span)).or_else(|| self.whole.peek(number));
+        Option::clone(&known.unwrap_or_else(|| self.partial.get((number, span), load)))
+    }
+
+    /// Whether the chunk may touch any of the spans.
+    pub fn may_touch(&self, number: usize, touch: Touch, mut spans: impl Iterator<Item = Span>) -> bool {
+        let load =
+            || if touch == Touch::Bytes { self.trace.written(number) } else { self.trace.touched_blocks(number) }.ok();
+        Option::as_ref(&self.footprints.get((number, touch), load)).is_none_or(|it| spans.any(|span| it.overlaps(span)))
+    }
+}

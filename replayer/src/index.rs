@@ -1,0 +1,197 @@
+//! An index of the blocks that outlive their chunk. Most die young, and the chunk itself tells all about those.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::thread;
+
+use hunt_traces::read::{Outline, Tables, Trace};
+use hunt_traces::{Address, BlockChange, BlockEvent, BlockId, EventId, RoutineId, SpaceId, Span};
+use rustc_hash::FxHashMap;
+
+use crate::lineage::Lineage;
+use crate::progress::{Progress, Stopped, report};
+
+/// A search by address looks this far back among the small blocks, and at all of the others.
+const SMALL: u64 = 1 << 14;
+const MOST_THREADS: usize = 8;
+
+/// Where and when a block lived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Placement {
+    /// The block.
+    pub id: BlockId,
+    /// As long as the program asked for.
+    pub span: Span,
+    /// Where it was allocated. A forked child has it too.
+    pub space: SpaceId,
+    /// The routine that allocated it.
+    pub routine: RoutineId,
+    /// When.
+    pub allocated_at: EventId,
+    /// How many bytes past `span` the program came to be allowed, by asking for the usable size.
+    pub widened_by: u16,
+    /// 0 for never; an `Option` would make the index a sixth larger.
+    freed_at: EventId,
+}
+
+impl Placement {
+    /// When it was freed, which may be after the event that was asked about.
+    pub fn freed_at(&self) -> Option<EventId> {
+        (self.freed_at.0 != 0).then_some(self.freed_at)
+    }
+
+    /// Whether it is live just after `event`.
+    pub fn is_live_at(&self, event: EventId) -> bool {
+        self.allocated_at <= event && self.freed_at().is_none_or(|freed| event < freed)
+    }
+
+    /// The bytes that the program may write. An empty block still holds its address.
+    pub fn extent(&self) -> Span {
+        Span::at(self.span.start, self.span.len().saturating_add(self.widened_by.into()).max(1))
+    }
+
+    fn apply(&mut self, event: &BlockEvent) {
+        match event.change {
+            BlockChange::Freed => self.freed_at = event.event,
+            BlockChange::Widened { size } => {
+                self.widened_by = size.saturating_sub(self.span.len()).try_into().unwrap_or(u16::MAX)
+            }
+            BlockChange::Allocated { .. } => {}
+        }
+    }
+}
+
+/// All blocks that a chunk allocates, as far as it tells of them, and its events about other blocks or copies.
+pub(crate) fn placements(outline: &Outline, tables: &Tables) -> (Vec<Placement>, Vec<(BlockEvent, SpaceId)>) {
+    let (mut own, mut others): (Vec<Placement>, _) = (Vec::with_capacity(outline.blocks.len() / 2), Vec::new());
+    let mut last = None;
+    for event in &outline.blocks {
+        let look_up =
+            || (event.thread, tables.threads.get(&event.thread).map(|thread| thread.space).unwrap_or_default());
+        let (_, space) = *last.insert(last.filter(|(thread, _)| *thread == event.thread).unwrap_or_else(look_up));
+        if let BlockChange::Allocated { span, .. } = event.change {
+            let (id, routine, allocated_at) = (event.block, event.routine, event.event);
+            own.push(Placement { id, span, space, routine, allocated_at, widened_by: 0, freed_at: EventId(0) });
+        } else {
+            match own
+                .get_mut(event.block.0.wrapping_sub(outline.range.first_block.0) as usize)
+                .filter(|it| it.space == space)
+            {
+                Some(placement) => placement.apply(event),
+                None => others.push((*event, space)),
+            }
+        }
+    }
+    (own, others)
+}
+
+#[derive(Default)]
+pub(crate) struct Index {
+    /// By id.
+    pub survivors: Vec<Placement>,
+    /// The frees of forked copies.
+    inherited: FxHashMap<(BlockId, SpaceId), EventId>,
+    /// The small survivors by address, and the large ones.
+    by_address: OnceLock<(Vec<(Address, u32)>, Vec<u32>)>,
+}
+
+impl Index {
+    pub fn build(trace: &Trace, progress: Progress) -> Result<Index, Stopped> {
+        let tables = trace.tables();
+        let forks: Vec<_> = tables.spaces.values().filter_map(|space| Some(space.forked_from?.1)).collect();
+        let summarise = |number| {
+            let (mut own, others) =
+                trace.outline(number).map(|outline| placements(&outline, tables)).unwrap_or_default();
+            let next_fork = |it: &Placement| forks.get(forks.partition_point(|fork| *fork < it.allocated_at));
+            own.retain(|it| it.freed_at().is_none_or(|freed| next_fork(it).is_some_and(|fork| *fork < freed)));
+            own.shrink_to_fit();
+            (own, others)
+        };
+        // Chunks are decoded in parallel and absorbed in order.
+        let (count, next) = (trace.chunks().len(), AtomicUsize::new(0));
+        let state = Mutex::new((Index::default(), 0, FxHashMap::default()));
+        let work = || {
+            while let number = next.fetch_add(1, Ordering::Relaxed)
+                && number < count
+            {
+                report(progress, number, count).inspect_err(|_| next.store(count, Ordering::Relaxed))?;
+                let summary = summarise(number);
+                let (index, absorbed, waiting) = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
+                waiting.insert(number, summary);
+                while let Some((own, others)) = waiting.remove(absorbed) {
+                    index.absorb(own, &others);
+                    *absorbed += 1;
+                }
+            }
+            Ok(())
+        };
+        let helpers = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS).min(count / 4 + 1) - 1;
+        thread::scope(|scope| {
+            let helpers: Vec<_> =
+                (0..helpers).filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
+            helpers.into_iter().fold(work(), |all, helper| all.and(helper.join().unwrap_or(Err(Stopped))))
+        })?;
+        Ok(state.into_inner().unwrap_or_else(PoisonError::into_inner).0)
+    }
+
+    fn absorb(&mut self, own: Vec<Placement>, others: &[(BlockEvent, SpaceId)]) {
+        self.survivors.extend(own);
+        let mut near = 0usize;
+        for (event, space) in others {
+            // Blocks tend to be freed in the order of their birth, or the reverse.
+            let guess = [near + 1, near.wrapping_sub(1)]
+                .into_iter()
+                .find(|at| self.survivors.get(*at).is_some_and(|it| it.id == event.block));
+            let Some(position) = guess.or_else(|| self.position(event.block)) else { continue };
+            near = position;
+            if event.change == BlockChange::Freed && self.survivors[position].space != *space {
+                self.inherited.insert((event.block, *space), event.event);
+            } else {
+                self.survivors[position].apply(event);
+            }
+        }
+    }
+
+    pub fn position(&self, id: BlockId) -> Option<usize> {
+        self.survivors.binary_search_by_key(&id, |it| it.id).ok()
+    }
+
+    /// The block as a space knows it, if it does: a forked copy is freed on its own.
+    #[inline]
+    pub fn seen_by(&self, lineage: &Lineage, block: &Placement) -> Option<Placement> {
+        if lineage.spaces[0].0 == block.space {
+            return Some(*block);
+        }
+        let own_free = block.freed_at().filter(|freed| lineage.includes(block.space, *freed));
+        let copys_free = || {
+            lineage
+                .spaces
+                .iter()
+                .find_map(|&(space, last)| self.inherited.get(&(block.id, space)).copied().filter(|it| *it <= last))
+        };
+        let seen = || Placement { freed_at: own_free.or_else(copys_free).unwrap_or_default(), ..*block };
+        lineage.includes(block.space, block.allocated_at).then(seen)
+    }
+
+    /// The survivors that overlap `span`, in any space and at any time.
+    pub fn overlapping(&self, span: Span) -> impl Iterator<Item = &Placement> {
+        let (small, large) = self.by_address.get_or_init(|| {
+            let (mut small, mut large) = (Vec::with_capacity(self.survivors.len()), Vec::new());
+            for (position, block) in (0..).zip(&self.survivors) {
+                if block.extent().len() <= SMALL {
+                    small.push((block.span.start, position))
+                } else {
+                    large.push(position)
+                }
+            }
+            small.sort_unstable_by_key(|entry| entry.0);
+            (small, large)
+        });
+        let from = small.partition_point(|entry| entry.0.0 < span.start.0.saturating_sub(SMALL));
+        let near = small[from..].iter().take_while(move |entry| entry.0 < span.end).map(|entry| &entry.1);
+        near.chain(large)
+            .map(|position| &self.survivors[*position as usize])
+            .filter(move |block| block.extent().overlaps(span))
+    }
+}

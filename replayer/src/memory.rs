@@ -1,0 +1,171 @@
+//! Rebuilds memory as it was at an event, by going back to each byte's last write.
+//!
+//! Nothing is replayed from the start, so any event is as near as any other. Footprints let most chunks be passed by.
+
+use hunt_traces::{Address, Contents, EventId, IncidentKind, SpaceId, Span};
+
+use crate::Recording;
+use crate::event::Seen;
+use crate::history::Touch;
+use crate::lineage::Lineage;
+use crate::progress::{Progress, Stopped, report};
+
+/// Up to this many bytes, the search narrows to those that are still open after each chunk.
+const NARROWED: usize = 1 << 16;
+
+/// Some addresses, and where their bytes go in the answer.
+#[derive(Clone, Copy)]
+struct Piece {
+    span: Span,
+    index: usize,
+}
+
+/// Bytes to look for. Those that `mremap` brought make a quest of their own, at their old addresses.
+struct Quest {
+    space: SpaceId,
+    at: EventId,
+    /// Sorted, and apart.
+    pieces: Vec<Piece>,
+}
+
+struct Canvas {
+    bytes: Vec<Option<u8>>,
+    open: Vec<bool>,
+    open_count: usize,
+}
+
+/// The parts of `pieces` that lie in `span`.
+fn within(pieces: &[Piece], span: Span) -> impl Iterator<Item = Piece> {
+    let from = &pieces[pieces.partition_point(|piece| piece.span.end <= span.start)..];
+    from.iter().take_while(move |piece| piece.span.start < span.end).map(move |piece| {
+        let part = piece.span.intersect(span);
+        Piece { span: part, index: piece.index + (part.start.0 - piece.span.start.0) as usize }
+    })
+}
+
+impl Canvas {
+    fn settle(&mut self, pieces: &[Piece], span: Span, value: impl Fn(Address) -> Option<u8>) {
+        for piece in within(pieces, span) {
+            for offset in 0..piece.span.len() {
+                let index = piece.index + offset as usize;
+                if std::mem::take(&mut self.open[index]) {
+                    self.bytes[index] = value(piece.span.start + offset);
+                    self.open_count -= 1;
+                }
+            }
+        }
+    }
+
+    fn still_open(&self, pieces: impl Iterator<Item = Piece>) -> Vec<Piece> {
+        let mut open = Vec::new();
+        for mut piece in pieces {
+            for run in self.open[piece.index..][..piece.span.len() as usize].chunk_by(|a, b| a == b) {
+                open.extend(run[0].then_some(Piece { span: Span::at(piece.span.start, run.len() as u64), ..piece }));
+                (piece.span.start, piece.index) = (piece.span.start + run.len() as u64, piece.index + run.len());
+            }
+        }
+        open
+    }
+}
+
+impl Recording {
+    /// The bytes of `span` just after the event `at`. A byte that the trace cannot know is `None`.
+    pub fn memory(
+        &self,
+        space: SpaceId,
+        at: EventId,
+        span: Span,
+        progress: Progress,
+    ) -> Result<Vec<Option<u8>>, Stopped> {
+        self.memory_of(space, at, &[span], progress)
+    }
+
+    /// As [`Recording::memory`], for sorted spans that do not overlap, one after another.
+    pub(crate) fn memory_of(
+        &self,
+        space: SpaceId,
+        at: EventId,
+        spans: &[Span],
+        progress: Progress,
+    ) -> Result<Vec<Option<u8>>, Stopped> {
+        let mut len = 0;
+        let place = |span: &Span| {
+            len += span.len() as usize;
+            Piece { span: *span, index: len - span.len() as usize }
+        };
+        let pieces = spans.iter().filter(|span| !span.is_empty()).map(place).collect();
+        let mut canvas = Canvas { bytes: vec![None; len], open: vec![false; len], open_count: 0 };
+        let mut quests = vec![Quest { space, at: at.min(self.last_event()), pieces }];
+        while let Some(quest) = quests.pop() {
+            self.pursue(quest, &mut canvas, &mut quests, progress)?;
+        }
+        Ok(canvas.bytes)
+    }
+
+    fn pursue(
+        &self,
+        quest: Quest,
+        canvas: &mut Canvas,
+        quests: &mut Vec<Quest>,
+        progress: Progress,
+    ) -> Result<(), Stopped> {
+        let Quest { space, mut at, mut pieces } = quest;
+        canvas.open_count = pieces.iter().map(|piece| piece.span.len() as usize).sum();
+        pieces.iter().for_each(|piece| canvas.open[piece.index..][..piece.span.len() as usize].fill(true));
+        let (Some(first), Some(last)) = (pieces.first(), pieces.last()) else { return Ok(()) };
+        let (hull, narrows) = (first.span.hull(last.span), canvas.open_count <= NARROWED);
+        let veils = self.tables().opaque.range((space, EventId(0), Address(0))..=(space, at, Address(u64::MAX)));
+        for (_, veil) in veils.filter(|(_, veil)| veil.until.is_none_or(|until| at < until)) {
+            canvas.settle(&pieces, veil.span, |_| None);
+        }
+
+        let lineage = Lineage::of(self.tables(), space);
+        let count = self.history.count_through(at);
+        for (number, range) in self.history.ranges()[..count].iter().enumerate().rev() {
+            // Anything may have been written in a stretch that is missing.
+            if canvas.open_count == 0 || at < lineage.start || range.last < at {
+                break;
+            }
+            report(progress, count - number, count)?;
+            let last = std::mem::replace(&mut at, range.first.previous());
+            if !self.history.may_touch(number, Touch::Bytes, pieces.iter().map(|piece| piece.span)) {
+                continue;
+            }
+            let Some(chunk) = self.history.around(number, hull) else { break };
+            for seen in chunk.events(range.first, last, true) {
+                match seen {
+                    Seen::Write(write) if write.span.overlaps(hull) && lineage.has_felt(write.thread, write.event) => {
+                        canvas.settle(&pieces, write.span, |address| {
+                            let mut byte = [0];
+                            write.data.copy_to(address.0 - write.span.start.0, &mut byte);
+                            Some(byte[0])
+                        });
+                    }
+                    Seen::Incident(incident) if lineage.has_felt(incident.thread, incident.event) => {
+                        let IncidentKind::Memory { span, contents } = incident.kind else { continue };
+                        if let (Contents::Moved { from, as_of }, Some(space)) =
+                            (contents, self.space_of(incident.thread))
+                        {
+                            let mut moved = canvas.still_open(within(&pieces, span));
+                            moved.iter_mut().for_each(|it| {
+                                it.span = Span::at(from + (it.span.start.0 - span.start.0), it.span.len())
+                            });
+                            moved.retain(|it| it.span.start >= from);
+                            quests.push(Quest { space, at: as_of.min(incident.event.previous()), pieces: moved });
+                        }
+                        canvas.settle(&pieces, span, |_| (contents == Contents::Zero).then_some(0));
+                    }
+                    _ => continue,
+                }
+                if canvas.open_count == 0 {
+                    break;
+                }
+            }
+            if narrows {
+                pieces = canvas.still_open(pieces.iter().copied());
+            }
+        }
+        canvas.settle(&pieces, Span::ALL, |_| None);
+        Ok(())
+    }
+}

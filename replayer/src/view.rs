@@ -1,0 +1,180 @@
+//! A stretch of memory at one moment: its bytes, its blocks, and the allocator's fields between them.
+
+use std::collections::BTreeMap;
+
+use hunt_heap::glibc::{self, Link, SizeField, WORD};
+use hunt_traces::{Address, Allocator, EventId, Pool, SpaceId, Span};
+
+use crate::Recording;
+use crate::index::Placement;
+use crate::progress::{Progress, Stopped};
+
+/// The blocks this close to a view decide what its edges are.
+const MARGIN: u64 = 64;
+
+/// A word that glibc keeps for itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Field {
+    /// The size and flags of the chunk that follows.
+    Size,
+    /// The link from a freed block to the next of its list.
+    Link,
+    /// A freed block's link to the one before it, or the thread cache's mark against double frees.
+    BackLink,
+}
+
+impl Field {
+    /// Its name for a person.
+    pub fn name(self) -> &'static str {
+        match self {
+            Field::Size => "size field",
+            Field::Link => "free-list link",
+            Field::BackLink => "back link",
+        }
+    }
+
+    /// What the word at `place` means.
+    pub fn describe(self, place: Address, value: u64) -> String {
+        let size = SizeField(value);
+        match self {
+            Field::Size if !size.is_plausible() => "no valid size".to_owned(),
+            Field::Size => {
+                let flags = [
+                    (!size.is_previous_in_use() && !size.is_mapped(), ", previous free"),
+                    (size.is_mapped(), ", mapped"),
+                    (size.is_in_thread_arena(), ", thread arena"),
+                ];
+                format!(
+                    "size {}{}",
+                    size.size(),
+                    flags.iter().filter(|flag| flag.0).map(|flag| flag.1).collect::<String>()
+                )
+            }
+            Field::Link => match Link::decode(place, value) {
+                Link::End => "end of list".to_owned(),
+                Link::To(next) => format!("next {next}"),
+                Link::Broken => "no valid link".to_owned(),
+            },
+            Field::BackLink if value.is_multiple_of(glibc::ALIGNMENT) && (1 << 16..1 << 47).contains(&value) => {
+                format!("back {value:#x}")
+            }
+            Field::BackLink => "cache key or old data".to_owned(),
+        }
+    }
+}
+
+/// What a byte is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    /// It is in a live block.
+    Live(Placement),
+    /// It is between the end of this live block and the allocator's next unit.
+    Slack(Placement),
+    /// This block had it last.
+    Freed(Placement),
+    /// It is in the word that starts at this address; with the freed block that holds it, or the block that it precedes.
+    Field(Field, Address, Option<Placement>),
+    /// No block is known to have had it.
+    Unused,
+}
+
+/// Some memory just after an event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct View {
+    /// The addresses.
+    pub span: Span,
+    /// The moment.
+    pub at: EventId,
+    /// One for each address; `None` is unknown.
+    pub bytes: Vec<Option<u8>>,
+    /// As [`Recording::blocks_in`] gives them.
+    pub blocks: Vec<Placement>,
+    fields: BTreeMap<Address, (Field, Option<Placement>)>,
+}
+
+impl View {
+    /// The byte at an address, if it is in the view and known.
+    pub fn byte(&self, address: Address) -> Option<u8> {
+        *self.bytes.get(usize::try_from(address.offset_from(self.span.start)).ok()?)?
+    }
+
+    /// The little-endian number in `len` bytes, at most 8, if all are known.
+    pub fn number(&self, address: Address, len: u64) -> Option<u64> {
+        (0..len.min(8)).rev().try_fold(0, |number, offset| Some(number << 8 | u64::from(self.byte(address + offset)?)))
+    }
+
+    /// What the byte at an address is for.
+    pub fn role(&self, address: Address) -> Role {
+        let word = address.align_down(WORD);
+        let is_live = |block: &&Placement| block.is_live_at(self.at);
+        let slack_of = |block: &Placement| Span {
+            start: block.span.end,
+            end: block.extent().end.max(block.span.start + 24).align_up(glibc::ALIGNMENT),
+        };
+        let owner = self.owner(address).filter(|block| !is_live(&block) || block.extent().contains(address));
+        match (owner, self.fields.get(&word)) {
+            (Some(block), _) if is_live(&block) && (!block.span.is_empty() || block.widened_by > 0) => {
+                Role::Live(*block)
+            }
+            (_, Some(&(field, block))) => Role::Field(field, word, block),
+            _ => {
+                let is_padding = |block: &&Placement| match self.fields.get(&(block.span.start - WORD)) {
+                    Some(_) => {
+                        (block.span.end..block.span.start + glibc::chunk_size(block.span.len())).contains(&address)
+                    }
+                    None => slack_of(block).contains(address) && owner.is_none_or(|other| other.id <= block.id),
+                };
+                let padded = self.blocks.iter().rev().filter(is_live).find(is_padding);
+                padded
+                    .map(|block| Role::Slack(*block))
+                    .or(owner.map(|block| Role::Freed(*block)))
+                    .unwrap_or(Role::Unused)
+            }
+        }
+    }
+
+    fn owner(&self, address: Address) -> Option<&Placement> {
+        self.blocks.iter().rev().find(|block| block.extent().contains(address))
+    }
+
+    /// Later blocks overrule earlier ones, as their chunks did.
+    fn add_fields(&mut self, block: Placement) {
+        let (start, end) = (block.span.start, block.span.start + glibc::chunk_size(block.extent().len()));
+        let stale: Vec<_> = self.fields.range(start..end.max(start)).map(|(address, _)| *address).collect();
+        let next =
+            self.fields.get(&(end - WORD)).copied().filter(|it| it.0 == Field::Size).unwrap_or((Field::Size, None));
+        stale.iter().for_each(|address| _ = self.fields.remove(address));
+        self.fields.insert(start - WORD, (Field::Size, Some(block)));
+        // A mapped chunk starts its page, and has the rest of its last page to itself.
+        if start.0 % 4096 != glibc::ALIGNMENT || block.span.len() < 128 << 10 {
+            self.fields.insert(end - WORD, next);
+        }
+        if !block.is_live_at(self.at) {
+            self.fields.extend([(start, (Field::Link, Some(block))), (start + WORD, (Field::BackLink, Some(block)))]);
+        }
+    }
+}
+
+impl Recording {
+    /// The memory of `span` just after the event `at`, with what each byte is for.
+    pub fn view(&self, space: SpaceId, at: EventId, span: Span, progress: Progress) -> Result<View, Stopped> {
+        let wider = Span::at(Address(span.start.0.saturating_sub(MARGIN)), span.len().saturating_add(2 * MARGIN));
+        let (blocks, bytes) = (self.blocks_in(space, at, wider, progress)?, self.memory(space, at, span, progress)?);
+        let mut view = View { span, at, bytes, blocks: blocks.clone(), fields: BTreeMap::new() };
+        if self.allocator_of(space) == Some(Allocator::Glibc) {
+            blocks
+                .into_iter()
+                .filter(|block| self.pool_of(block) == Pool::Malloc)
+                .for_each(|block| view.add_fields(block));
+        }
+        Ok(view)
+    }
+
+    /// The `malloc` that an address space uses.
+    pub fn allocator_of(&self, space: SpaceId) -> Option<Allocator> {
+        self.tables().spaces.get(&space)?.allocator
+    }
+}
