@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use hunt_traces::{Address, Block, BlockChange, BlockEvent, BlockId, Call, EventId, Pool, SpaceId, Span, SpanSet};
+use hunt_heap::glibc::SMALLEST_CHUNK;
+use hunt_traces::{
+    Address, Allocator, Block, BlockChange, BlockEvent, BlockId, Call, EventId, Pool, SpaceId, Span, SpanSet,
+};
 
 use crate::Recording;
 use crate::history::Touch;
@@ -10,8 +13,9 @@ use crate::index::{Index, Placement, placements};
 use crate::lineage::Lineage;
 use crate::progress::{Progress, Stopped, report};
 
-/// A smaller stretch between blocks is a header or slack, and not worth a search for who had it before.
-const SMALLEST_REMAINS: u64 = 32;
+/// A smaller stretch between blocks is a header or slack, and not worth a search for who had it before. This is the
+/// smallest size class of the allocators that pack blocks without headers.
+const SMALLEST_REMAINS: u64 = 8;
 
 /// A block with its whole history, in the address space that allocated it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -160,10 +164,12 @@ impl Recording {
         let mut found = self.live_in(space, at, span, progress)?;
         let (index, lineage) = (self.index(progress)?, Lineage::of(self.tables(), space));
         let mut bare = SpanSet::from(span);
+        let is_all_glibc = self.allocator_of(space) == Some(Allocator::Glibc) && !self.has_own_pools();
+        let smallest = if is_all_glibc { SMALLEST_CHUNK } else { SMALLEST_REMAINS };
         let take = |bare: &mut SpanSet, block: &Placement| {
             bare.remove(block.extent());
             let beside = Span { start: block.extent().start - 1, end: block.extent().end + 1 };
-            let crumbs: Vec<_> = bare.iter().filter(|it| it.len() < SMALLEST_REMAINS && it.overlaps(beside)).collect();
+            let crumbs: Vec<_> = bare.iter().filter(|it| it.len() < smallest && it.overlaps(beside)).collect();
             crumbs
                 .into_iter()
                 .filter(|it| span.start < it.start && it.end < span.end)
@@ -178,7 +184,7 @@ impl Recording {
                 break;
             }
             report(progress, count - chunk, count)?;
-            if !self.history.may_touch(chunk, Touch::Blocks, bare.iter()) {
+            if !self.history.may_touch(chunk, Touch::Blocks, bare.iter().map(|span| index.reach(span))) {
                 continue;
             }
             let blocks = self.blocks_of_chunk(chunk, progress)?;
@@ -209,7 +215,7 @@ impl Recording {
         let mut found = Vec::new();
         for chunk in 0..self.chunks().len() {
             report(progress, chunk, self.chunks().len())?;
-            if self.history.may_touch(chunk, Touch::Blocks, [Span::at(address, 1)].into_iter()) {
+            if self.history.may_touch(chunk, Touch::Blocks, [index.reach(Span::at(address, 1))].into_iter()) {
                 let blocks = self.blocks_of_chunk(chunk, progress)?;
                 let there = blocks.iter().filter(|block| block.extent().contains(address));
                 found.extend(there.filter_map(|block| index.seen_by(&lineage, block)));

@@ -1,5 +1,7 @@
 //! An index of the blocks that outlive their chunk. Most die young, and the chunk itself tells all about those.
 
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread;
@@ -92,6 +94,10 @@ pub(crate) struct Index {
     pub survivors: Vec<Placement>,
     /// The frees of forked copies.
     inherited: FxHashMap<(BlockId, SpaceId), EventId>,
+    /// The events of survivors that a placement does not date: widenings in later chunks, and frees of copies.
+    asides: BTreeSet<(BlockId, EventId)>,
+    /// The most that a block grew beyond the footprint of the chunk that allocated it.
+    widest: u16,
     /// The small survivors by address, and the large ones.
     by_address: OnceLock<(Vec<(Address, u32)>, Vec<u32>)>,
 }
@@ -150,7 +156,21 @@ impl Index {
             } else {
                 self.survivors[position].apply(event);
             }
+            if self.survivors[position].freed_at != event.event {
+                self.asides.insert((event.block, event.event));
+                self.widest = self.widest.max(self.survivors[position].widened_by);
+            }
         }
+    }
+
+    /// Whether the block was widened, or a copy of it freed, in these events.
+    pub fn has_aside(&self, id: BlockId, events: RangeInclusive<EventId>) -> bool {
+        self.asides.range((id, *events.start())..).next().is_some_and(|aside| *aside <= (id, *events.end()))
+    }
+
+    /// What to look for in footprints, so as to find the birth of each block that reaches into `span`.
+    pub fn reach(&self, span: Span) -> Span {
+        Span { start: Address(span.start.0.saturating_sub(self.widest.into())), ..span }
     }
 
     pub fn position(&self, id: BlockId) -> Option<usize> {

@@ -182,6 +182,7 @@ impl Recording {
                     let matters = is_bad
                         || meets(born, born)
                         || meets(freed, freed)
+                        || self.index(progress)?.has_aside(block.id, range.first..=range.last)
                         || (meets(born, freed) && touches(block.extent()));
                     matters.then(|| self.history.whole(number)).flatten()
                 }
