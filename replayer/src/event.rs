@@ -73,6 +73,19 @@ impl Seen<'_> {
 }
 
 impl Chunk {
+    /// The writes to `span` and all incidents, from `last` back.
+    pub(crate) fn changes(&self, last: EventId, span: Span) -> impl Iterator<Item = Seen<'_>> {
+        let hits = (0..self.writes.count_before(last.next()))
+            .rev()
+            .filter(move |index| self.writes.span_at(*index).overlaps(span));
+        let mut writes = hits.map(|index| self.writes.get(index)).peekable();
+        let mut incidents = self.outline.incidents.iter().rev().skip_while(move |it| it.event > last).peekable();
+        std::iter::from_fn(move || {
+            let later = incidents.next_if(|it| writes.peek().is_none_or(|write| write.event < it.event));
+            later.map(Seen::Incident).or_else(|| writes.next().map(Seen::Write))
+        })
+    }
+
     /// The events from `first` to `last`, from the last if `backward`.
     pub(crate) fn events(&self, first: EventId, last: EventId, backward: bool) -> impl Iterator<Item = Seen<'_>> {
         let (blocks, incidents) = (&self.outline.blocks, &self.outline.incidents);

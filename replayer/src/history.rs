@@ -28,7 +28,7 @@ pub(crate) struct History {
     pub trace: Trace,
     outlines: Cache<usize, Option<Arc<Outline>>>,
     whole: Cache<usize, Option<Arc<Chunk>>>,
-    /// Only the writes to some pages: a view asks for the same ones at each step.
+    /// Only the writes to some bytes: a view asks for the same ones at each step.
     partial: Cache<(usize, Span), Option<Arc<Chunk>>>,
     footprints: Cache<(usize, Touch), Option<Footprint>>,
 }
@@ -44,10 +44,10 @@ impl History {
         };
         History {
             trace,
-            outlines: Cache::new(48 * MIB, |outline| outline.as_deref().map_or(0, outline_weight)),
-            whole: Cache::new(96 * MIB, weigh),
+            outlines: Cache::new(32 * MIB, |outline| outline.as_deref().map_or(0, outline_weight)),
+            whole: Cache::new(64 * MIB, weigh),
             partial: Cache::new(96 * MIB, weigh),
-            footprints: Cache::new(256 * MIB, |footprint| footprint.as_ref().map_or(0, Footprint::weight)),
+            footprints: Cache::new(192 * MIB, |footprint| footprint.as_ref().map_or(0, Footprint::weight)),
         }
     }
 
@@ -78,7 +78,7 @@ impl History {
 
     /// The chunk with at least the writes that overlap `span`. Its outline may lack the events of blocks.
     pub fn around(&self, number: usize, span: Span) -> Option<Arc<Chunk>> {
-        let span = span.aligned(4096);
+        let span = span.aligned(1024);
         let load = || {
             let outline = self.outline(number)?;
             let writes = self.trace.writes_within(number, &outline, span).ok()?;

@@ -88,18 +88,22 @@ pub(crate) fn placements(outline: &Outline, tables: &Tables) -> (Vec<Placement>,
     (own, others)
 }
 
+/// The positions of the small survivors by address, and of the large ones.
+type ByAddress = (Vec<(Address, u32)>, Vec<u32>);
+
 #[derive(Default)]
 pub(crate) struct Index {
     /// By id.
     pub survivors: Vec<Placement>,
+    /// For each run of 64 ids: a bit for each survivor, and the position of the first.
+    ranks: FxHashMap<u64, (u64, usize)>,
     /// The frees of forked copies.
     inherited: FxHashMap<(BlockId, SpaceId), EventId>,
     /// The events of survivors that a placement does not date: widenings in later chunks, and frees of copies.
     asides: BTreeSet<(BlockId, EventId)>,
     /// The most that a block grew beyond the footprint of the chunk that allocated it.
     widest: u16,
-    /// The small survivors by address, and the large ones.
-    by_address: OnceLock<(Vec<(Address, u32)>, Vec<u32>)>,
+    by_address: OnceLock<ByAddress>,
 }
 
 impl Index {
@@ -142,15 +146,15 @@ impl Index {
     }
 
     fn absorb(&mut self, own: Vec<Placement>, others: &[(BlockEvent, SpaceId)]) {
-        self.survivors.extend(own);
-        let mut near = 0usize;
+        // In a sound trace the ids only grow.
+        for block in own {
+            if self.survivors.last().is_none_or(|last| last.id < block.id) {
+                self.ranks.entry(block.id.0 / 64).or_insert((0, self.survivors.len())).0 |= 1 << (block.id.0 % 64);
+                self.survivors.push(block);
+            }
+        }
         for (event, space) in others {
-            // Blocks tend to be freed in the order of their birth, or the reverse.
-            let guess = [near + 1, near.wrapping_sub(1)]
-                .into_iter()
-                .find(|at| self.survivors.get(*at).is_some_and(|it| it.id == event.block));
-            let Some(position) = guess.or_else(|| self.position(event.block)) else { continue };
-            near = position;
+            let Some(position) = self.position(event.block) else { continue };
             if event.change == BlockChange::Freed && self.survivors[position].space != *space {
                 self.inherited.insert((event.block, *space), event.event);
             } else {
@@ -174,7 +178,8 @@ impl Index {
     }
 
     pub fn position(&self, id: BlockId) -> Option<usize> {
-        self.survivors.binary_search_by_key(&id, |it| it.id).ok()
+        let (&(bits, first), bit) = (self.ranks.get(&(id.0 / 64))?, 1 << (id.0 % 64));
+        (bits & bit != 0).then(|| first + (bits & (bit - 1)).count_ones() as usize)
     }
 
     /// The block as a space knows it, if it does: a forked copy is freed on its own.

@@ -132,9 +132,9 @@ impl Recording {
                 continue;
             }
             let Some(chunk) = self.history.around(number, hull) else { break };
-            for seen in chunk.events(range.first, last, true) {
+            for seen in chunk.changes(last, hull) {
                 match seen {
-                    Seen::Write(write) if write.span.overlaps(hull) && lineage.has_felt(write.thread, write.event) => {
+                    Seen::Write(write) if lineage.has_felt(write.thread, write.event) => {
                         canvas.settle(&pieces, write.span, |address| {
                             let mut byte = [0];
                             write.data.copy_to(address.0 - write.span.start.0, &mut byte);

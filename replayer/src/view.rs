@@ -110,11 +110,9 @@ impl View {
     pub fn role(&self, address: Address) -> Role {
         let word = address.align_down(WORD);
         let is_live = |block: &&Placement| block.is_live_at(self.at);
-        let slack_of = |block: &Placement| Span {
-            start: block.span.end,
-            end: block.extent().end.max(block.span.start + 24).align_up(glibc::ALIGNMENT),
-        };
-        let owner = self.owner(address).filter(|block| !is_live(&block) || block.extent().contains(address));
+        let slack_of =
+            |block: &Placement| Span { start: block.span.end, end: block.extent().end.align_up(glibc::ALIGNMENT) };
+        let owner = self.owner(address).filter(|block| !is_live(block) || block.extent().contains(address));
         match (owner, self.fields.get(&word)) {
             (Some(block), _) if is_live(&block) && (!block.span.is_empty() || block.widened_by > 0) => {
                 Role::Live(*block)

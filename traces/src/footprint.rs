@@ -57,6 +57,7 @@ impl Footprint {
         for word in &mut footprint.words {
             word.1 = u64::from_le_bytes(take_array(input)?);
         }
+        footprint.words.shrink_to_fit();
         Some(footprint)
     }
 }

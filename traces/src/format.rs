@@ -143,14 +143,17 @@ impl ChunkHeader {
     }
 }
 
+#[inline]
 pub(crate) fn zigzag(delta: u64) -> u64 {
     (delta << 1) ^ ((delta as i64 >> 63) as u64)
 }
 
+#[inline]
 pub(crate) fn unzigzag(code: u64) -> u64 {
     (code >> 1) ^ (code & 1).wrapping_neg()
 }
 
+#[inline]
 pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
@@ -162,6 +165,10 @@ pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
 /// Takes a number from the front of `input`; `None` where it is cut off or too long.
 #[inline]
 pub(crate) fn take_varint(input: &mut &[u8]) -> Option<u64> {
+    if let [byte @ ..0x80, rest @ ..] = *input {
+        *input = rest;
+        return Some((*byte).into());
+    }
     let mut value = 0;
     for shift in (0..64).step_by(7) {
         let (&byte, rest) = input.split_first()?;
@@ -174,6 +181,7 @@ pub(crate) fn take_varint(input: &mut &[u8]) -> Option<u64> {
     None
 }
 
+#[inline]
 pub(crate) fn take_array<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
     let (array, rest) = input.split_first_chunk()?;
     *input = rest;

@@ -95,6 +95,7 @@ fn block_events(
         };
         events.push(BlockEvent { event, thread: threads.at(event)?, block, routine, stack, change });
     }
+    events.shrink_to_fit();
     Some(events)
 }
 
@@ -121,23 +122,41 @@ pub struct Writes {
 }
 
 /// A column of residuals, padded so that a whole word can be read at any point.
-struct Residuals {
-    bytes: Vec<u8>,
-    at: usize,
+struct Residuals<'a>(&'a [u8]);
+
+impl Residuals<'_> {
+    #[inline(always)]
+    fn take(&mut self, control: u8) -> Option<Residual> {
+        const MASKS: [u64; 8] = [0, 0xff, 0xffff, 0xff_ffff, 0xffff_ffff, 0xff_ffff_ffff, 0xffff_ffff_ffff, u64::MAX];
+        let word = u64::from_le_bytes(*self.0.first_chunk()?);
+        self.0 = &self.0[Residual::len(control)..];
+        Some(Residual { control, error: word & MASKS[usize::from(control & 7)] })
+    }
 }
 
-impl Residuals {
-    fn new(mut bytes: Vec<u8>) -> Residuals {
-        bytes.extend([0; 8]);
-        Residuals { bytes, at: 0 }
+/// Gives the writes the positions that the other events leave free.
+struct Positions {
+    /// Of the other events, ascending.
+    taken: Vec<u32>,
+    passed: usize,
+}
+
+impl Positions {
+    fn new(outline: &Outline) -> Positions {
+        let events = outline.blocks.iter().map(|it| it.event).chain(outline.incidents.iter().map(|it| it.event));
+        let mut taken: Vec<_> = events.map(|event| event.0.wrapping_sub(outline.range.first.0) as u32).collect();
+        taken.sort();
+        taken.dedup();
+        Positions { taken, passed: 0 }
     }
 
+    /// `ordinal` counts the writes, and only grows.
     #[inline]
-    fn take(&mut self, control: u8) -> Option<Residual> {
-        let word = u64::from_le_bytes(*self.bytes.get(self.at..)?.first_chunk()?);
-        let len = Residual::len(control);
-        self.at += len;
-        Some(Residual { control, error: word & !u64::MAX.unbounded_shl(8 * len as u32) })
+    fn of(&mut self, ordinal: usize) -> u32 {
+        while self.taken.get(self.passed).is_some_and(|taken| *taken as usize <= ordinal + self.passed) {
+            self.passed += 1;
+        }
+        (ordinal + self.passed) as u32
     }
 }
 
@@ -152,24 +171,27 @@ fn compact(rows: &mut [Row], data: &[u8]) -> Vec<u8> {
 }
 
 impl Writes {
-    pub(super) fn decode(outline: &Outline, tables: &Tables, columns: [Vec<u8>; 6], within: Span) -> Option<Writes> {
-        let [tokens, callers, controls, addresses, values, mut data] = columns;
-        let (callers, controls) = (&mut callers.as_slice(), &mut controls.as_slice());
-        let (mut addresses, mut values) = (Residuals::new(addresses), Residuals::new(values));
-        let ChunkRange { first, last, .. } = outline.range;
-        let mut taken = vec![false; (last.0 - first.0 + 1) as usize];
-        for event in outline.blocks.iter().map(|it| it.event).chain(outline.incidents.iter().map(|it| it.event)) {
-            *taken.get_mut(event.0.checked_sub(first.0)? as usize)? = true;
-        }
-        let mut positions = (0..).zip(&taken).filter(|(_, taken)| !**taken).map(|(position, _)| position);
+    /// What decoding appends to a column.
+    pub(super) const PADDING: usize = 8;
 
-        let mut rows = Vec::with_capacity(if within == Span::ALL { (tokens.len() / 2).min(taken.len()) } else { 0 });
+    pub(super) fn decode(outline: &Outline, tables: &Tables, columns: [Vec<u8>; 6], within: Span) -> Option<Writes> {
+        let [tokens, callers, controls, mut addresses, mut values, mut data] = columns;
+        let (callers, controls) = (&mut callers.as_slice(), &mut controls.as_slice());
+        [&mut addresses, &mut values].into_iter().for_each(|column| column.extend([0; Writes::PADDING]));
+        let (mut addresses, mut values) = (Residuals(&addresses), Residuals(&values));
+        let (ChunkRange { first, last, .. }, tokens) = (outline.range, tokens.as_chunks::<2>().0);
+        let mut positions = Positions::new(outline);
+        if (tokens.len() + positions.taken.len()) as u64 != last.0 - first.0 + 1 {
+            return None;
+        }
+
+        let mut rows = Vec::with_capacity(if within == Span::ALL { tokens.len() } else { 0 });
         let mut threads = Threads(&outline.threads);
         let mut predictor = Predictor::new();
         let (mut address, mut path) = (0, PathId::ROOT);
         // Second words are appended to `data`, behind the long writes' bytes.
         let (mut data_at, data_end) = (0, data.len());
-        for token in tokens.as_chunks().0.iter().map(|token| u16::from_le_bytes(*token)) {
+        for (ordinal, token) in tokens.iter().map(|token| u16::from_le_bytes(*token)).enumerate() {
             let mut id = SiteId((token & LONG_SITE).into());
             if token & LONG_SITE == LONG_SITE {
                 id.0 = u32::from_le_bytes(take_array(callers)?);
@@ -177,7 +199,7 @@ impl Writes {
             if token & NEW_CALLERS != 0 {
                 path.0 = u32::from_le_bytes(take_array(callers)?);
             }
-            let site = tables.sites.get(&id)?;
+            let site = tables.site(id)?;
             let [control] = take_array(controls)?;
             let slot = predictor.slot(id);
             address = slot.address.decode(addresses.take(control & 15)?, address);
@@ -205,10 +227,10 @@ impl Writes {
             if len == 0 || len > MAX_WRITE_LEN || address.checked_add(len).is_none() {
                 return None;
             }
-            let position: u32 = positions.next()?;
             if !is_wanted(len) {
                 continue;
             }
+            let position = positions.of(ordinal);
             rows.push(Row {
                 address: Address(address),
                 value,
@@ -224,7 +246,8 @@ impl Writes {
         if within != Span::ALL {
             data = compact(&mut rows, &data);
         }
-        positions.next().is_none().then_some(Writes { first, rows, data })
+        rows.shrink_to_fit();
+        Some(Writes { first, rows, data })
     }
 
     pub fn len(&self) -> usize {
@@ -237,7 +260,7 @@ impl Writes {
 
     /// Roughly the memory that it takes.
     pub fn weight(&self) -> usize {
-        self.rows.len() * size_of::<Row>() + self.data.len()
+        self.rows.len() * size_of::<Row>() + self.data.capacity()
     }
 
     /// How many of the writes come before `event`.
@@ -251,6 +274,13 @@ impl Writes {
         EventId(self.first.0 + u64::from(self.rows[index].position))
     }
 
+    /// The addresses of the write at `index`.
+    #[inline]
+    pub fn span_at(&self, index: usize) -> Span {
+        let row = &self.rows[index];
+        Span { start: row.address, end: row.address + row.len.into() }
+    }
+
     /// The write at `index`, which must be below [`Writes::len`].
     #[inline]
     pub fn get(&self, index: usize) -> Write<'_> {
@@ -261,7 +291,7 @@ impl Writes {
             site: row.site,
             stack: row.stack,
             origin: row.origin,
-            span: Span { start: row.address, end: row.address + row.len.into() },
+            span: self.span_at(index),
             data: match row.is_word {
                 true => Data::Word(row.value),
                 false => Data::Bytes(&self.data[row.value as usize..][..row.len as usize]),

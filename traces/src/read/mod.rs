@@ -4,10 +4,13 @@ mod decode;
 mod scan;
 mod tables;
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+
+use zstd::bulk::Decompressor;
 
 pub use decode::{Outline, Writes};
 use scan::Stored;
@@ -182,7 +185,16 @@ impl Trace {
         self.load(chunk, index, &mut stored)?;
         match chunk.header.sections[index].unpacked_len as usize {
             0 => Ok(Vec::new()),
-            len => zstd::bulk::decompress(&stored, len).map_err(|_| Error::Damaged(chunk.offset)),
+            len => {
+                thread_local!(static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default());
+                let mut bytes = Vec::with_capacity(len + Writes::PADDING);
+                let unpacked = DECOMPRESSOR.with_borrow_mut(|it| it.decompress_to_buffer(&stored, &mut bytes));
+                if unpacked.is_ok_and(|unpacked| unpacked == len) {
+                    Ok(bytes)
+                } else {
+                    Err(Error::Damaged(chunk.offset))
+                }
+            }
         }
     }
 }

@@ -17,7 +17,9 @@ pub struct Tables {
     pub modules: FxHashMap<ModuleId, Module>,
     pub mappings: BTreeMap<(SpaceId, EventId, Address), Mapping>,
     pub routines: FxHashMap<RoutineId, Routine>,
-    pub sites: FxHashMap<SiteId, Site>,
+    /// By id less one, as far as they came in order; the rest follow a damaged chunk.
+    sites: Vec<Site>,
+    stray_sites: FxHashMap<SiteId, Site>,
     pub frames: FxHashMap<FrameId, Frame>,
     pub places: FxHashMap<PlaceId, Place>,
     pub sources: FxHashMap<SourceId, Source>,
@@ -32,6 +34,11 @@ pub struct Tables {
 }
 
 impl Tables {
+    #[inline]
+    pub fn site(&self, id: SiteId) -> Option<&Site> {
+        self.sites.get((id.0 as usize).wrapping_sub(1)).or_else(|| self.stray_sites.get(&id))
+    }
+
     pub(super) fn add(&mut self, fact: Fact) {
         match fact {
             Fact::Run(run) => self.run = run,
@@ -41,7 +48,8 @@ impl Tables {
             Fact::Module(module) => _ = self.modules.insert(module.id, module),
             Fact::Mapping(it) => _ = self.mappings.insert((it.space, it.loaded_at, it.span.start), it),
             Fact::Routine(routine) => _ = self.routines.insert(routine.id, routine),
-            Fact::Site(site) => _ = self.sites.insert(site.id, site),
+            Fact::Site(site) if site.id.0 as usize == self.sites.len() + 1 => self.sites.push(site),
+            Fact::Site(site) => _ = self.stray_sites.insert(site.id, site),
             Fact::Frame(frame) => _ = self.frames.insert(frame.id, frame),
             Fact::Place(place) => _ = self.places.insert(place.id, place),
             Fact::Source(source) => _ = self.sources.insert(source.id, source),
