@@ -34,7 +34,11 @@ pub fn run() -> Result<ExitCode> {
         writeln!(out)?;
         hunt_query::write_text(&recording, palette, out)
     })?;
-    Ok(ExitCode::SUCCESS)
+    if !hunt_tui::has_terminal() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    say("running `hunt replay`");
+    crate::replay::show(&recording, None)
 }
 
 fn compile() -> Result<()> {

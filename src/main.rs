@@ -6,6 +6,7 @@ mod demo;
 mod output;
 mod reading;
 mod record;
+mod replay;
 mod report;
 
 use std::env;
@@ -20,7 +21,8 @@ const EXAMPLES: &str = "\
 Examples:
   hunt demo                   See it work on a small buggy program
   hunt record ./app in.txt    Run a program and record its heap
-  hunt report                 Name the bad write in the newest trace";
+  hunt report                 Name the bad write in the newest trace
+  hunt replay                 Step backward from its crash";
 
 /// A record-and-replay debugger for heap corruption
 #[derive(Parser)]
@@ -34,7 +36,8 @@ struct Arguments {
 enum Command {
     Record(record::Arguments),
     Report(report::Arguments),
-    /// Compile a small buggy C program, record it and print the report
+    Replay(replay::Arguments),
+    /// Compile a small buggy C program, record it, print the report and replay it
     Demo,
 }
 
@@ -46,6 +49,7 @@ fn main() -> ExitCode {
     let (result, failed) = match command {
         Command::Record(arguments) => (record::run(arguments), record::FAILED),
         Command::Report(arguments) => (report::run(arguments), FAILED),
+        Command::Replay(arguments) => (replay::run(arguments), FAILED),
         Command::Demo => (demo::run(), FAILED),
     };
     result.unwrap_or_else(|error| {

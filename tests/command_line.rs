@@ -144,7 +144,7 @@ fn the_arguments_output_and_status_belong_to_the_program() -> Result<()> {
     assert!(pid.is_some_and(|pid| pid.parse::<u32>().is_ok()), "{trace}");
     assert_eq!(fs::metadata(program.folder().join(trace))?.permissions().mode() & 0o777, 0o600);
     let verdict = recorded.stderr_text();
-    assert!(verdict.contains("No findings") && verdict.ends_with(&format!("hunt report {trace}\n")), "{verdict}");
+    assert!(verdict.contains("No findings") && verdict.ends_with(&format!("hunt replay {trace}\n")), "{verdict}");
     Ok(())
 }
 

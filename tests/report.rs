@@ -138,6 +138,7 @@ hunt:   crash at app.c:4 in main
 hunt: 1 finding: an overflow at app.c:2 in sample.
 hunt:   21 writes past the end of a 400-byte block (allocated at app.c:1)
 hunt: Next: hunt report 'my app.hunt'
+hunt:   or: hunt replay 'my app.hunt'
 "#;
     assert_eq!(verdict(&overflow())?, wanted);
     Ok(())

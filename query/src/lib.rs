@@ -10,4 +10,4 @@ mod text;
 
 pub use escape::printable;
 pub use json::write_json;
-pub use text::{Palette, write_text, write_verdict};
+pub use text::{Palette, wording, write_text, write_verdict};

@@ -8,7 +8,8 @@ const NAMES: [&str; 31] = [
     "PWR", "SYS",
 ];
 
-pub(crate) fn name(signal: i32) -> String {
+/// Such as `SIGABRT`.
+pub fn name(signal: i32) -> String {
     match (1..).zip(NAMES).find(|(number, _)| *number == signal) {
         Some((_, name)) => format!("SIG{name}"),
         None => format!("signal {signal}"),

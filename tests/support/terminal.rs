@@ -22,6 +22,8 @@ pub struct Terminal {
     screen: String,
     /// How much of the screen earlier waits have used up.
     seen: usize,
+    /// The start of a character that the last read cut in two.
+    unread: Vec<u8>,
 }
 
 impl Terminal {
@@ -51,7 +53,8 @@ impl Terminal {
                 if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
             })
         };
-        let mut terminal = Terminal { master, shell: bash.spawn()?, screen: String::new(), seen: 0 };
+        let mut terminal =
+            Terminal { master, shell: bash.spawn()?, screen: String::new(), seen: 0, unread: Vec::new() };
         terminal.prompt()?;
         terminal.press("stty -echo; set -b\n")?;
         terminal.prompt()?;
@@ -77,7 +80,10 @@ impl Terminal {
             ensure!(is_ready, "{text:?} did not appear on the screen:\n{}", self.screen);
             let mut bytes = [0; 4096];
             let len = self.master.read(&mut bytes)?;
-            self.screen += &String::from_utf8_lossy(&bytes[..len]).replace('\r', "");
+            self.unread.extend(&bytes[..len]);
+            let cut_off = str::from_utf8(&self.unread).err().filter(|error| error.error_len().is_none());
+            let whole = self.unread.drain(..cut_off.map_or(self.unread.len(), |error| error.valid_up_to()));
+            self.screen += &String::from_utf8_lossy(whole.as_slice()).replace('\r', "");
         }
     }
 

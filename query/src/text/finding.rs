@@ -13,7 +13,7 @@ const MOST_CALLERS: usize = 4;
 const MOST_CALLERS_OF_BLOCK: usize = 1;
 
 /// What happened, in a few words.
-pub(super) fn title(recording: &Recording, finding: &Finding) -> String {
+pub fn title(recording: &Recording, finding: &Finding) -> String {
     let routine = names::routine(recording, finding.routine);
     let writes = if finding.faulted { "a faulting access".to_owned() } else { counted(finding.count, "write") };
     let address = finding.access.start;
@@ -77,7 +77,7 @@ pub(super) fn show(page: &mut Page, finding: &Finding, evidence: Option<Evidence
 }
 
 /// How far out it went.
-fn label(recording: &Recording, finding: &Finding) -> String {
+pub fn label(recording: &Recording, finding: &Finding) -> String {
     let times = if finding.count > 1 { format!(", {}", counted(finding.count, "time")) } else { String::new() };
     match (finding.kind, finding.block, finding.offset) {
         (FindingKind::DoubleFree, ..) => format!("freed again here{times}"),

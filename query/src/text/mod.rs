@@ -9,6 +9,7 @@ mod palette;
 mod report;
 mod summary;
 mod verdict;
+pub mod wording;
 mod words;
 
 pub use palette::Palette;

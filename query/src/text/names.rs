@@ -12,7 +12,7 @@ use crate::escape::printable;
 const LONGEST_FUNCTION: usize = 72;
 
 /// `file:line`, else `module+0x1a2b`, else the address. Files below the program's folder are named from there.
-pub(super) fn place(recording: &Recording, frame: &StackFrame) -> String {
+pub fn place(recording: &Recording, frame: &StackFrame) -> String {
     if let (Some(file), Some(line)) = (frame.file(), frame.line) {
         let directory = recording.directory();
         let near = file.strip_prefix(directory).ok().filter(|_| directory.parent().is_some());
@@ -29,12 +29,13 @@ pub(super) fn place(recording: &Recording, frame: &StackFrame) -> String {
 }
 
 /// `file:line in function`, or as much of it as is known.
-pub(super) fn place_and_function(recording: &Recording, frame: &StackFrame) -> String {
+pub fn place_and_function(recording: &Recording, frame: &StackFrame) -> String {
     let place = place(recording, frame);
     function(frame).map_or(place.clone(), |function| format!("{place} in {function}"))
 }
 
-pub(super) fn function(frame: &StackFrame) -> Option<String> {
+/// The function, as short as it must be.
+pub fn function(frame: &StackFrame) -> Option<String> {
     let name = printable(without_variant(frame.function?));
     Some(if name.len() > LONGEST_FUNCTION { shortened(without_templates(&name), LONGEST_FUNCTION) } else { name })
 }
@@ -65,7 +66,8 @@ fn without_templates(name: &str) -> String {
     if depth == 0 { short } else { name.to_owned() }
 }
 
-pub(super) fn module(frame: &StackFrame) -> Option<String> {
+/// The file name of the executable or library.
+pub fn module(frame: &StackFrame) -> Option<String> {
     frame.module_path().map(file_name)
 }
 
@@ -74,12 +76,13 @@ fn file_name(path: &Path) -> String {
 }
 
 /// The name of the last program that the process ran.
-pub(super) fn program(recording: &Recording, process: Option<&Process>) -> String {
+pub fn program(recording: &Recording, process: Option<&Process>) -> String {
     let word = process.and_then(|process| process.command.first()).or(recording.tables().run.command.first());
     word.map_or("the program".to_owned(), |word| file_name(std::ffi::OsStr::from_bytes(word).as_ref()))
 }
 
-pub(super) fn routine(recording: &Recording, routine: Option<RoutineId>) -> String {
+/// The name of an entry point of the allocator.
+pub fn routine(recording: &Recording, routine: Option<RoutineId>) -> String {
     printable(routine.and_then(|routine| recording.routine_name(routine)).unwrap_or("the allocator"))
 }
 

@@ -11,7 +11,7 @@ use crate::signal::{self, SIGABRT};
 const LONGEST_MESSAGE: usize = 400;
 
 /// How the run ended.
-pub(super) fn ending(recording: &Recording) -> String {
+pub fn ending(recording: &Recording) -> String {
     let first = recording.first_process();
     let program = names::program(recording, first);
     let own_end = match first.and_then(|process| process.ended) {
@@ -47,7 +47,7 @@ fn death(crash: &Crash) -> String {
 }
 
 /// What hunt found. Where it found nothing, this says how far it looked.
-pub(super) fn outcome(recording: &Recording, is_complete: bool) -> String {
+pub fn outcome(recording: &Recording, is_complete: bool) -> String {
     let findings = recording.findings();
     let what = |finding: &Finding| format!("{}{}", one_of(finding.kind), at(recording, finding));
     let count = counted(findings.len() as u64, "finding");

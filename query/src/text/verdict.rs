@@ -34,7 +34,9 @@ pub fn write_verdict(recording: &Recording, trace: &Path, palette: Palette, out:
     }
     // A name that starts with a dash would be read as an option.
     let trace = if trace.as_os_str().as_bytes().starts_with(b"-") { &Path::new(".").join(trace) } else { trace };
-    lines.push(format!("Next: hunt report {}", shell_word(trace.as_os_str().as_bytes())));
+    let trace = shell_word(trace.as_os_str().as_bytes());
+    lines.push(format!("Next: hunt report {trace}"));
+    lines.push(format!("  or: hunt replay {trace}"));
 
     let is_quiet = findings.is_empty() && recording.crash().is_none();
     let prefix = palette.paint(if is_quiet { Tone::Strong } else { Tone::Bad }, "hunt:");

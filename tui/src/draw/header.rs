@@ -1,0 +1,122 @@
+//! The verdict, the timeline, and the line that says what the event is.
+
+use hunt_query::wording::{self, grouped};
+use hunt_replayer::{EventId, FindingKind};
+use ratatui::layout::{Margin, Rect};
+use ratatui::text::Line;
+
+use super::canvas::{Canvas, after, row, styled, wrapped};
+use super::theme::{ACCENT, BAD, FAINT, KEY, PLAIN, STRONG};
+use crate::command::{Command, Motion};
+use crate::describe;
+use crate::layout::Layout;
+use crate::state::State;
+
+pub fn draw(canvas: &mut Canvas, layout: &Layout, state: &State) {
+    let inset = |area: Rect| area.inner(Margin::new(1, 0));
+    verdict(canvas, inset(layout.verdict), state);
+    timeline(canvas, inset(layout.timeline), state);
+    event(canvas, inset(layout.event), state);
+}
+
+fn verdict(canvas: &mut Canvas, area: Rect, state: &State) {
+    let [ending, outcome] = &state.verdict;
+    let style = if state.recording.crash().is_some() { BAD } else { PLAIN };
+    if area.height == 1 {
+        canvas.line(area, vec![styled(ending, style), "  ".into(), styled(outcome, STRONG)]);
+        return;
+    }
+    let width = usize::from(area.width);
+    let first_rows = if ending.chars().count() > width { 2 } else { 1 };
+    let parts = [
+        (ending, style, 0, first_rows),
+        (outcome, STRONG, first_rows, usize::from(area.height).saturating_sub(first_rows)),
+    ];
+    for (text, style, first, rows) in parts {
+        let lines = wrapped(text, width);
+        for index in 0..rows.min(lines.len()) {
+            let text = if index + 1 == rows { lines[index..].join(" ") } else { lines[index].clone() };
+            canvas.line(row(area, first + index), styled(text, style));
+        }
+    }
+}
+
+fn timeline(canvas: &mut Canvas, area: Rect, state: &State) {
+    let (recording, track) = (state.recording, row(area, 0));
+    let last = recording.last_event().0.max(1);
+    let count = format!(" {:>1$} of {2}", grouped(state.at().0), grouped(last).len(), grouped(last));
+    let width = usize::from(track.width).saturating_sub(count.len()).max(2);
+    let scale = |value: u64, from: u64, to: u64| (u128::from(value) * u128::from(to) / u128::from(from.max(1))) as u64;
+    let column = |event: EventId| scale(event.0.clamp(1, last) - 1, last - 1, width as u64 - 1) as usize;
+    let here = column(state.at());
+    let cell = |index: usize| {
+        let event = EventId(1 + scale(index as u64, width as u64 - 1, last - 1));
+        let (symbol, style) = if index <= here { ("━", ACCENT) } else { ("─", FAINT) };
+        (symbol, style, event)
+    };
+    let mut cells: Vec<_> = (0..width).map(cell).collect();
+    let mut labels = Vec::new();
+    for finding in recording.findings().iter().rev() {
+        cells[column(finding.event)] = ("▲", BAD, finding.event);
+        labels.push((column(finding.event), finding.kind.name()));
+    }
+    if let Some(crash) = recording.crash() {
+        cells[column(crash.event)] = ("✖", BAD, crash.event);
+        labels.push((column(crash.event), "crash"));
+    }
+    cells[here] = ("●", if cells[here].1 == BAD { BAD } else { KEY }, cells[here].2);
+    for (index, (symbol, style, event)) in cells.into_iter().enumerate() {
+        let taken = canvas.line(after(track, index), styled(symbol, style));
+        canvas.on_click(taken, Command::Go(Motion::Event(event, None)));
+    }
+    canvas.line_right(track, styled(count, PLAIN));
+
+    let mut placed: Vec<std::ops::Range<usize>> = Vec::new();
+    for (column, label) in labels.into_iter().rev() {
+        let starts = [column.saturating_sub(label.len() / 2), (column + 1).saturating_sub(label.len())];
+        let is_free = |start: &usize| placed.iter().all(|it| it.end < *start || start + label.len() < it.start);
+        if let Some(start) = starts.into_iter().find(is_free) {
+            canvas.line(after(row(area, 1), start), styled(label, FAINT));
+            placed.push(start..start + label.len());
+        }
+    }
+}
+
+fn event(canvas: &mut Canvas, area: Rect, state: &State) {
+    let (recording, event, tables) = (state.recording, &state.now.event, state.recording.tables());
+    let mut who = Vec::new();
+    if tables.threads.len() > 1 {
+        who.push(format!("thread {}", event.thread));
+    }
+    if let Some(process) = recording.process_of(event.thread).filter(|_| tables.processes.len() > 1) {
+        who.push(format!("process {} ({})", process.id, wording::program(recording, Some(process))));
+    }
+    let taken = canvas.line_right(area, styled(who.iter().map(|it| format!("  {it}")).collect::<String>(), ACCENT));
+
+    let mut line = Line::default();
+    let what = describe::event(recording, event, false);
+    if let Some(finding) = state.now.finding.and_then(|index| recording.findings().get(index)) {
+        line.push_span(styled(format!("▲ {}: ", finding.kind.name()), BAD));
+        let (title, extent) = (wording::finding_title(recording, finding), wording::finding_extent(recording, finding));
+        let place = finding.block.zip(state.now.written()).map(|(block, span)| {
+            let offset = span.start.offset_from(block.span.start);
+            let size = wording::counted(span.len(), "byte");
+            format!("{size} at offset {offset} of block {}", block.id)
+        });
+        line.push_span(styled(place.unwrap_or(title), STRONG));
+        let size = finding.block.map(|block| format!(" ({})", wording::counted(block.span.len(), "byte")));
+        let is_wider = finding.count > 1 || finding.kind == FindingKind::Overflow;
+        let details = [size, is_wider.then(|| format!("; in all, {extent}"))];
+        for detail in details.into_iter().flatten().filter(|_| state.now.written().is_some()) {
+            if line.width() + detail.len() + usize::from(taken.width) <= area.width.into() {
+                line.push_span(styled(detail, PLAIN));
+            }
+        }
+    } else {
+        if tables.crashes.iter().any(|crash| crash.event == event.id) {
+            line.push_span(styled("✖ crash: ", BAD));
+        }
+        line.push_span(styled(what, STRONG));
+    }
+    canvas.line(Rect { width: area.width - taken.width, ..area }, line);
+}

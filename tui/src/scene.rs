@@ -1,0 +1,193 @@
+//! What the panes show, fetched by tasks so that drawing never waits.
+
+use std::thread::Scope;
+
+use hunt_replayer::{
+    Address, BlockId, Direction, Event, EventId, Life, Placement, Progress, Recording, Role, Search, SourceId, SpaceId,
+    Span, StackFrame, Stopped, View,
+};
+
+use crate::command::Pane;
+use crate::highlight::Listing;
+use crate::layout::Layout;
+use crate::state::{ROW, State};
+use crate::task::Slot;
+use crate::travel::block_of;
+
+/// The most bytes of a write that are shown as old and new.
+const SHOWN_OF_WRITE: u64 = 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct MemoryQuestion {
+    space: SpaceId,
+    at: EventId,
+    span: Span,
+    /// The part of the event's write that is nearest to the cursor.
+    written: Option<Span>,
+}
+
+pub struct Memory<'a> {
+    pub space: SpaceId,
+    pub view: View,
+    /// A part of the event's write, and what the whole rows of that part held before.
+    pub before: Option<(Span, Vec<Option<u8>>)>,
+    pub origins: Vec<Origin<'a>>,
+}
+
+/// A block, and the user's frame that allocated it.
+pub struct Origin<'a> {
+    pub block: Placement,
+    pub frame: Option<StackFrame<'a>>,
+}
+
+pub struct Listed<'a> {
+    pub event: Event,
+    pub frame: Option<StackFrame<'a>>,
+    pub is_bad: bool,
+}
+
+#[derive(Default)]
+pub struct Scene<'a> {
+    /// The replayer indexes the blocks at the first question. A task of its own keeps that from being stopped.
+    index: Slot<(), ()>,
+    pub listing: Slot<SourceId, Listing<'a>>,
+    pub memory: Slot<MemoryQuestion, Memory<'a>>,
+    pub events: Slot<(EventId, Search, usize), Vec<Listed<'a>>>,
+    /// The live blocks around the cursor, by address.
+    pub heap: Slot<(SpaceId, EventId, Address, usize), Vec<Origin<'a>>>,
+}
+
+impl<'a> Scene<'a> {
+    /// Collects answers, and asks for whatever the panes on show lack.
+    pub fn update<'s>(&mut self, scope: &'s Scope<'s, '_>, state: &State<'a>, layout: &Layout)
+    where
+        'a: 's,
+    {
+        let (recording, space, at) = (state.recording, state.now.space, state.at());
+        let rows = |pane| layout.area(pane).map(|area| usize::from(area.height));
+        self.index.ask(scope, Some(()), |(), progress| recording.placement(BlockId(1), progress).map(drop));
+        let is_indexed = self.index.latest().is_some();
+
+        let source = state.selected_frame().and_then(|frame| frame.source);
+        self.listing.ask(scope, source.map(|source| source.id), move |_, _| source.map(Listing::of).ok_or(Stopped));
+
+        let question = rows(Pane::Events).map(|rows| (at, state.filter, rows));
+        self.events.ask(scope, question, |question, progress| events(recording, question, progress));
+
+        let question = state.cursor.filter(|_| is_indexed && layout.memory_rows() > 0).map(|cursor| {
+            let written = state.now.written().map(|span| {
+                let is_long = span.len() > SHOWN_OF_WRITE && span.contains(cursor);
+                let start = if is_long { cursor.align_down(ROW).max(span.start) } else { span.start };
+                Span::at(start, SHOWN_OF_WRITE).intersect(span)
+            });
+            MemoryQuestion { space, at, span: Span::at(state.top, layout.memory_rows() * ROW), written }
+        });
+        self.memory.ask(scope, question, |question, progress| memory(recording, question, progress));
+
+        let around = state.cursor.unwrap_or_default().align_down(ROW);
+        let question = rows(Pane::Heap).filter(|_| is_indexed).map(|rows| (space, at, around, rows));
+        self.heap.ask(scope, question, |question, progress| heap(recording, question, progress));
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.index.is_busy()
+            || self.listing.is_busy()
+            || self.memory.is_busy()
+            || self.events.is_busy()
+            || self.heap.is_busy()
+    }
+
+    /// What is taking long, and the share of it that is done.
+    pub fn progress(&self) -> Option<(&'static str, f32)> {
+        let shares = [
+            ("indexing blocks", self.index.progress()),
+            ("reading memory", self.memory.progress()),
+            ("listing events", self.events.progress()),
+            ("mapping the heap", self.heap.progress()),
+        ];
+        shares.into_iter().find_map(|(what, share)| Some((what, share?)))
+    }
+
+    /// What the byte under the cursor is for, if that is known yet.
+    pub fn role_at_cursor(&self, state: &State) -> Option<Role> {
+        let (cursor, memory) = state.cursor.zip(self.memory.latest())?;
+        let is_current = memory.view.at == state.at() && memory.view.span.contains(cursor);
+        is_current.then(|| memory.view.role(cursor))
+    }
+
+    /// The blocks of the heap pane by address: the live ones, and the freed ones that the memory pane has.
+    pub fn mapped_blocks(&self, state: &State) -> Vec<&Origin<'a>> {
+        let near = self.memory.latest().filter(|memory| memory.view.at == state.at()).map(|memory| &memory.origins);
+        let freed = near.into_iter().flatten().filter(|it| !it.block.is_live_at(state.at()));
+        let mut blocks: Vec<_> = self.heap.latest().into_iter().flatten().chain(freed).collect();
+        blocks.sort_by_key(|it| (it.block.span.start, it.block.id));
+        blocks.dedup_by_key(|it| it.block.id);
+        blocks
+    }
+
+    /// Which of [`Scene::mapped_blocks`] the cursor is in, or after.
+    pub fn selected_block(&self, state: &State, blocks: &[&Origin]) -> usize {
+        let owner = self.role_at_cursor(state).and_then(block_of);
+        let before = || blocks.partition_point(|it| Some(it.block.span.start) <= state.cursor).saturating_sub(1);
+        owner.and_then(|owner| blocks.iter().position(|it| it.block.id == owner.id)).unwrap_or_else(before)
+    }
+}
+
+fn origins<'a>(recording: &'a Recording, blocks: &[Placement], progress: Progress) -> Result<Vec<Origin<'a>>, Stopped> {
+    let mut locator = recording.locator();
+    let origin = |(index, block): (usize, &Placement)| {
+        progress(index as f32 / blocks.len() as f32).then_some(()).ok_or(Stopped)?;
+        let frame = recording.life_of(*block).map(|life: Life| locator.lead(life.block.allocated.stack));
+        Ok(Origin { block: *block, frame })
+    };
+    blocks.iter().enumerate().map(origin).collect()
+}
+
+fn memory<'a>(recording: &'a Recording, question: MemoryQuestion, progress: Progress) -> Result<Memory<'a>, Stopped> {
+    let MemoryQuestion { space, at, span, written } = question;
+    let view = recording.view(space, at, span, progress)?;
+    let old = |part: Span| Ok((part, recording.memory(space, at.previous(), part.aligned(ROW), progress)?));
+    Ok(Memory {
+        space,
+        before: written.map(old).transpose()?,
+        origins: origins(recording, &view.blocks, progress)?,
+        view,
+    })
+}
+
+fn events<'a>(
+    recording: &'a Recording,
+    (at, filter, rows): (EventId, Search, usize),
+    progress: Progress,
+) -> Result<Vec<Listed<'a>>, Stopped> {
+    let mut events = recording.find_many(&filter, at, Direction::Backward, rows, progress)?;
+    events.reverse();
+    events.extend(recording.event(at));
+    events.extend(recording.find_many(&filter, at, Direction::Forward, rows, progress)?);
+    let mut locator = recording.locator();
+    let list = |event: Event| Listed {
+        frame: event.stack.map(|stack| locator.lead(stack)),
+        is_bad: recording.finding_of(&event).is_some(),
+        event,
+    };
+    Ok(events.into_iter().map(list).collect())
+}
+
+/// A heap can have millions of blocks, so the search widens from the cursor only until the pane is full.
+fn heap<'a>(
+    recording: &'a Recording,
+    (space, at, around, rows): (SpaceId, EventId, Address, usize),
+    progress: Progress,
+) -> Result<Vec<Origin<'a>>, Stopped> {
+    let mut blocks = Vec::new();
+    for reach in [1 << 12, 1 << 16, 1 << 20, 1 << 24, 1 << 32, u64::MAX] {
+        let span = Span { start: Address(around.0.saturating_sub(reach)), end: Span::at(around, reach).end };
+        blocks = recording.live_in(space, at, span, progress)?;
+        if blocks.len() >= rows {
+            break;
+        }
+    }
+    blocks.sort_unstable_by_key(|block| block.span.start);
+    let middle = blocks.partition_point(|block| block.span.start <= around);
+    origins(recording, &blocks[middle.saturating_sub(rows)..blocks.len().min(middle + rows)], progress)
+}

@@ -1,0 +1,174 @@
+//! Where the person stands, and how they have set the screen up.
+
+use hunt_replayer::{Action, Address, Event, EventId, Recording, Search, SpaceId, Span, Stack, StackFrame};
+
+use crate::command::{Overlay, Pane};
+use crate::explain::Step;
+use crate::value::Format;
+
+/// The bytes in a row of the memory pane: one of the allocator's words.
+pub const ROW: u64 = 8;
+/// The cursor stays below this, so that sums of addresses cannot wrap.
+const HIGHEST_ADDRESS: Address = Address(u64::MAX - (1 << 24));
+
+/// An event, with what is always shown of it.
+#[derive(Clone)]
+pub struct Moment<'a> {
+    pub event: Event,
+    pub space: SpaceId,
+    pub stack: Option<Stack<'a>>,
+    pub finding: Option<usize>,
+}
+
+impl<'a> Moment<'a> {
+    pub fn of(recording: &'a Recording, event: Event) -> Moment<'a> {
+        let crash = recording.tables().crashes.iter().find(|crash| crash.event == event.id);
+        let stack = crash.map(|crash| crash.stack).or(event.stack).map(|stack| recording.stack(stack));
+        let space = recording.space_of(event.thread).unwrap_or_default();
+        Moment { finding: recording.finding_of(&event), event, space, stack }
+    }
+
+    pub fn written(&self) -> Option<Span> {
+        match self.event.action {
+            Action::Write { span, .. } => Some(span),
+            _ => None,
+        }
+    }
+
+    pub fn frames(&self) -> &[StackFrame<'a>] {
+        self.stack.as_ref().map_or(&[], |stack| &stack.frames)
+    }
+
+    pub fn lead(&self) -> usize {
+        self.stack.as_ref().and_then(|stack| stack.user).unwrap_or(0)
+    }
+}
+
+/// What a jump leaves behind.
+pub type Place<'a> = (Moment<'a>, Option<Address>);
+
+pub struct State<'a> {
+    pub recording: &'a Recording,
+    /// How the run ended, and what was found.
+    pub verdict: [String; 2],
+    pub steps: Vec<Step>,
+    pub now: Moment<'a>,
+    /// Nothing has moved since the opening.
+    pub is_opening: bool,
+    pub earlier: Vec<Place<'a>>,
+    pub later: Vec<Place<'a>>,
+    /// Whose events count; its subject is not used.
+    pub filter: Search,
+    pub watch: Option<(SpaceId, Span)>,
+    /// One end of a watchpoint that is being marked.
+    pub mark: Option<Address>,
+
+    pub cursor: Option<Address>,
+    /// The first row of the memory pane.
+    pub top: Address,
+    /// The cursor does not follow the events.
+    pub is_pinned: bool,
+    pub format: Format,
+    pub frame: usize,
+    /// Lines from the frame's own to the selected one.
+    pub line_shift: i64,
+    pub column_shift: usize,
+    pub shows_disassembly: bool,
+
+    pub focus: Pane,
+    /// The pane on show where several share a place.
+    pub tab: Pane,
+    pub is_zoomed: bool,
+    /// With its selected or first row.
+    pub overlay: Option<(Overlay, usize)>,
+    pub prompt: Option<String>,
+    pub message: Option<String>,
+    pub wants_quit: bool,
+}
+
+impl<'a> State<'a> {
+    pub fn new(recording: &'a Recording, now: Moment<'a>, verdict: [String; 2], steps: Vec<Step>) -> State<'a> {
+        let mut filter = Search::default();
+        filter.fold_allocator = true;
+        State {
+            recording,
+            verdict,
+            steps,
+            frame: now.lead(),
+            now,
+            is_opening: false,
+            earlier: Vec::new(),
+            later: Vec::new(),
+            filter,
+            watch: None,
+            mark: None,
+            cursor: None,
+            top: Address(0),
+            is_pinned: false,
+            format: Format::Hex,
+            line_shift: 0,
+            column_shift: 0,
+            shows_disassembly: false,
+            focus: Pane::Memory,
+            tab: Pane::Source,
+            is_zoomed: false,
+            overlay: None,
+            prompt: None,
+            message: None,
+            wants_quit: false,
+        }
+    }
+
+    pub fn at(&self) -> EventId {
+        self.now.event.id
+    }
+
+    pub fn selected_frame(&self) -> Option<&StackFrame<'a>> {
+        self.now.frames().get(self.frame)
+    }
+
+    pub fn select_frame(&mut self, frame: usize) {
+        self.frame = frame.min(self.now.frames().len().saturating_sub(1));
+        (self.line_shift, self.column_shift) = (0, 0);
+    }
+
+    pub fn selected_line(&self) -> Option<u32> {
+        u32::try_from(i64::from(self.selected_frame()?.line?) + self.line_shift).ok()
+    }
+
+    pub fn point_at(&mut self, address: Address) {
+        self.cursor = Some(address.min(HIGHEST_ADDRESS));
+        self.is_opening = false;
+    }
+
+    /// Goes to a place, and gives the one that was left.
+    pub fn arrive(&mut self, (moment, cursor): Place<'a>) -> Place<'a> {
+        let left = (std::mem::replace(&mut self.now, moment), self.cursor);
+        self.select_frame(self.now.lead());
+        self.is_opening = false;
+        if let Some(cursor) = cursor {
+            self.point_at(cursor);
+        }
+        left
+    }
+
+    pub fn remember(&mut self, place: Place<'a>) {
+        self.earlier.push(place);
+        self.later.clear();
+    }
+
+    /// The range being marked, else the one watched in this address space.
+    pub fn marked(&self) -> Option<Span> {
+        let marking = self.mark.zip(self.cursor).map(|(mark, cursor)| Span::at(mark, 1).hull(Span::at(cursor, 1)));
+        marking.or(self.watch.filter(|watch| watch.0 == self.now.space).map(|watch| watch.1))
+    }
+
+    /// Scrolls a memory pane of `rows` so that it has the cursor: by a row if that will do, else to the middle.
+    pub fn keep_cursor_in(&mut self, rows: u64) {
+        let Some(cursor) = self.cursor.filter(|_| rows > 0) else { return };
+        let (row, top, margin) = (cursor.0 / ROW, self.top.0 / ROW, u64::from(rows > 4));
+        let (lowest, highest) = ((row + margin + 1).saturating_sub(rows), row.saturating_sub(margin));
+        let nearest = top.clamp(lowest, highest);
+        self.top = Address(ROW * if nearest.abs_diff(top) <= 1 { nearest } else { row.saturating_sub((rows - 1) / 2) });
+    }
+}
