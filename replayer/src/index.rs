@@ -7,7 +7,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread;
 
 use hunt_traces::read::{Outline, Tables, Trace};
-use hunt_traces::{Address, BlockChange, BlockEvent, BlockId, EventId, RoutineId, SpaceId, Span};
+use hunt_traces::{Address, BlockChange, BlockEvent, BlockId, EventId, RoutineId, SpaceId, Span, StackId};
 use rustc_hash::FxHashMap;
 
 use crate::lineage::Lineage;
@@ -29,11 +29,13 @@ pub struct Placement {
     pub space: SpaceId,
     /// The routine that allocated it.
     pub routine: RoutineId,
+    /// Where.
+    pub stack: StackId,
     /// When.
     pub allocated_at: EventId,
     /// How many bytes past `span` the program came to be allowed, by asking for the usable size.
     pub widened_by: u16,
-    /// 0 for never; an `Option` would make the index a sixth larger.
+    /// 0 for never; an `Option` would make the index larger.
     freed_at: EventId,
 }
 
@@ -74,7 +76,7 @@ pub(crate) fn placements(outline: &Outline, tables: &Tables) -> (Vec<Placement>,
         let (_, space) = *last.insert(last.filter(|(thread, _)| *thread == event.thread).unwrap_or_else(look_up));
         if let BlockChange::Allocated { span, .. } = event.change {
             let (id, routine, allocated_at) = (event.block, event.routine, event.event);
-            own.push(Placement { id, span, space, routine, allocated_at, widened_by: 0, freed_at: EventId(0) });
+            own.push(Placement { id, span, space, routine, stack: event.stack, allocated_at, widened_by: 0, freed_at: EventId(0) });
         } else {
             match own
                 .get_mut(event.block.0.wrapping_sub(outline.range.first_block.0) as usize)

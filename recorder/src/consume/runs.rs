@@ -1,7 +1,7 @@
 //! Follows a loop that has left its block. Its later writes may lie wholly in a neighbour, where they look legal.
 
 use hunt_heap::Verdict;
-use hunt_traces::{Blame, FindingKind, PathId, Span, ThreadId};
+use hunt_traces::{Blame, BlockId, FindingKind, PathId, Span, ThreadId};
 
 use super::state::Step;
 use super::writes::Written;
@@ -16,6 +16,8 @@ pub struct Run {
     thread: ThreadId,
     callers: PathId,
     last: Span,
+    /// Blocks from this id on are newer than the run, and the writer may be filling them by right.
+    newer: BlockId,
     /// The step between its writes, where it walked out of its block.
     stride: Option<i64>,
 }
@@ -25,6 +27,7 @@ pub struct Run {
 pub struct Recent {
     verdict: Verdict,
     activation: u64,
+    newer: BlockId,
     /// A site has gone on writing there.
     is_loop: bool,
 }
@@ -50,7 +53,7 @@ impl Step<'_> {
         }
         let step = span.start.offset_from(run.last.start);
         let keeps_pace = span.start == run.last.end || span.end == run.last.start || run.stride == Some(step);
-        let verdict = extend(run.verdict, span).filter(|_| keeps_pace && self.is_unchanged(&run.verdict, span));
+        let verdict = extend(run.verdict, span).filter(|_| keeps_pace && self.is_unchanged(&run.verdict, run.newer, span));
         let Some(verdict) = verdict.filter(|_| run.callers == self.path()) else {
             self.space.runs.remove(&number);
             self.space.sites.unwatch(number);
@@ -62,9 +65,10 @@ impl Step<'_> {
     }
 
     /// Whether the run's block is as it was, and `span` is no block that was allocated since for the writer to fill.
-    fn is_unchanged(&self, verdict: &Verdict, span: Span) -> bool {
+    fn is_unchanged(&self, verdict: &Verdict, newer: BlockId, span: Span) -> bool {
         let heap = &self.space.heap;
         match verdict.block {
+            _ if heap.at(span.start).is_some_and(|(_, entry)| entry.block.id >= newer) => false,
             Some(block) if block.freed.is_none() => heap.at(block.span.start).is_some_and(|(_, it)| it.block == block),
             _ => heap.at(span.start).is_none_or(|(_, entry)| !entry.is_live()),
         }
@@ -80,7 +84,7 @@ impl Step<'_> {
             let stride =
                 verdict.block.is_some_and(came_from).then(|| span.start.offset_from(hot.last)).filter(|it| *it != 0);
             hot.header = 0;
-            let run = Run { verdict, thread: self.thread.fact.id, callers: self.path(), last: span, stride };
+            let run = Run { verdict, thread: self.thread.fact.id, callers: self.path(), last: span, newer: self.ledger.batch.next_block(), stride };
             self.space.runs.insert(number, run);
         }
         self.remember(verdict, false);
@@ -91,16 +95,20 @@ impl Step<'_> {
     fn adopt(&self, judged: Verdict, span: Span) -> Option<Verdict> {
         let recent = self.thread.recent.filter(|recent| recent.activation == self.activation())?;
         let is_near = recent.verdict.illegal.start.0.abs_diff(span.start.0) <= recent.verdict.illegal.len() + UNROLLED;
-        let has_own_block = judged.kind == recent.verdict.kind && judged.blame >= Blame::Habit;
-        let is_stale_pointer = judged.kind == FindingKind::UseAfterFree && span.start > recent.verdict.illegal.end + 32;
-        let adopts = is_near && (recent.is_loop || !(has_own_block || is_stale_pointer));
-        extend(recent.verdict, span).filter(|_| adopts && self.is_unchanged(&recent.verdict, span))
+        let reached = recent.verdict.illegal;
+        let adopts = match judged.block.filter(|_| judged.blame >= Blame::Habit) {
+            // It has a block of its own to be held against, unless the loop has run into that block.
+            Some(own) if judged.kind == recent.verdict.kind => recent.is_loop && own.span.overlaps(reached),
+            Some(_) if judged.kind == FindingKind::UseAfterFree => recent.is_loop || span.start <= reached.end + 32,
+            _ => true,
+        };
+        extend(recent.verdict, span).filter(|_| is_near && adopts && self.is_unchanged(&recent.verdict, recent.newer, span))
     }
 
     fn remember(&mut self, verdict: Verdict, continued: bool) {
         let same_loop =
             self.thread.recent.is_some_and(|recent| recent.is_loop && recent.verdict.block == verdict.block);
-        let recent = Recent { verdict, activation: self.activation(), is_loop: continued || same_loop };
+        let recent = Recent { verdict, activation: self.activation(), newer: self.ledger.batch.next_block(), is_loop: continued || same_loop };
         self.thread.recent = matches!(verdict.kind, FindingKind::Overflow | FindingKind::Underflow).then_some(recent);
     }
 }

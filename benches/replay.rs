@@ -1,0 +1,58 @@
+//! Times the TUI on a trace, from a key to the screen with every pane filled in.
+//!
+//! `cargo bench --bench replay -- TRACE`
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use hunt_replayer::{OwnCode, Recording};
+use hunt_tui::{App, KeyCode, Options};
+
+const JUMPS: u64 = 30;
+const STEPS_AFTER_JUMP: usize = 20;
+/// Spreads the jumps evenly over the trace, in an order that no cache can follow.
+const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
+
+fn timed(app: &mut App, input: impl FnOnce(&mut App)) -> Duration {
+    let start = Instant::now();
+    input(app);
+    app.settle();
+    app.screen();
+    start.elapsed()
+}
+
+fn show(name: &str, mut times: Vec<Duration>) {
+    times.sort();
+    let [median, ninth, worst] = [times.len() / 2, times.len() * 9 / 10, times.len() - 1].map(|at| times[at].as_secs_f64() * 1e3);
+    println!("{name:12} median {median:6.1} ms   90% {ninth:6.1} ms   worst {worst:6.1} ms");
+}
+
+fn main() -> Result<()> {
+    let trace: PathBuf = std::env::args_os().skip(1).find(|word| word != "--bench").context("name a trace")?.into();
+    let start = Instant::now();
+    let recording = Recording::open(&trace, OwnCode::default())?;
+    println!("{} writes", recording.totals().writes);
+    App::with(&recording, Options { size: (120, 40), ..Options::default() }, |app| {
+        app.screen();
+        println!("first frame  {:.0} ms", start.elapsed().as_secs_f64() * 1e3);
+        timed(app, |_| {});
+        println!("filled in    {:.0} ms", start.elapsed().as_secs_f64() * 1e3);
+
+        let (mut jumps, mut steps, mut writers) = (Vec::new(), Vec::new(), Vec::new());
+        for round in 1..=JUMPS {
+            let event = ((round as f64 * GOLDEN_RATIO).fract() * recording.last_event().0 as f64) as u64 + 1;
+            app.type_keys(&format!(":{event}"));
+            jumps.push(timed(app, |app| app.press(KeyCode::Enter)));
+            let key = if round % 2 == 0 { KeyCode::Left } else { KeyCode::Right };
+            steps.extend((0..STEPS_AFTER_JUMP).map(|_| timed(app, |app| app.press(key))));
+            writers.push(timed(app, |app| app.type_keys("w")));
+        }
+        show("jump", jumps);
+        show("step", steps);
+        show("w", writers);
+    })?;
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    println!("peak memory  {}", status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or_default().trim());
+    Ok(())
+}
