@@ -24,7 +24,8 @@ fn timed(app: &mut App, input: impl FnOnce(&mut App)) -> Duration {
 
 fn show(name: &str, mut times: Vec<Duration>) {
     times.sort();
-    let [median, ninth, worst] = [times.len() / 2, times.len() * 9 / 10, times.len() - 1].map(|at| times[at].as_secs_f64() * 1e3);
+    let [median, ninth, worst] =
+        [times.len() / 2, times.len() * 9 / 10, times.len() - 1].map(|at| times[at].as_secs_f64() * 1e3);
     println!("{name:12} median {median:6.1} ms   90% {ninth:6.1} ms   worst {worst:6.1} ms");
 }
 

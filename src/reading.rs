@@ -1,9 +1,10 @@
 //! What the commands that read a trace share.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use hunt_replayer::{OwnCode, Recording};
+use hunt_replayer::{OwnCode, Recording, Suppressions};
 
 #[derive(Default, clap::Args)]
 pub struct Reading {
@@ -11,12 +12,28 @@ pub struct Reading {
     /// [default: whatever is outside system and toolchain folders]
     #[arg(long, value_name = "PATH")]
     own_code: Vec<PathBuf>,
+    /// Leave out the findings that match a rule of this file; may be repeated
+    #[arg(long, value_name = "FILE")]
+    suppressions: Vec<PathBuf>,
 }
 
 impl Reading {
-    pub fn open(self, trace: &Path) -> Result<Recording> {
-        Recording::open(trace, OwnCode::under(self.own_code))
-            .map_err(|error| anyhow!("cannot read {}: {error}", trace.display()))
+    pub fn suppressions(&self) -> Result<Suppressions> {
+        let mut rules = Suppressions::default();
+        for path in &self.suppressions {
+            let file = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+            rules.add(&file).with_context(|| path.display().to_string())?;
+        }
+        Ok(rules)
+    }
+
+    pub fn open(&self, trace: &Path) -> Result<Recording> {
+        self.open_with(trace, self.suppressions()?)
+    }
+
+    pub fn open_with(&self, trace: &Path, suppressions: Suppressions) -> Result<Recording> {
+        let recording = Recording::open(trace, OwnCode::under(self.own_code.iter().cloned()));
+        Ok(recording.map_err(|error| anyhow!("cannot read {}: {error}", trace.display()))?.suppressing(suppressions))
     }
 }
 

@@ -1,13 +1,14 @@
 //! `hunt record`
 
 use std::ffi::OsString;
-use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::{fs, io};
 
 use anyhow::{Context, Result, bail};
 use hunt_query::Palette;
-use hunt_recorder::{Options, Progress, Snapshots};
+use hunt_query::wording::counted;
+use hunt_recorder::{Options, Progress, Recorded, Snapshots};
 use hunt_replayer::{Comparison, Recording};
 
 use crate::output::say;
@@ -21,6 +22,7 @@ Examples:
   hunt record ./app in.txt                      Writes app.<pid>.hunt
   hunt record -o crash.hunt -- ./app --fast     Names the trace
   hunt record --error-exitcode 99 make check    Fails a CI job on any finding
+  hunt record --until-failure=100 ./app         Catches a rare crash
 
 The exit status is the program's, or 128 + N after signal N. It is 125 when hunt itself fails,
 126 when the program cannot be run, and 127 when it is not found.";
@@ -35,6 +37,16 @@ pub struct Arguments {
     /// Exit with this status when there are findings
     #[arg(long, value_name = "N")]
     error_exitcode: Option<u8>,
+    /// Pad each request and delay each free, to expose writes that land inside another block. This changes the
+    /// heap's layout, so the crash may change or go away
+    #[arg(long)]
+    guard: bool,
+    /// Run again until a crash or a finding, at most RUNS times, and keep that trace alone
+    #[arg(long, value_name = "RUNS", require_equals = true, num_args = 0..=1, value_parser = clap::value_parser!(u64).range(1..))]
+    until_failure: Option<Option<u64>>,
+    /// End the program soon after its first finding
+    #[arg(long, conflicts_with = "suppressions")]
+    stop_on_finding: bool,
     /// Compare the memory rebuilt from the trace with the real live blocks at each process's end
     #[arg(long)]
     verify: bool,
@@ -46,17 +58,40 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let mut options = Options::new(arguments.command);
-    options.output = arguments.output;
-    options.verify = arguments.verify;
-    let recorded = match hunt_recorder::record(&options, &mut show_progress) {
-        Ok(recorded) => recorded,
-        Err(error) => {
-            say(&error);
-            return Ok(exit_code(error.status()));
+    let suppressions = arguments.reading.suppressions()?;
+    let mut options = Options::new(arguments.command.clone());
+    options.output.clone_from(&arguments.output);
+    (options.verify, options.guard, options.stop_on_finding) =
+        (arguments.verify, arguments.guard, arguments.stop_on_finding);
+    let mut runs = 0;
+    loop {
+        runs += 1;
+        let recorded = match hunt_recorder::record(&options, &mut show_progress) {
+            Ok(recorded) => recorded,
+            Err(error) => {
+                say(&error);
+                return Ok(exit_code(error.status()));
+            }
+        };
+        let recording = arguments.reading.open_with(&recorded.trace, suppressions.clone());
+        let went_well = recording.as_ref().is_ok_and(|it| it.crash().is_none() && it.findings().is_empty());
+        let Some(most_runs) = arguments.until_failure else { return conclude(&arguments, recorded, recording) };
+        if !went_well || recorded.cut_short.is_some() {
+            say(format_args!("this was run {runs}"));
+            return conclude(&arguments, recorded, recording);
         }
-    };
-    let recording = arguments.reading.open(&recorded.trace);
+        fs::remove_file(&recorded.trace).with_context(|| format!("cannot remove {}", recorded.trace.display()))?;
+        if recorded.interrupted || most_runs == Some(runs) {
+            say(format_args!("no crash or finding in {}, so no trace was kept", counted(runs, "run")));
+            return Ok(exit_code(recorded.ending.status()));
+        }
+    }
+}
+
+fn conclude(arguments: &Arguments, recorded: Recorded, recording: Result<Recording>) -> Result<ExitCode> {
+    if recorded.stopped {
+        say("killed the program after its first finding");
+    }
     if let Ok(recording) = &recording {
         // The program's status matters more than a verdict that nobody is reading.
         _ = hunt_query::write_verdict(
@@ -73,8 +108,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     if let Some(snapshots) = &recorded.snapshots {
         verify(&recording, snapshots)?;
     }
-    let has_findings = !recording.findings().is_empty();
-    Ok(arguments.error_exitcode.filter(|_| has_findings).map_or(exit_code(recorded.ending.status()), ExitCode::from))
+    let status = arguments.error_exitcode.filter(|_| !recording.findings().is_empty());
+    Ok(status.map_or(exit_code(recorded.ending.status()), ExitCode::from))
 }
 
 fn verify(recording: &Recording, snapshots: &Snapshots) -> Result<()> {

@@ -12,7 +12,8 @@ const EXAMPLES: &str = "\
 Examples:
   hunt report                                   The newest trace of this folder
   hunt report app.4711.hunt --format json       For a script
-  hunt report --own-code src                    Lead with the frames under src";
+  hunt report --own-code src                    Lead with the frames under src
+  hunt report --print-suppressions >> known     Accept today's findings; use with --suppressions";
 
 /// Say how a recorded run ended, and name its bad writes and frees
 #[derive(clap::Args)]
@@ -23,6 +24,9 @@ pub struct Arguments {
     /// The form of the report
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
+    /// Print a suppression rule for each finding, in place of the report
+    #[arg(long, conflicts_with = "format")]
+    print_suppressions: bool,
     #[command(flatten)]
     reading: Reading,
 }
@@ -31,11 +35,14 @@ pub struct Arguments {
 enum Format {
     Text,
     Json,
+    Sarif,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let recording = arguments.reading.open(&named_or_newest(arguments.trace)?)?;
     output::print(|out, palette| match arguments.format {
+        _ if arguments.print_suppressions => hunt_query::write_suppressions(&recording, out),
+        Format::Sarif => hunt_query::write_sarif(&recording, out),
         Format::Text => hunt_query::write_text(&recording, palette, out),
         Format::Json => hunt_query::write_json(&recording, out),
     })?;

@@ -12,10 +12,7 @@ use serde_json::Value;
 use support::{Case, FirstFinding, Run, Tier, first_missing};
 
 /// The cases of other tiers are listed as ignored.
-const TIERS: &[Tier] = &[Tier::Core, Tier::Wide];
-
-/// Whether each crash must also be put down to the right cause.
-const CHECK_CAUSE: bool = false;
+const TIERS: &[Tier] = &[Tier::Core, Tier::Wide, Tier::Beyond];
 
 /// No case has nearly this many bugs: more findings mean that one loop or one copy was counted many times.
 const MOST_FINDINGS: usize = 10;
@@ -73,7 +70,7 @@ fn check_report(case: &Case, native: &Run, recorded: &Run, report: &Value) -> Re
     if let Some(wanted) = &case.first {
         check_first_finding(case, wanted, &findings[0])?;
     }
-    if CHECK_CAUSE && (case.status > 128 || case.crash.is_some()) {
+    if case.tier != Tier::Beyond && (case.status > 128 || case.crash.is_some()) {
         check_cause(case, &report["crash"], findings)?;
     }
     Ok(())

@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use hunt_replayer::{Block, Crash, Finding, Recording, StackFrame, StackId, ThreadId};
+use hunt_replayer::{Block, Cause, Crash, Field, Finding, Hit, Lead, Recording, StackFrame, StackId, Target, ThreadId};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::escape::is_hazard;
-use crate::signal;
+use crate::{signal, wording};
 
 const SCHEMA: u32 = 1;
 
@@ -22,6 +22,7 @@ struct Report<'a> {
     gaps: Vec<Value>,
     #[serde(serialize_with = "findings")]
     findings: &'a Recording,
+    suppressed: usize,
     crash: Option<Value>,
 }
 
@@ -42,6 +43,7 @@ pub fn write_json(recording: &Recording, out: &mut dyn Write) -> io::Result<()> 
         }),
         gaps: recording.gaps().iter().map(|gap| json!({"kind": gap.kind, "detail": gap.detail})).collect(),
         findings: recording,
+        suppressed: recording.suppressed().len(),
         crash: recording.crash().map(|it| crash(recording, it)),
     };
     serde_json::to_writer_pretty(TerminalSafe(out), &report)?;
@@ -88,6 +90,41 @@ fn block(recording: &Recording, block: Block) -> Value {
     })
 }
 
+fn damage(recording: &Recording, cause: &Cause) -> Option<Vec<Value>> {
+    let finding = recording.findings().get(cause.finding)?;
+    let hit = |hit: &Hit| {
+        let (target, block) = match hit.target {
+            Target::Padding => ("padding", None),
+            Target::Field(Field::Size, block) => ("size-field", block),
+            Target::Field(_, block) => ("link", block),
+            Target::TopSize => ("top-size", None),
+            Target::Block(block) => ("block", Some(block)),
+            Target::Freed(block) => ("freed", Some(block)),
+            _ => ("unused", None),
+        };
+        json!({
+            "address": hit.span.start.to_string(),
+            "size": hit.span.len(),
+            "event": hit.event.0,
+            "target": target,
+            "block": block.map(|block| block.id.0),
+            "old": hit.word.map(|(old, _)| format!("{old:#x}")),
+            "new": hit.word.map(|(_, new)| format!("{new:#x}")),
+            "fatal": cause.hit.as_ref().is_some_and(|fatal| fatal.span.overlaps(hit.span)),
+        })
+    };
+    Some(recording.damage(finding).hits.iter().map(hit).collect())
+}
+
+fn lead(recording: &Recording, lead: &Lead) -> Value {
+    json!({
+        "event": lead.event.0,
+        "why": wording::lead(recording, lead),
+        "address": lead.address().map(|address| address.to_string()),
+        "stack": stack(recording, lead.stack),
+    })
+}
+
 fn crash(recording: &Recording, crash: &Crash) -> Value {
     json!({
         "signal": signal::name(crash.signal),
@@ -99,7 +136,9 @@ fn crash(recording: &Recording, crash: &Crash) -> Value {
         "inside": crash.inside.and_then(|(routine, _)| recording.routine_name(routine)),
         "stack": stack(recording, crash.stack),
         "cause": recording.cause().map(|cause| cause.finding),
-        "leads": [],
+        "evidence": recording.cause().map(|cause| wording::evidence(recording, cause)),
+    "damage": recording.cause().and_then(|cause| damage(recording, cause)),
+    "leads": Vec::from_iter(recording.leads().iter().map(|it| lead(recording, it))),
     })
 }
 
@@ -132,7 +171,7 @@ fn text(bytes: &[u8]) -> String {
 
 /// Escapes the control characters that JSON lets through. They occur only in strings, which are written in whole
 /// characters.
-struct TerminalSafe<'a>(&'a mut dyn Write);
+pub(crate) struct TerminalSafe<'a>(pub &'a mut dyn Write);
 
 impl Write for TerminalSafe<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

@@ -3,11 +3,14 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod errors;
 mod escape;
 mod json;
+mod sarif;
 mod signal;
 mod text;
 
 pub use escape::printable;
 pub use json::write_json;
-pub use text::{Palette, wording, write_text, write_verdict};
+pub use sarif::write_sarif;
+pub use text::{Palette, wording, write_suppressions, write_text, write_verdict};

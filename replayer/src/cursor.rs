@@ -39,6 +39,8 @@ impl Recording {
         let event = crash.map(|crash| crash.event).or(finding.map(|finding| finding.event));
         let focus =
             finding.map(|finding| if finding.kind.is_free() { finding.access.start } else { finding.illegal.start });
+        let hit = self.cause().and_then(|cause| cause.hit.as_ref()).map(|hit| hit.span.start);
+        let focus = hit.or_else(|| self.leads().first()?.address()).or(focus);
         Opening { event: event.unwrap_or(self.last_event()), focus }
     }
 }

@@ -76,7 +76,16 @@ pub(crate) fn placements(outline: &Outline, tables: &Tables) -> (Vec<Placement>,
         let (_, space) = *last.insert(last.filter(|(thread, _)| *thread == event.thread).unwrap_or_else(look_up));
         if let BlockChange::Allocated { span, .. } = event.change {
             let (id, routine, allocated_at) = (event.block, event.routine, event.event);
-            own.push(Placement { id, span, space, routine, stack: event.stack, allocated_at, widened_by: 0, freed_at: EventId(0) });
+            own.push(Placement {
+                id,
+                span,
+                space,
+                routine,
+                stack: event.stack,
+                allocated_at,
+                widened_by: 0,
+                freed_at: EventId(0),
+            });
         } else {
             match own
                 .get_mut(event.block.0.wrapping_sub(outline.range.first_block.0) as usize)

@@ -34,9 +34,9 @@
 
 mod blocks;
 mod cache;
-mod cause;
 mod cursor;
 mod event;
+mod explain;
 mod finding;
 mod frame;
 mod history;
@@ -50,13 +50,14 @@ mod progress;
 mod recording;
 mod search;
 mod stack;
+mod suppress;
 mod verify;
 mod view;
 
 pub use blocks::Life;
-pub use cause::{Cause, Evidence};
 pub use cursor::{Cursor, Opening};
 pub use event::{Action, Event};
+pub use explain::{Cause, Damage, Evidence, Hit, Lead, Reason, Target, Tie};
 pub use finding::Finding;
 pub use frame::{Code, StackFrame};
 pub use history::Chunk;
@@ -74,5 +75,6 @@ pub use progress::{PATIENT, Progress, Stopped};
 pub use recording::{NO_ALLOCATOR, Recording};
 pub use search::{Direction, Search, Subject};
 pub use stack::Stack;
+pub use suppress::{BadRule, Suppressions};
 pub use verify::Comparison;
 pub use view::{Field, Role, View};

@@ -8,13 +8,14 @@ use hunt_traces::{Crash, EventId, Gap, Process, RoutineId, StackId, ThreadId, To
 use rustc_hash::FxHashSet;
 
 use crate::cache::Cache;
-use crate::cause::{self, Cause};
+use crate::explain::{Cause, Lead};
 use crate::finding::{self, Finding};
 use crate::frame::{StackFrame, path_of};
 use crate::history::{Chunk, History};
 use crate::index::{Index, Placement};
 use crate::own_code::OwnCode;
 use crate::stack::{Stack, Stacks};
+use crate::suppress::Suppressions;
 
 /// The kind of the gap that says that a program's writes were not checked at all.
 pub const NO_ALLOCATOR: &str = "no-allocator";
@@ -27,7 +28,11 @@ pub struct Recording {
     pub(crate) stacks: Stacks,
     pub(crate) index: OnceLock<Index>,
     pub(crate) placements: Cache<usize, Vec<Placement>>,
-    findings: OnceLock<Vec<Finding>>,
+    suppressions: Suppressions,
+    /// Those that are reported, and those that are suppressed.
+    findings: OnceLock<(Vec<Finding>, Vec<Finding>)>,
+    pub(crate) cause: OnceLock<Option<Cause>>,
+    pub(crate) leads: OnceLock<Vec<Lead>>,
 }
 
 impl Recording {
@@ -39,8 +44,17 @@ impl Recording {
             history: History::new(trace),
             index: OnceLock::new(),
             placements: Cache::new(PLACEMENT_CACHE_BYTES, |blocks| size_of_val(blocks.as_slice())),
+            suppressions: Suppressions::default(),
             findings: OnceLock::new(),
+            cause: OnceLock::new(),
+            leads: OnceLock::new(),
         })
+    }
+
+    /// The recording without the findings that these rules cover.
+    #[must_use]
+    pub fn suppressing(self, suppressions: Suppressions) -> Recording {
+        Recording { suppressions, findings: OnceLock::new(), cause: OnceLock::new(), leads: OnceLock::new(), ..self }
     }
 
     /// Who ran, and what was loaded. In a damaged trace any lookup can fail.
@@ -110,17 +124,24 @@ impl Recording {
 
     /// The findings, in order of first occurrence.
     pub fn findings(&self) -> &[Finding] {
-        self.findings.get_or_init(|| finding::join(self.tables().parts.values(), |id| self.stack(id)))
+        &self.sorted_findings().0
+    }
+
+    /// The findings that [`Recording::suppressing`] left out.
+    pub fn suppressed(&self) -> &[Finding] {
+        &self.sorted_findings().1
+    }
+
+    fn sorted_findings(&self) -> &(Vec<Finding>, Vec<Finding>) {
+        self.findings.get_or_init(|| {
+            let all = finding::join(self.tables().parts.values(), |id| self.stack(id));
+            all.into_iter().partition(|finding| !self.suppressions.cover(finding, || self.stack(finding.stack)))
+        })
     }
 
     /// The first fault or abort that killed a process.
     pub fn crash(&self) -> Option<&Crash> {
         self.tables().crashes.first()
-    }
-
-    /// The finding that [`Recording::crash`] is known to come from.
-    pub fn cause(&self) -> Option<Cause> {
-        cause::find(self.crash()?, self.findings(), self.tables())
     }
 
     /// Why the trace is incomplete, as far as that shows without reading its events.

@@ -102,7 +102,7 @@ impl Test<'_> {
     }
 }
 
-fn is_of_part(part: &FindingPart, seen: &Seen) -> bool {
+pub(crate) fn is_of_part(part: &FindingPart, seen: &Seen) -> bool {
     let (event, _, stack) = seen.header();
     let hits = match seen {
         Seen::Write(write) => write.span.overlaps(part.illegal),

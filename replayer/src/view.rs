@@ -162,13 +162,18 @@ impl Recording {
         let wider = Span::at(Address(span.start.0.saturating_sub(MARGIN)), span.len().saturating_add(2 * MARGIN));
         let (blocks, bytes) = (self.blocks_in(space, at, wider, progress)?, self.memory(space, at, span, progress)?);
         let mut view = View { span, at, bytes, blocks: blocks.clone(), fields: BTreeMap::new() };
-        if self.allocator_of(space) == Some(Allocator::Glibc) {
+        if self.has_glibc_layout(space) {
             blocks
                 .into_iter()
                 .filter(|block| self.pool_of(block) == Pool::Malloc)
                 .for_each(|block| view.add_fields(block));
         }
         Ok(view)
+    }
+
+    /// `--guard` changes the sizes of chunks, and holds freed ones back.
+    pub(crate) fn has_glibc_layout(&self, space: SpaceId) -> bool {
+        self.allocator_of(space) == Some(Allocator::Glibc) && !self.tables().run.guard
     }
 
     /// The `malloc` that an address space uses.

@@ -328,7 +328,7 @@ impl Registers {
 }
 
 /// A fault or an abort that killed a process.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Crash {
     pub event: EventId,
     pub thread: ThreadId,

@@ -1,7 +1,11 @@
 //! The story of a run, as steps that can be jumped to.
 
 use hunt_query::wording;
-use hunt_replayer::{Address, EventId, Recording, StackId};
+use hunt_replayer::{Address, EventId, Finding, Recording, StackId, Target};
+
+/// Each needs a look at the history, so only the cause and the first few findings have their damage listed.
+const MOST_WITH_DAMAGE: usize = 3;
+const MOST_HITS: usize = 6;
 
 pub struct Step {
     /// Escaped.
@@ -10,30 +14,65 @@ pub struct Step {
     pub address: Option<Address>,
 }
 
-/// The findings, their blocks' allocations and frees, and the crash, in the order in which they happened.
+fn step(recording: &Recording, what: String, stack: StackId, event: EventId, address: Option<Address>) -> Step {
+    let place = recording.stack(stack).lead().map(|frame| wording::place_and_function(recording, frame));
+    Step { text: place.map_or(what.clone(), |place| format!("{what}, at {place}")), event, address }
+}
+
+/// The findings with their blocks and damage, the leads and the crash, in the order in which they happened.
 pub fn steps(recording: &Recording) -> Vec<Step> {
-    let step = |what: String, stack: StackId, event, address| {
-        let place = recording.stack(stack).lead().map(|frame| wording::place_and_function(recording, frame));
-        Step { text: place.map_or(what.clone(), |place| format!("{what}, at {place}")), event, address }
-    };
     let mut steps = Vec::new();
-    for finding in recording.findings() {
-        let what = format!("{}: {}", finding.kind.name(), wording::finding_title(recording, finding));
-        let address = if finding.kind.is_free() { finding.access.start } else { finding.illegal.start };
-        steps.push(step(what, finding.stack, finding.event, Some(address)));
-        let Some(block) = finding.block else { continue };
-        for (verb, call) in [("allocates", Some(block.allocated)), ("frees", block.freed)] {
-            let Some(call) = call else { continue };
-            let (routine, size) = (wording::routine(recording, Some(call.routine)), block.span.len());
-            let what = format!("{routine} {verb} block {} ({})", block.id, wording::counted(size, "byte"));
-            steps.push(step(what, call.stack, call.event, Some(block.span.start)));
+    let cause = recording.cause();
+    for (index, finding) in recording.findings().iter().enumerate() {
+        let is_cause = cause.is_some_and(|cause| cause.finding == index);
+        steps.extend(of_finding(recording, finding, is_cause));
+        if is_cause || index < MOST_WITH_DAMAGE {
+            let hits = recording.damage(finding).hits.into_iter().filter(|hit| hit.target != Target::Padding);
+            steps.extend(hits.take(MOST_HITS).map(|hit| Step {
+                text: format!("  hits {}", wording::hit(recording, finding, &hit)),
+                event: hit.event,
+                address: Some(hit.span.start),
+            }));
         }
     }
+    for lead in recording.leads() {
+        steps.push(step(
+            recording,
+            format!("lead: {}", wording::lead(recording, lead)),
+            lead.stack,
+            lead.event,
+            lead.address(),
+        ));
+    }
     if let Some(crash) = recording.crash() {
-        let what = format!("crash: {}", crate::describe::crash(recording, crash));
-        steps.push(step(what, crash.stack, crash.event, recording.opening().focus));
+        let (what, focus) = (format!("crash: {}", crate::describe::crash(recording, crash)), recording.opening().focus);
+        steps.push(step(recording, what, crash.stack, crash.event, focus));
+        steps.extend(cause.map(|cause| Step {
+            text: format!("  {}", wording::evidence(recording, cause)),
+            event: crash.event,
+            address: focus,
+        }));
     }
     steps.sort_by_key(|step| step.event);
     steps.dedup_by(|later, first| later.event == first.event && later.text == first.text);
+    steps
+}
+
+fn of_finding(recording: &Recording, finding: &Finding, is_cause: bool) -> Vec<Step> {
+    let what = format!(
+        "{}{}: {}",
+        finding.kind.name(),
+        if is_cause { ", the cause" } else { "" },
+        wording::finding_title(recording, finding)
+    );
+    let address = if finding.kind.is_free() { finding.access.start } else { finding.illegal.start };
+    let mut steps = vec![step(recording, what, finding.stack, finding.event, Some(address))];
+    let Some(block) = finding.block else { return steps };
+    for (verb, call) in [("allocates", Some(block.allocated)), ("frees", block.freed)] {
+        let Some(call) = call else { continue };
+        let (routine, size) = (wording::routine(recording, Some(call.routine)), block.span.len());
+        let what = format!("{routine} {verb} block {} ({})", block.id, wording::counted(size, "byte"));
+        steps.push(step(recording, what, call.stack, call.event, Some(block.span.start)));
+    }
     steps
 }

@@ -1,12 +1,12 @@
 //! The crash in full: its signal, its line of the user's, and its stack.
 
-use hunt_replayer::{Crash, Stack, StackFrame};
+use hunt_replayer::{Crash, Recording, Stack, StackFrame};
 use unicode_width::UnicodeWidthStr;
 
-use super::names;
 use super::page::{Page, up_to_main};
 use super::palette::Tone;
 use super::words::counted;
+use super::{explain, names};
 use crate::signal::{self, SIGABRT};
 
 /// Of a deep stack, this many of the innermost frames are shown,
@@ -49,7 +49,26 @@ pub(super) fn show(page: &mut Page, crash: &Crash) {
     page.section([&stack]);
     page.heading(Tone::Bad, "crash", &format!("{title} at {}", names::moment(recording, crash.event, crash.thread)));
     page.point_at(stack.lead(), Tone::Bad, None);
+    match recording.cause() {
+        Some(cause) => page.note(page.palette.paint(Tone::Strong, explain::evidence(recording, cause))),
+        None if !recording.findings().is_empty() => page.note("nothing ties any finding to this crash"),
+        None => {}
+    }
+    if let Some(library) = bystander(recording, crash, &stack) {
+        page.note(format_args!("{library} only ran into the damage: it made no bad write"));
+    }
     frames(page, &stack, if crash.signal == SIGABRT { aborting(&stack) } else { 0 });
+}
+
+/// The library function in which the program died of somebody else's write.
+fn bystander(recording: &Recording, crash: &Crash, stack: &Stack) -> Option<String> {
+    let called = stack.frames.get(stack.user?.checked_sub(1)?)?;
+    let is_allocator = crash.inside.is_some_and(|(routine, _)| names::is_called_directly(recording, stack, routine));
+    let is_it = |frame: &StackFrame| (frame.function, frame.module) == (called.function, called.module);
+    let is_guilty =
+        || recording.findings().iter().any(|finding| recording.stack(finding.stack).frames.iter().any(is_it));
+    names::library_call(stack)
+        .filter(|_| recording.cause().is_some() && !called.inlined && !is_allocator && !is_guilty())
 }
 
 /// How many of the innermost frames only carry out the abort.

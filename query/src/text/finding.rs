@@ -1,16 +1,19 @@
 //! One finding in full: what happened, at which line, and the life of its block.
 
-use hunt_replayer::{Blame, Block, Call, Evidence, Finding, FindingKind, Recording, Stack};
+use hunt_replayer::{Blame, Block, Call, Finding, FindingKind, Recording, Stack, Target};
 
-use super::names;
 use super::page::{Page, up_to_main};
 use super::palette::Tone;
 use super::words::{block_of, counted};
+use super::{explain, names};
 
 /// Callers beyond these are left to the JSON report.
 const MOST_CALLERS: usize = 4;
 /// An allocation often goes through a wrapper, which alone says little.
 const MOST_CALLERS_OF_BLOCK: usize = 1;
+
+/// The JSON report lists more.
+const MOST_HITS: usize = 5;
 
 /// What happened, in a few words.
 pub fn title(recording: &Recording, finding: &Finding) -> String {
@@ -38,8 +41,7 @@ pub fn title(recording: &Recording, finding: &Finding) -> String {
     }
 }
 
-/// `evidence` is given where the finding caused the crash.
-pub(super) fn show(page: &mut Page, finding: &Finding, evidence: Option<Evidence>) {
+pub(super) fn show(page: &mut Page, finding: &Finding, is_cause: bool) {
     let recording = page.recording;
     let stack = recording.stack(finding.stack);
     // A mismatched free is itself the end of its block.
@@ -49,9 +51,13 @@ pub(super) fn show(page: &mut Page, finding: &Finding, evidence: Option<Evidence
         calls.into_iter().filter_map(|(name, call)| call.map(|it| (name, it, recording.stack(it.stack)))).collect();
 
     page.section(calls.iter().map(|call| &call.2).chain([&stack]));
-    page.heading(Tone::Bad, finding.kind.name(), &title(recording, finding));
+    page.heading(
+        Tone::Bad,
+        &format!("{}{}", finding.kind.name(), if is_cause { ", the cause" } else { "" }),
+        &title(recording, finding),
+    );
     page.point_at(stack.lead(), Tone::Bad, Some(&label(recording, finding)));
-    if let Some(library) = library_call(&stack).filter(|_| !finding.kind.is_free()) {
+    if let Some(library) = names::library_call(&stack).filter(|_| !finding.kind.is_free()) {
         page.note(format_args!("through {library}"));
     }
     let left_out = callers(page, &stack, MOST_CALLERS);
@@ -63,16 +69,44 @@ pub(super) fn show(page: &mut Page, finding: &Finding, evidence: Option<Evidence
         1 => page.note(format_args!("at {moment}")),
         _ => page.note(format_args!("first at {moment}; last at event {}", finding.last)),
     }
-    match evidence {
-        Some(Evidence::InsideBadFree) => page.note("this caused the crash: the program died inside this call"),
-        Some(Evidence::Faulted) => page.note("this caused the crash: it is the access that faulted"),
-        None => {}
-    }
     if let Some(rival) = finding.rival.filter(|_| finding.blame == Blame::Nearest) {
         doubt(page, rival);
     }
     for (name, call, stack) in &calls {
         life(page, name, call, stack);
+    }
+    damage(page, finding, is_cause);
+}
+
+fn damage(page: &mut Page, finding: &Finding, is_cause: bool) {
+    let recording = page.recording;
+    let damage = recording.damage(finding);
+    if damage.hits.is_empty() {
+        return;
+    }
+    if !is_cause && damage.further == 0 && damage.hits.iter().all(|hit| hit.target == Target::Padding) {
+        return page.subheading("damage", "none this time, as it stayed in the padding behind the block");
+    }
+    let fatal = recording.cause().filter(|_| is_cause).and_then(|cause| cause.hit.as_ref());
+    let mut hits: Vec<_> = damage.hits.iter().take(MOST_HITS).collect();
+    let listed_to = hits.last().map(|hit| hit.span.end).unwrap_or_default();
+    let further =
+        if damage.hits.len() > MOST_HITS { finding.illegal.end.0.saturating_sub(listed_to.0) } else { damage.further };
+    // The fatal word may be one among many of a block's data.
+    hits.extend(fatal.filter(|fatal| !hits.iter().any(|hit| hit.span == fatal.span)));
+    page.subheading("damage", if finding.block.is_some() { "by offset from that block's start" } else { "by address" });
+    let width = hits.iter().map(|hit| explain::hit_place(finding, hit).len()).max().unwrap_or(0);
+    for hit in hits {
+        let row = format!("{:>width$}  {}", explain::hit_place(finding, hit), explain::hit(recording, finding, hit));
+        let is_fatal = fatal.is_some_and(|fatal| fatal.span == hit.span);
+        page.row(if is_fatal {
+            page.palette.paint(Tone::Strong, row) + &page.palette.paint(Tone::Bad, "  <- fatal")
+        } else {
+            row
+        });
+    }
+    if further > 0 {
+        page.row(page.palette.paint(Tone::Faint, format_args!("... and over {} more", counted(further, "byte"))));
     }
 }
 
@@ -112,18 +146,8 @@ fn element_size(recording: &Recording, finding: &Finding, block: Block) -> Optio
     (is_array && is_dense && is_one_store).then_some(size)
 }
 
-/// The function that the user's line called, which made the write or led to it.
-fn library_call(stack: &Stack) -> Option<String> {
-    let called = stack.frames.get(..stack.user?)?.last()?;
-    let module = names::module(called).filter(|_| !called.inlined);
-    match (names::function(called), module) {
-        (Some(function), Some(module)) => Some(format!("{function} ({module})")),
-        (function, module) => function.or(module),
-    }
-}
-
 /// Lists the user's own callers, and says how many more there are.
-fn callers(page: &mut Page, stack: &Stack, most: usize) -> usize {
+pub(super) fn callers(page: &mut Page, stack: &Stack, most: usize) -> usize {
     let recording = page.recording;
     let frames = up_to_main(stack).get(stack.user.unwrap_or(0)..).unwrap_or_default();
     // Where even the first frame is the system's, there is nothing better to show.

@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use hunt_replayer::{Process, Recording, RoutineId, StackFrame, ThreadId};
+use hunt_replayer::{Process, Recording, RoutineId, Stack, StackFrame, ThreadId};
 
 use super::words::shortened;
 use crate::escape::printable;
@@ -73,6 +73,24 @@ pub fn module(frame: &StackFrame) -> Option<String> {
 
 fn file_name(path: &Path) -> String {
     printable(path.file_name().unwrap_or(path.as_os_str()).as_bytes())
+}
+
+/// The function that the user's line called, which made the write or led to it.
+pub(super) fn library_call(stack: &Stack) -> Option<String> {
+    let called = stack.frames.get(..stack.user?)?.last()?;
+    let module = module(called).filter(|_| !called.inlined);
+    match (function(called), module) {
+        (Some(function), Some(module)) => Some(format!("{function} ({module})")),
+        (function, module) => function.or(module),
+    }
+}
+
+/// Whether the user's line called the allocator's routine itself.
+pub(super) fn is_called_directly(recording: &Recording, stack: &Stack, routine: RoutineId) -> bool {
+    let called = stack.user.and_then(|user| stack.frames.get(user.checked_sub(1)?));
+    let name = called.and_then(|frame| frame.function).map(|name| name.trim_start_matches("operator "));
+    called.is_none_or(|frame| frame.inlined || frame.pc == stack.frames[0].pc)
+        || name == recording.routine_name(routine)
 }
 
 /// The name of the last program that the process ran.

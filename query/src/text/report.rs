@@ -8,7 +8,7 @@ use hunt_replayer::Recording;
 use super::page::Page;
 use super::palette::{Palette, Tone};
 use super::words::counted;
-use super::{crash, finding, summary};
+use super::{advice, crash, finding, summary};
 use crate::escape::printable;
 
 /// Further findings get a line each.
@@ -20,6 +20,7 @@ const MOST_LISTED: usize = 20;
 struct Group {
     /// An index into the findings.
     shown: usize,
+    is_cause: bool,
     place: String,
     others: u64,
 }
@@ -30,10 +31,27 @@ pub fn write_text(recording: &Recording, palette: Palette, out: &mut dyn Write) 
     let mut page = Page::new(recording, palette);
     page.line(palette.paint(Tone::Strong, summary::ending(recording)));
     page.line(palette.paint(Tone::Strong, summary::outcome(recording, flaws.is_empty())));
-    findings(&mut page);
+    if recording.tables().run.guard {
+        page.line(
+            "It ran under --guard, which changes the heap's layout, so it may have ended otherwise than natively.",
+        );
+    }
+    // The cause and its crash come first, and whatever else was found stands apart.
+    let (cause, others): (Vec<_>, _) = groups(recording).into_iter().partition(|group| group.is_cause);
+    findings(&mut page, cause);
     if let Some(crash) = recording.crash() {
         crash::show(&mut page, crash);
+        advice::leads(&mut page);
+        if !others.is_empty() {
+            let these = if others.len() == 1 { "This finding is" } else { "These findings are" };
+            page.line(format_args!(
+                "\n{}",
+                palette.paint(Tone::Strong, format_args!("{these} not tied to the crash:"))
+            ));
+        }
     }
+    findings(&mut page, others);
+    recording.crash().into_iter().for_each(|crash| advice::next_steps(&mut page, crash));
     let gaps: Vec<_> = recording.gaps().iter().map(|gap| printable(format!("{}: {}", gap.kind, gap.detail))).collect();
     list(&mut page, "gaps", "what hunt could not see", &gaps);
     list(&mut page, "incomplete", "part of the run is not in the trace, and findings may be missing", &flaws);
@@ -44,19 +62,18 @@ pub fn write_text(recording: &Recording, palette: Palette, out: &mut dyn Write) 
     let at_least = if flaws.is_empty() { "" } else { "at least " };
     let no_gaps = if gaps.is_empty() && flaws.is_empty() { ", with no gaps" } else { "" };
     page.line(format_args!("\nRecorded {at_least}{writes}, {allocations} and {frees}{no_gaps}."));
+    summary::suppressed(recording).into_iter().for_each(|line| page.line(line));
     out.write_all(page.finish().as_bytes())
 }
 
-fn findings(page: &mut Page) {
+fn findings(page: &mut Page, groups: Vec<Group>) {
     let recording = page.recording;
-    let cause = recording.cause();
     let mut brief = Vec::new();
-    for (rank, group) in groups(recording).into_iter().enumerate() {
+    for (rank, group) in groups.into_iter().enumerate() {
         let it = &recording.findings()[group.shown];
-        let evidence = cause.filter(|cause| cause.finding == group.shown).map(|cause| cause.evidence);
         let others = (group.others > 0).then(|| counted(group.others, "other block"));
-        if rank < MOST_IN_FULL || evidence.is_some() {
-            finding::show(page, it, evidence);
+        if rank < MOST_IN_FULL {
+            finding::show(page, it, group.is_cause);
             if let Some(others) = others {
                 page.subheading("also", &format!("the same line did this to {others}"));
             }
@@ -79,9 +96,13 @@ fn groups(recording: &Recording) -> Vec<Group> {
         match groups.get_mut(number) {
             Some(group) => {
                 group.others += 1;
-                group.shown = if cause == Some(index) { index } else { group.shown };
+                if cause == Some(index) {
+                    (group.shown, group.is_cause) = (index, true);
+                }
             }
-            None => groups.push(Group { shown: index, place: place.clone(), others: 0 }),
+            None => {
+                groups.push(Group { shown: index, is_cause: cause == Some(index), place: place.clone(), others: 0 })
+            }
         }
     }
     groups

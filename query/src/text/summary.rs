@@ -1,6 +1,6 @@
 //! The sentences that open both the report and the verdict.
 
-use hunt_replayer::{Crash, Ending, Finding, NO_ALLOCATOR, Recording};
+use hunt_replayer::{Crash, Ending, Finding, FindingKind, NO_ALLOCATOR, Recording};
 
 use super::names;
 use super::words::{counted, one_of, shortened};
@@ -51,13 +51,35 @@ pub fn outcome(recording: &Recording, is_complete: bool) -> String {
     let findings = recording.findings();
     let what = |finding: &Finding| format!("{}{}", one_of(finding.kind), at(recording, finding));
     let count = counted(findings.len() as u64, "finding");
-    match (recording.cause().and_then(|cause| findings.get(cause.finding)), findings) {
-        (Some(cause), [_]) => format!("The cause is {}.", what(cause)),
-        (Some(cause), _) => format!("{count}; the cause is {}.", what(cause)),
-        (None, [only]) => format!("{count}: {}.", what(only)),
-        (None, [first, ..]) => format!("{count}; the first is {}.", what(first)),
-        (None, []) => nothing_found(recording, is_complete).to_owned(),
-    }
+    let Some((cause, finding)) = recording.cause().and_then(|cause| Some((cause, findings.get(cause.finding)?))) else {
+        let untied = match findings.len() {
+            _ if recording.crash().is_none() => "",
+            1 => " Nothing ties it to the crash.",
+            _ => " Nothing ties them to the crash.",
+        };
+        return match findings {
+            [only] => format!("{count}: {}.{untied}", what(only)),
+            [first, ..] => format!("{count}; the first is {}.{untied}", what(first)),
+            [] => nothing_found(recording, is_complete).to_owned(),
+        };
+    };
+    let likely = if cause.evidence.is_circumstantial() { " likely" } else { "" };
+    let message = recording.crash().and_then(|crash| crash.message.as_deref()).unwrap_or_default();
+    let is_misnamed = message.starts_with(b"double free") && finding.kind != FindingKind::DoubleFree;
+    let correction = if is_misnamed { ", not a double free" } else { "" };
+    let others =
+        (findings.len() > 1).then(|| format!(" There {}.", there_are(findings.len() as u64 - 1, "other finding")));
+    format!("The{likely} cause is {}{correction}.{}", what(finding), others.unwrap_or_default())
+}
+
+fn there_are(count: u64, noun: &str) -> String {
+    format!("{} {}", if count == 1 { "is" } else { "are" }, counted(count, noun))
+}
+
+/// How many findings were suppressed, if any.
+pub(super) fn suppressed(recording: &Recording) -> Option<String> {
+    let count = recording.suppressed().len() as u64;
+    (count > 0).then(|| format!("{} suppressed.", counted(count, "finding")))
 }
 
 fn nothing_found(recording: &Recording, is_complete: bool) -> &'static str {
@@ -65,6 +87,7 @@ fn nothing_found(recording: &Recording, is_complete: bool) -> &'static str {
     match (gaps.iter().any(|gap| gap.kind == NO_ALLOCATOR), recording.totals().allocations) {
         (true, 0) => "No allocator was found, so nothing was checked.",
         (true, _) => "No findings, but nothing was checked where no allocator was found.",
+        _ if !recording.suppressed().is_empty() => "No findings but suppressed ones.",
         _ if !is_complete => "No findings in what is left of the trace.",
         _ if !gaps.is_empty() => "No findings in what hunt could see.",
         _ => "No findings: hunt saw no bad write or free.",

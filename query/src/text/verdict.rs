@@ -8,10 +8,10 @@ use std::path::Path;
 use hunt_replayer::Recording;
 
 use super::palette::{Palette, Tone};
-use super::{finding, names, summary};
+use super::{explain, finding, names, summary};
 use crate::escape::{printable, shell_word};
 
-/// Writes how the run ended, what was found and the command to run next. It reads none of the events of `trace`.
+/// Writes how the run ended, what was found and the command to run next. Only a crash makes it read any events.
 pub fn write_verdict(recording: &Recording, trace: &Path, palette: Palette, out: &mut dyn Write) -> io::Result<()> {
     let flaws = recording.evident_flaws();
     let findings = recording.findings();
@@ -25,6 +25,11 @@ pub fn write_verdict(recording: &Recording, trace: &Path, palette: Palette, out:
         let origin = origin.map(|frame| format!(" (allocated at {})", names::place(recording, &frame)));
         lines.push(format!("  {}{}", finding::title(recording, lead), origin.unwrap_or_default()));
     }
+    if let Some(lead) = recording.leads().first() {
+        let place = recording.stack(lead.stack).lead().map(|frame| names::place_and_function(recording, frame));
+        lines.push(format!("Lead at {}: {}.", place.unwrap_or_default(), explain::lead(recording, lead)));
+    }
+    lines.extend(summary::suppressed(recording));
     let gaps: BTreeSet<_> = recording.gaps().iter().map(|gap| printable(&gap.kind)).collect();
     if !gaps.is_empty() {
         lines.push(format!("Gaps in what hunt could see: {}.", Vec::from_iter(gaps).join(", ")));

@@ -42,6 +42,15 @@ pub(super) fn one_of(kind: FindingKind) -> &'static str {
     }
 }
 
+/// The kind as a noun, after "the".
+pub(super) fn noun(kind: FindingKind) -> &'static str {
+    match kind {
+        FindingKind::UseAfterFree => "stale write",
+        FindingKind::DevicePointer => "use of a device pointer",
+        _ => one_of(kind).split_once(' ').map_or("finding", |(_, noun)| noun),
+    }
+}
+
 /// The text with an ellipsis in place of what goes beyond `most` characters.
 pub(super) fn shortened(text: String, most: usize) -> String {
     match text.char_indices().nth(most) {

@@ -53,7 +53,8 @@ impl Step<'_> {
         }
         let step = span.start.offset_from(run.last.start);
         let keeps_pace = span.start == run.last.end || span.end == run.last.start || run.stride == Some(step);
-        let verdict = extend(run.verdict, span).filter(|_| keeps_pace && self.is_unchanged(&run.verdict, run.newer, span));
+        let verdict =
+            extend(run.verdict, span).filter(|_| keeps_pace && self.is_unchanged(&run.verdict, run.newer, span));
         let Some(verdict) = verdict.filter(|_| run.callers == self.path()) else {
             self.space.runs.remove(&number);
             self.space.sites.unwatch(number);
@@ -84,7 +85,14 @@ impl Step<'_> {
             let stride =
                 verdict.block.is_some_and(came_from).then(|| span.start.offset_from(hot.last)).filter(|it| *it != 0);
             hot.header = 0;
-            let run = Run { verdict, thread: self.thread.fact.id, callers: self.path(), last: span, newer: self.ledger.batch.next_block(), stride };
+            let run = Run {
+                verdict,
+                thread: self.thread.fact.id,
+                callers: self.path(),
+                last: span,
+                newer: self.ledger.batch.next_block(),
+                stride,
+            };
             self.space.runs.insert(number, run);
         }
         self.remember(verdict, false);
@@ -102,13 +110,19 @@ impl Step<'_> {
             Some(_) if judged.kind == FindingKind::UseAfterFree => recent.is_loop || span.start <= reached.end + 32,
             _ => true,
         };
-        extend(recent.verdict, span).filter(|_| is_near && adopts && self.is_unchanged(&recent.verdict, recent.newer, span))
+        extend(recent.verdict, span)
+            .filter(|_| is_near && adopts && self.is_unchanged(&recent.verdict, recent.newer, span))
     }
 
     fn remember(&mut self, verdict: Verdict, continued: bool) {
         let same_loop =
             self.thread.recent.is_some_and(|recent| recent.is_loop && recent.verdict.block == verdict.block);
-        let recent = Recent { verdict, activation: self.activation(), newer: self.ledger.batch.next_block(), is_loop: continued || same_loop };
+        let recent = Recent {
+            verdict,
+            activation: self.activation(),
+            newer: self.ledger.batch.next_block(),
+            is_loop: continued || same_loop,
+        };
         self.thread.recent = matches!(verdict.kind, FindingKind::Overflow | FindingKind::Underflow).then_some(recent);
     }
 }

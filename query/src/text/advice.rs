@@ -1,0 +1,41 @@
+//! After a crash that no bad write explains: the leads, and what to try next.
+
+use hunt_replayer::{Crash, Reason};
+
+use super::page::Page;
+use super::palette::Tone;
+use super::{explain, finding, names};
+use crate::signal::SIGABRT;
+
+pub(super) fn leads(page: &mut Page) {
+    let recording = page.recording;
+    for lead in recording.leads() {
+        let stack = recording.stack(lead.stack);
+        page.section([&stack]);
+        page.heading(Tone::Caution, "lead", &explain::lead(recording, lead));
+        page.point_at(stack.lead(), Tone::Caution, None);
+        finding::callers(page, &stack, 2);
+        page.note(format_args!("at {}", names::moment(recording, lead.event, lead.thread)));
+    }
+}
+
+pub(super) fn next_steps(page: &mut Page, crash: &Crash) {
+    let recording = page.recording;
+    let is_failed_allocation =
+        recording.leads().first().is_some_and(|lead| matches!(lead.reason, Reason::FailedAllocation { .. }));
+    let is_open = recording.cause().is_none() || !recording.leads().is_empty();
+    // A failed assertion is the program's own verdict, and says more than another recording would.
+    let is_deliberate = crash.signal == SIGABRT && crash.inside.is_none();
+    let run = &recording.tables().run;
+    if !is_open || is_failed_allocation || is_deliberate || (run.guard && run.all_writes) {
+        return;
+    }
+    page.section([]);
+    page.heading(Tone::Note, "next", "record it again with one of these");
+    if !run.guard {
+        page.note("--guard       finds writes that land inside another live block; it changes the heap's layout");
+    }
+    if !run.all_writes {
+        page.note("--all-writes  also keeps writes to stacks, globals and a runtime's own heap, for more leads");
+    }
+}

@@ -1,0 +1,129 @@
+//! The words for damage, for the evidence of a cause, and for leads.
+
+use hunt_replayer::{Address, Cause, Evidence, Field, Finding, Hit, Lead, Placement, Reason, Recording, Target, Tie};
+
+use super::names;
+use super::words::{counted, grouped, noun};
+
+/// `block 3 (2,048 bytes, from device.c:10 in device_open)`
+fn introduce(recording: &Recording, block: &Placement) -> String {
+    let stack = recording.stack(block.stack);
+    let from = stack.lead().map(|frame| format!(", from {}", names::place(recording, frame)));
+    let through = names::library_call(&stack).filter(|_| !names::is_called_directly(recording, &stack, block.routine));
+    let through = through.map(|call| format!(" through {call}"));
+    format!(
+        "block {} ({}{}{})",
+        block.id,
+        counted(block.span.len(), "byte"),
+        from.unwrap_or_default(),
+        through.unwrap_or_default()
+    )
+}
+
+/// Where a hit lies: as offsets in the finding's block, where it has one.
+pub fn hit_place(finding: &Finding, hit: &Hit) -> String {
+    let name = |at: Address| finding.block.map_or(at.to_string(), |block| at.offset_from(block.span.start).to_string());
+    if hit.span.len() == 1 {
+        name(hit.span.start)
+    } else {
+        format!("{}..{}", name(hit.span.start), name(hit.span.end - 1))
+    }
+}
+
+/// What was hit, and from what value to what.
+pub fn hit(recording: &Recording, finding: &Finding, hit: &Hit) -> String {
+    let is_own = |block: &Placement| finding.block.is_some_and(|own| own.id == block.id);
+    let what = match &hit.target {
+        Target::Padding => return "padding".to_owned(),
+        Target::TopSize => "size of the top chunk, the free space at the heap's end".to_owned(),
+        Target::Field(field, Some(block)) if is_own(block) => format!("its {}", field.name()),
+        Target::Field(field, Some(block)) if block.is_live_at(hit.event) => {
+            format!("{} of block {}", field.name(), block.id)
+        }
+        Target::Field(field, _) => format!("{} of a free chunk", field.name()),
+        Target::Block(block) => format!("data of {}", introduce(recording, block)),
+        Target::Freed(block) if is_own(block) => "its old data".to_owned(),
+        Target::Freed(_) => "free memory".to_owned(),
+        _ if recording.tables().run.guard => "padding or free memory".to_owned(),
+        _ => "memory outside any block".to_owned(),
+    };
+    let is_told = matches!(hit.target, Target::Field(..) | Target::TopSize | Target::Block(_));
+    match hit.word {
+        _ if !hit.changed && is_told => format!("{what}, unchanged"),
+        Some((old, new)) if is_told => format!("{what}: {old:#x} -> {new:#x}"),
+        _ => what,
+    }
+}
+
+/// Why this finding is the cause.
+pub fn evidence(recording: &Recording, cause: &Cause) -> String {
+    let it = recording.findings().get(cause.finding).map_or("finding", |finding| noun(finding.kind));
+    let routine = names::routine(recording, recording.crash().and_then(|crash| Some(crash.inside?.0)));
+    let target = cause.hit.as_ref().map(|hit| hit.target);
+    let word = match target {
+        Some(Target::Field(Field::Size, Some(block))) => format!("the size field of block {}", block.id),
+        Some(Target::Field(field, _)) => format!("a {}", field.name()),
+        Some(Target::TopSize) => "the top chunk's size".to_owned(),
+        _ => "bytes outside any block".to_owned(),
+    };
+    let pointer = || {
+        let value = cause.hit.as_ref().and_then(|hit| hit.word).map(|(_, new)| format!(" {new:#x}"));
+        let place =
+            if let Some(Target::Block(block)) = target { format!(" in block {}", block.id) } else { String::new() };
+        format!("the pointer{} that the {it} had left{place}", value.unwrap_or_default())
+    };
+    match cause.evidence {
+        Evidence::InsideBadFree => format!("the program died inside the {it} itself"),
+        Evidence::Faulted => format!("the {it} is the very access that the program died on"),
+        Evidence::RanOff => format!("the {it} went on until it left mapped memory"),
+        Evidence::PointerFollowed => format!("the program followed {}", pointer()),
+        Evidence::PointerFreed => format!("{routine} was given {}", pointer()),
+        Evidence::Rejected(Tie::OwnSize) => format!("{routine} checked {word}, which the {it} had changed"),
+        Evidence::Rejected(Tie::NextSize) => {
+            format!("{routine} checked the size of the chunk after its block, which the {it} had changed")
+        }
+        Evidence::Rejected(Tie::Top) => format!("{routine} turned to the top chunk, whose size the {it} had changed"),
+        Evidence::Rejected(Tie::Beside) => {
+            format!("{routine} checked its block's surroundings, where the {it} had changed {word}")
+        }
+        Evidence::Rejected(Tie::List) => {
+            format!("{routine} went through its free lists, in which the {it} had changed {word}")
+        }
+        Evidence::Rejected(Tie::InHand) => {
+            format!("the {it} changed {word}, and {routine} died with that in its registers")
+        }
+        Evidence::Rejected(_) => format!("the {it} changed {word}, and nothing else is known to have damaged the heap"),
+        _ => format!("the allocator accepted the {it}, and nothing else is known to have damaged the heap"),
+    }
+}
+
+/// What a lead did.
+pub fn lead(recording: &Recording, lead: &Lead) -> String {
+    match lead.reason {
+        Reason::FailedAllocation { routine, size, error } => {
+            format!("{}, and the program then used a null pointer", failure(recording, routine, size, error))
+        }
+        Reason::Stored { address, value, old, .. } => {
+            let space = recording.space_of(lead.thread).unwrap_or_default();
+            let live =
+                recording.live_in(space, lead.event, hunt_replayer::Span::at(address, 1), hunt_replayer::PATIENT);
+            let place = match live.unwrap_or_default().last() {
+                Some(block) => {
+                    format!("offset {} of {}", address.offset_from(block.span.start), introduce(recording, block))
+                }
+                None => address.to_string(),
+            };
+            let over = old.filter(|old| *old != value && *old != 0).map(|old| format!(" in place of {old:#x}"));
+            format!("stored {value:#x}, the value that the program died on,{} at {place}", over.unwrap_or_default())
+        }
+        _ => "may have led to the crash".to_owned(),
+    }
+}
+
+/// An allocation that failed.
+pub fn failure(recording: &Recording, routine: hunt_replayer::RoutineId, size: u64, error: Option<i32>) -> String {
+    let signed = (size as i64).is_negative().then(|| format!(" ({} as a signed number)", size as i64));
+    let error = error.map(|code| format!(" with {}", crate::errors::name(recording, routine, code)));
+    let name = names::routine(recording, Some(routine));
+    format!("{name} of {} bytes{} failed{}", grouped(size), signed.unwrap_or_default(), error.unwrap_or_default())
+}

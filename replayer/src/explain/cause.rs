@@ -1,0 +1,169 @@
+//! Ties a crash to the finding that caused it, where there is evidence.
+
+use hunt_heap::glibc::WORD;
+use hunt_traces::{Address, Crash, FindingKind, SpaceId, Span};
+
+use super::damage::Hit;
+use super::rejected::{Tie, rejected};
+use super::suspects::{Suspect, suspects};
+use crate::lineage::Lineage;
+use crate::{Finding, PATIENT, Recording};
+
+/// Each needs a look at the history, so of more findings than this only the latest are tried.
+pub(super) const MOST_TRIED: usize = 200;
+/// The written bytes of one finding that are searched for a pointer.
+const MOST_SEARCHED: u64 = 4 << 20;
+/// A pointer may have had a field's offset added before it faulted.
+const NEAR: u64 = 256;
+const PAGE: u64 = 4096;
+
+/// The finding that caused a crash.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Cause {
+    /// An index into [`Recording::findings`].
+    pub finding: usize,
+    /// What ties it to the crash.
+    pub evidence: Evidence,
+    /// The damaged word that the program or its allocator tripped over.
+    pub hit: Option<Hit>,
+}
+
+/// What ties a finding to a crash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Evidence {
+    /// The program died inside the bad free itself.
+    InsideBadFree,
+    /// The bad access is the one that faulted, or that libc stopped.
+    Faulted,
+    /// The same code went on writing until it left mapped memory.
+    RanOff,
+    /// It changed the allocator's data, and the program died inside the allocator.
+    Rejected(Tie),
+    /// It overwrote a pointer, which the program then followed.
+    PointerFollowed,
+    /// It overwrote a pointer, which the program then freed.
+    PointerFreed,
+    /// The allocator took the bad free without a word, and nothing else is known to have damaged it.
+    AcceptedBadFree,
+}
+
+impl Evidence {
+    /// Whether it rests on there being no other candidate.
+    pub fn is_circumstantial(self) -> bool {
+        matches!(self, Evidence::AcceptedBadFree | Evidence::Rejected(Tie::OnlyDamage))
+    }
+}
+
+/// A crash, and the findings that came before it in its address space.
+pub(super) struct Inquest<'a> {
+    pub recording: &'a Recording,
+    pub crash: &'a Crash,
+    pub space: SpaceId,
+    pub findings: Vec<(usize, &'a Finding)>,
+}
+
+impl Recording {
+    /// The finding that [`Recording::crash`] is known to come from.
+    pub fn cause(&self) -> Option<&Cause> {
+        self.cause.get_or_init(|| self.inquest()?.cause()).as_ref()
+    }
+
+    pub(super) fn inquest(&self) -> Option<Inquest<'_>> {
+        let crash = self.crash()?;
+        let space = self.space_of(crash.thread)?;
+        let lineage = Lineage::of(self.tables(), space);
+        let is_earlier = |(_, it): &(usize, &Finding)| it.event <= crash.event && lineage.has_felt(it.thread, it.event);
+        Some(Inquest {
+            recording: self,
+            crash,
+            space,
+            findings: self.findings().iter().enumerate().filter(is_earlier).collect(),
+        })
+    }
+}
+
+impl Inquest<'_> {
+    fn cause(&self) -> Option<Cause> {
+        let plain = |evidence| move |(finding, _): (usize, &Finding)| Cause { finding, evidence, hit: None };
+        if let Some(bad_free) = self.fatal_free().filter(|it| it.1.kind != FindingKind::MismatchedFree) {
+            let pointer = self.crash.inside.filter(|_| bad_free.1.kind == FindingKind::InvalidFree);
+            let spoiled = pointer.and_then(|(_, pointer)| self.spoiled_pointer(&[pointer], 0, Evidence::PointerFreed));
+            return spoiled.or(Some(plain(Evidence::InsideBadFree)(bad_free)));
+        }
+        let values: Vec<_> = self.suspects().iter().map(|suspect| suspect.value).collect();
+        let faulted = || self.first(|it| self.parts(it).any(|part| part.faulted && part.first == self.crash.event));
+        let inside = self.crash.inside.is_some();
+        None.or_else(|| faulted().map(plain(Evidence::Faulted)))
+            .or_else(|| self.first(|it| self.ran_off(it)).map(plain(Evidence::RanOff)))
+            .or_else(|| inside.then(|| rejected(self)).flatten())
+            .or_else(|| self.spoiled_pointer(&values, 0, Evidence::PointerFollowed))
+            .or_else(|| self.spoiled_pointer(&values, NEAR, Evidence::PointerFollowed))
+            .or_else(|| self.only_bad_free().filter(|_| inside).map(plain(Evidence::AcceptedBadFree)))
+    }
+
+    fn first(&self, test: impl Fn(&Finding) -> bool) -> Option<(usize, &Finding)> {
+        self.findings.iter().copied().find(|(_, finding)| test(finding))
+    }
+
+    fn parts(&self, finding: &Finding) -> impl Iterator<Item = &hunt_traces::FindingPart> {
+        finding.parts.iter().filter_map(|part| self.recording.tables().parts.get(part))
+    }
+
+    /// The bad free that was running.
+    pub fn fatal_free(&self) -> Option<(usize, &Finding)> {
+        let is_running =
+            |part: &hunt_traces::FindingPart| part.thread == self.crash.thread && part.last > self.crash.entered_at;
+        self.first(|it| self.crash.inside.is_some() && it.kind.is_free() && self.parts(it).any(is_running))
+    }
+
+    fn only_bad_free(&self) -> Option<(usize, &Finding)> {
+        let mut bad = self
+            .findings
+            .iter()
+            .filter(|(_, it)| matches!(it.kind, FindingKind::DoubleFree | FindingKind::InvalidFree));
+        bad.next().copied().filter(|_| bad.next().is_none())
+    }
+
+    fn ran_off(&self, finding: &Finding) -> bool {
+        let reach = Span { start: finding.illegal.start - PAGE, end: finding.illegal.end + PAGE };
+        let is_same_call = |part: &hunt_traces::FindingPart| {
+            (part.thread, part.stack.callers) == (self.crash.thread, self.crash.stack.callers)
+        };
+        !finding.kind.is_free()
+            && self.crash.address.is_some_and(|fault| reach.contains(fault))
+            && self.parts(finding).any(is_same_call)
+    }
+
+    pub fn suspects(&self) -> Vec<Suspect> {
+        suspects(self.crash, self.recording.stack(self.crash.stack).frames.first().and_then(|frame| frame.code))
+    }
+
+    /// The latest finding that changed a word into one of `values`, which the word still holds.
+    fn spoiled_pointer(&self, values: &[u64], tolerance: u64, evidence: Evidence) -> Option<Cause> {
+        let recording = self.recording;
+        // Many words are zero or small, so such a value counts only where it took a pointer's place.
+        let is_pointer = |word: u64| (1 << 16..1 << 47).contains(&word);
+        let matches =
+            |word: u64| values.iter().any(|value| value.abs_diff(word) <= if *value < 1 << 16 { 0 } else { tolerance });
+        let writers = self.findings.iter().rev().filter(|(_, it)| !it.kind.is_free() && !values.is_empty());
+        writers.take(MOST_TRIED).find_map(|&(index, finding)| {
+            let words = Span::at(finding.illegal.start, MOST_SEARCHED).intersect(finding.illegal).aligned(WORD);
+            let bytes = recording.memory(self.space, self.crash.event, words, PATIENT).ok()?;
+            let word_of = |bytes: &[Option<u8>]| {
+                bytes.iter().rev().try_fold(0, |word, byte| Some(word << 8 | u64::from((*byte)?)))
+            };
+            let held = (words.start.0..).step_by(WORD as usize).zip(bytes.chunks(WORD as usize).map(word_of));
+            let places =
+                held.filter_map(|(address, word)| Some((Address(address), word.filter(|word| matches(*word))?)));
+            let hit = places.take(MOST_TRIED).find_map(|(address, word)| {
+                let is_telling = |(old, new)| new == word && old != new && (word >= 1 << 16 || is_pointer(old));
+                let is_read =
+                    |hit: &Hit| hit.target != super::Target::Padding && hit.word.map_or(word >= 1 << 16, is_telling);
+                recording.hits(finding, Span::at(address, WORD)).into_iter().find(is_read)
+            })?;
+            Some(Cause { finding: index, evidence, hit: Some(hit) })
+        })
+    }
+}

@@ -1,0 +1,170 @@
+//! What a finding's writes landed on, and from what value to what.
+
+use std::ops::ControlFlow;
+
+use hunt_heap::glibc::{SizeField, WORD};
+use hunt_traces::{Address, EventId, SpaceId, Span, SpanSet};
+
+use crate::event::Seen;
+use crate::search::is_of_part;
+use crate::{Direction, Field, Finding, PATIENT, Placement, Recording, Role, Search, Subject, View};
+
+/// The damage is itemised this far from where it starts.
+const ITEMISED: u64 = 8192;
+const PAGE: u64 = 4096;
+
+/// What some bytes were for when they were hit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Target {
+    /// Slack behind a block, which nobody reads.
+    Padding,
+    /// A word of glibc's, with the block that it belongs to where that is known.
+    Field(Field, Option<Placement>),
+    /// The size of the free space at the heap's end.
+    TopSize,
+    /// The data of a live block.
+    Block(Placement),
+    /// The data of a freed block.
+    Freed(Placement),
+    /// Memory that no block has had.
+    Unused,
+}
+
+/// One thing that a finding hit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Hit {
+    /// From the first to the last byte written.
+    pub span: Span,
+    /// What was there.
+    pub target: Target,
+    /// Where it lies within one aligned word: that word before and after, if known.
+    pub word: Option<(u64, u64)>,
+    /// The last of the finding's writes to it.
+    pub event: EventId,
+    /// Whether any byte is known to have changed, or may have.
+    pub changed: bool,
+}
+
+/// All that a finding hit.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Damage {
+    /// By address.
+    pub hits: Vec<Hit>,
+    /// How far the writes went on beyond those.
+    pub further: u64,
+}
+
+/// A finding's writes to some bytes.
+pub(super) struct Footmarks {
+    pub written: SpanSet,
+    /// In order of time.
+    pub writes: Vec<(EventId, Span)>,
+}
+
+impl Footmarks {
+    pub fn last_at(&self, span: Span) -> Option<EventId> {
+        self.writes.iter().rev().find(|write| write.1.overlaps(span)).map(|write| write.0)
+    }
+}
+
+fn target_at(view: &View, address: Address) -> Target {
+    match view.role(address) {
+        Role::Live(block) => Target::Block(block),
+        Role::Slack(_) => Target::Padding,
+        Role::Freed(block) => Target::Freed(block),
+        Role::Unused => Target::Unused,
+        Role::Field(field, word, block) => {
+            // The top chunk is the one that ends where a page does, with no live block in it.
+            let size =
+                view.number(word, WORD).map(SizeField).filter(|size| field == Field::Size && size.is_plausible());
+            let ends_heap =
+                size.is_some_and(|size| !size.is_mapped() && (word - WORD + size.size()).0.is_multiple_of(PAGE));
+            if ends_heap && block.is_none_or(|it| !it.is_live_at(view.at)) {
+                Target::TopSize
+            } else {
+                Target::Field(field, block)
+            }
+        }
+    }
+}
+
+impl Recording {
+    /// What a finding's writes landed on. A bad free or a fault has none.
+    pub fn damage(&self, finding: &Finding) -> Damage {
+        let illegal = finding.illegal;
+        let is_below = finding.block.is_some_and(|block| illegal.end <= block.span.start);
+        let near = if is_below {
+            Span::at(illegal.end - ITEMISED.min(illegal.len()), ITEMISED)
+        } else {
+            Span::at(illegal.start, ITEMISED)
+        };
+        let near = near.intersect(illegal);
+        Damage { hits: self.hits(finding, near), further: illegal.len() - near.len() }
+    }
+
+    pub(super) fn footmarks(&self, finding: &Finding, space: SpaceId, window: Span) -> Footmarks {
+        let parts: Vec<_> = finding.parts.iter().filter_map(|part| self.tables().parts.get(part)).collect();
+        let mut marks = Footmarks { written: SpanSet::default(), writes: Vec::new() };
+        // Those of a library call that fell wholly into a live neighbour looked legal, and are in no part.
+        let is_of_call =
+            |write: &hunt_traces::Write| write.thread == finding.thread && write.stack.callers == finding.stack.callers;
+        let is_library_call = self.stack(finding.stack).ends_in_library();
+        let search = Search::of(Subject::Bytes(space, window));
+        _ = self.scan(&search, (finding.event, finding.last), Direction::Forward, PATIENT, |seen| {
+            if let Seen::Write(write) = seen
+                && (parts.iter().any(|part| is_of_part(part, &seen)) || (is_library_call && is_of_call(&write)))
+            {
+                let span = write.span.intersect(window);
+                marks.written.insert(span);
+                marks.writes.pop_if(|last| last.1 == span);
+                marks.writes.push((write.event, span));
+            }
+            if marks.writes.len() < 1 << 20 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        marks
+    }
+
+    pub(super) fn hits(&self, finding: &Finding, window: Span) -> Vec<Hit> {
+        let window = window.intersect(finding.illegal);
+        let space = self.space_of(finding.thread).filter(|_| !window.is_empty() && !finding.kind.is_free());
+        let Some((space, marks)) = space.map(|space| (space, self.footmarks(finding, space, window))) else {
+            return Vec::new();
+        };
+        let (Some(first), Some(last)) = (marks.writes.first(), marks.writes.last()) else { return Vec::new() };
+        let words = window.aligned(WORD);
+        let Ok(before) = self.view(space, first.0.previous(), words, PATIENT) else { return Vec::new() };
+        let after = self.memory(space, last.0, words, PATIENT).unwrap_or_default();
+        let new = |address: Address| after.get((address.0 - words.start.0) as usize).copied().flatten();
+
+        let mut hits: Vec<Hit> = Vec::new();
+        for address in marks.written.iter().flat_map(|span| span.start.0..span.end.0).map(Address) {
+            let (target, span) = (target_at(&before, address), Span::at(address, 1));
+            let changed = before.byte(address).is_none() || before.byte(address) != new(address);
+            let is_word = matches!(target, Target::Field(..) | Target::TopSize);
+            match hits
+                .last_mut()
+                .filter(|hit| hit.target == target && (!is_word || hit.span.aligned(WORD).contains(address)))
+            {
+                Some(hit) => (hit.span, hit.changed) = (hit.span.hull(span), hit.changed || changed),
+                None => hits.push(Hit { span, target, word: None, event: last.0, changed }),
+            }
+        }
+        for hit in &mut hits {
+            let word = hit.span.aligned(WORD);
+            let new_word =
+                (0..WORD).rev().try_fold(0, |number, offset| Some(number << 8 | u64::from(new(word.start + offset)?)));
+            hit.word = before.number(word.start, WORD).zip(new_word).filter(|_| word.len() == WORD);
+            hit.event = marks.last_at(hit.span).unwrap_or(hit.event);
+        }
+        hits
+    }
+
+    /// The word at an address just after an event, if it is known.
+    pub(super) fn word_at(&self, space: SpaceId, at: EventId, address: Address) -> Option<u64> {
+        let bytes = self.memory(space, at, Span::at(address, WORD), PATIENT).ok()?;
+        Some(u64::from_le_bytes(bytes.into_iter().collect::<Option<Vec<_>>>()?.try_into().ok()?))
+    }
+}

@@ -1,0 +1,220 @@
+//! Where to look when no finding explains a crash: the writes that stored the value which the program died on.
+
+use std::ops::ControlFlow;
+
+use hunt_heap::glibc::WORD;
+use hunt_traces::*;
+
+use super::cause::{Evidence, Inquest};
+use crate::event::Seen;
+use crate::lineage::Lineage;
+use crate::{Direction, PATIENT, Recording, Search, Subject};
+
+/// The value is looked for in this many chunks before the crash, some 30 million events.
+const MOST_CHUNKS: usize = 128;
+/// Of a value that was stored more often than this, the stores say nothing.
+const MOST_STORES: usize = 256;
+const MOST_LEADS: usize = 3;
+/// Addresses below this are a null pointer and an offset.
+const NULL_PAGES: u64 = 1 << 16;
+/// A pointer may have been given a tag or a field's offset after it was loaded.
+const NEAR: u64 = 64;
+
+/// An event that may have led to a crash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Lead {
+    /// When.
+    pub event: EventId,
+    /// Who.
+    pub thread: ThreadId,
+    /// Where.
+    pub stack: StackId,
+    /// Why it is a lead.
+    pub reason: Reason,
+}
+
+/// Why an event is a lead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reason {
+    /// An allocation failed, and the program then used a null pointer.
+    FailedAllocation {
+        /// The routine called.
+        routine: RoutineId,
+        /// What was asked for.
+        size: u64,
+        /// Its status code, where it has one.
+        error: Option<i32>,
+    },
+    /// The write left the value in a word.
+    Stored {
+        /// The word.
+        address: Address,
+        /// The value.
+        value: u64,
+        /// What the word held before, if that is known.
+        old: Option<u64>,
+        /// The instructions before the crash read this very word.
+        was_loaded: bool,
+        /// The word still held it at the crash.
+        lasted: bool,
+    },
+}
+
+impl Lead {
+    /// The word that it wrote.
+    pub fn address(&self) -> Option<Address> {
+        if let Reason::Stored { address, .. } = self.reason { Some(address) } else { None }
+    }
+}
+
+impl Recording {
+    /// The events that may have led to the crash, likeliest first. There are none where a bad write is its cause.
+    pub fn leads(&self) -> &[Lead] {
+        self.leads.get_or_init(|| self.inquest().map(|inquest| inquest.leads()).unwrap_or_default())
+    }
+}
+
+impl Inquest<'_> {
+    fn leads(&self) -> Vec<Lead> {
+        let (suspects, mut leads) = (self.suspects(), Vec::new());
+        let values: Vec<_> = match self.recording.cause().map(|cause| cause.evidence) {
+            None => suspects.iter().map(|suspect| suspect.value).collect(),
+            // The free is only where the pointer turned out to be bad.
+            Some(Evidence::InsideBadFree)
+                if self.fatal_free().is_some_and(|it| it.1.kind == FindingKind::InvalidFree) =>
+            {
+                self.crash.inside.map(|(_, pointer)| pointer).into_iter().collect()
+            }
+            Some(_) => return leads,
+        };
+        if values.contains(&0) || self.crash.address.is_some_and(|address| address.0 < NULL_PAGES) {
+            leads.extend(self.failed_allocation());
+        }
+        for suspect in suspects {
+            let held = suspect
+                .loaded_from
+                .filter(|at| self.recording.word_at(self.space, self.crash.event, *at) == Some(suspect.value));
+            leads.extend(held.and_then(|address| self.last_writer(address, suspect.value, true)));
+        }
+        let values: Vec<_> =
+            values.into_iter().filter(|value| (NULL_PAGES..u64::MAX - NULL_PAGES).contains(value)).collect();
+        if !values.is_empty() {
+            leads.extend(self.stores_of(&values));
+        }
+        // A write of the user's own says more than a runtime's copy of the value.
+        let is_foreign =
+            |lead: &Lead| self.recording.stack(lead.stack).lead().is_none_or(|frame| self.recording.is_foreign(frame));
+        leads.sort_by_cached_key(|lead| matches!(lead.reason, Reason::Stored { .. }) && is_foreign(lead));
+        let mut seen = Vec::new();
+        leads.retain(|lead| {
+            !seen.contains(&lead.stack) && {
+                seen.push(lead.stack);
+                true
+            }
+        });
+        leads.truncate(MOST_LEADS);
+        leads
+    }
+
+    fn chunks_back(&self) -> impl Iterator<Item = usize> {
+        (0..self.recording.history.count_through(self.crash.event)).rev().take(MOST_CHUNKS)
+    }
+
+    fn failed_allocation(&self) -> Option<Lead> {
+        let lineage = Lineage::of(self.recording.tables(), self.space);
+        let incidents = self
+            .chunks_back()
+            .flat_map(|chunk| self.recording.history.trace.incidents(chunk).unwrap_or_default().into_iter().rev());
+        incidents.filter(|it| it.event < self.crash.event && lineage.has_felt(it.thread, it.event)).find_map(|it| {
+            let IncidentKind::FailedAllocation { routine, size, error } = it.kind else { return None };
+            Some(Lead {
+                event: it.event,
+                thread: it.thread,
+                stack: it.stack?,
+                reason: Reason::FailedAllocation { routine, size, error },
+            })
+        })
+    }
+
+    fn lead(
+        &self,
+        (event, thread, stack): (EventId, ThreadId, StackId),
+        address: Address,
+        value: u64,
+        was_loaded: bool,
+    ) -> Lead {
+        let word_at = |event| self.recording.word_at(self.space, event, address);
+        let reason = Reason::Stored {
+            address,
+            value,
+            old: word_at(event.previous()),
+            was_loaded,
+            lasted: word_at(self.crash.event) == Some(value),
+        };
+        Lead { event, thread, stack, reason }
+    }
+
+    fn last_writer(&self, address: Address, value: u64, was_loaded: bool) -> Option<Lead> {
+        let search = Search::of(Subject::Bytes(self.space, Span::at(address, WORD)));
+        let event = self.recording.find(&search, self.crash.event, Direction::Backward, PATIENT).ok()??;
+        Some(self.lead((event.id, event.thread, event.stack?), address, value, was_loaded))
+    }
+
+    /// Those whose word still holds the value come first, and of those the earliest: later ones are its copies.
+    fn stores_of(&self, values: &[u64]) -> Vec<Lead> {
+        let lineage = Lineage::of(self.recording.tables(), self.space);
+        let first = self.chunks_back().last().map_or(EventId(1), |chunk| self.recording.chunks()[chunk].first);
+        let (mut exact, mut near, mut akin) = (Vec::new(), Vec::new(), Vec::new());
+        _ = self.recording.scan(&Search::default(), (first, self.crash.event), Direction::Backward, PATIENT, |seen| {
+            let Seen::Write(write) = seen else { return ControlFlow::Continue(()) };
+            let skipped = write.span.start.align_up(WORD).0 - write.span.start.0;
+            for offset in (skipped..write.span.len().saturating_sub(WORD - 1)).step_by(WORD as usize) {
+                let mut word = [0; WORD as usize];
+                write.data.copy_to(offset, &mut word);
+                let word = u64::from_le_bytes(word);
+                let Some(distance) = values.iter().map(|value| value.abs_diff(word)).min().filter(|it| *it < 1 << 32)
+                else {
+                    continue;
+                };
+                let list = if distance == 0 {
+                    &mut exact
+                } else if distance <= NEAR {
+                    &mut near
+                } else {
+                    &mut akin
+                };
+                if list.len() < MOST_STORES
+                    && write.origin != Origin::Allocator
+                    && lineage.has_felt(write.thread, write.event)
+                {
+                    list.push(((write.event, write.thread, write.stack), write.span.start + offset, word));
+                }
+            }
+            if exact.len() < MOST_STORES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        if exact.is_empty() {
+            // A narrow write may have turned a good pointer into the value.
+            let now = |address| {
+                self.recording.word_at(self.space, self.crash.event, address).filter(|word| values.contains(word))
+            };
+            if let Some(lead) =
+                near.iter().chain(&akin).find_map(|&(_, address, _)| self.last_writer(address, now(address)?, false))
+            {
+                return vec![lead];
+            }
+            // Near a real pointer lie other real pointers, which are no leads.
+            let is_heap = |word: u64| {
+                self.recording
+                    .live_in(self.space, self.crash.event, Span::at(Address(word), 1), PATIENT)
+                    .is_ok_and(|it| !it.is_empty())
+            };
+            exact = near.into_iter().filter(|store| !is_heap(store.2)).collect();
+        }
+        let mut leads: Vec<_> =
+            exact.into_iter().rev().map(|(write, address, value)| self.lead(write, address, value, false)).collect();
+        leads.sort_by_key(|lead| !matches!(lead.reason, Reason::Stored { lasted: true, .. }));
+        leads
+    }
+}

@@ -1,0 +1,208 @@
+//! Rules that leave known findings out.
+//!
+//! ```text
+//! # A rule is a line. All its terms must hold, and those about code must hold for one frame of the stack.
+//! kind=overflow function=png_read_* module=libpng*
+//! file="third party/*"
+//! ```
+
+use std::path::Path;
+
+use hunt_traces::FindingKind;
+
+use crate::{Finding, Stack, StackFrame};
+
+/// A list of rules.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Suppressions(Vec<Rule>);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Rule {
+    kind: Option<FindingKind>,
+    function: Option<String>,
+    file: Option<String>,
+    module: Option<String>,
+}
+
+/// A line that is no rule.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {problem}")]
+pub struct BadRule {
+    line: usize,
+    problem: String,
+}
+
+/// `*` stands for any text.
+fn fits(pattern: &str, text: &str) -> bool {
+    let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
+    inner.and_then(|inner| middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1))).is_some()
+}
+
+/// A pattern may leave out any leading folders.
+fn fits_path(pattern: &str, path: Option<&Path>) -> bool {
+    let Some(path) = path.map(Path::to_string_lossy) else { return false };
+    fits(pattern, &path) || path.match_indices('/').any(|(at, _)| fits(pattern, &path[at + 1..]))
+}
+
+/// The terms of a line as pairs of key and value. Spaces may surround `=`, and either kind of quotes a value.
+fn terms(mut line: &str) -> Result<Vec<(&str, &str)>, String> {
+    let mut terms = Vec::new();
+    loop {
+        line = line.trim_start();
+        if line.is_empty() || line.starts_with('#') {
+            return Ok(terms);
+        }
+        let (key, rest) = line.split_at(line.find(|it: char| it == '=' || it.is_whitespace()).unwrap_or(line.len()));
+        let rest = rest
+            .trim_start()
+            .strip_prefix('=')
+            .ok_or_else(|| format!("`{key}` is no term such as `function=parse_*`"))?;
+        let rest = rest.trim_start();
+        let value;
+        (value, line) = match rest.chars().next() {
+            Some(quote @ ('"' | '\'')) => {
+                rest[1..].split_once(quote).ok_or_else(|| format!("the quote after `{key}=` is not closed"))?
+            }
+            Some('“' | '”' | '‘' | '’') => {
+                return Err(format!("the quote after `{key}=` is a curly one; use \""));
+            }
+            _ => rest.split_at(rest.find(char::is_whitespace).unwrap_or(rest.len())),
+        };
+        terms.push((
+            key,
+            Some(value).filter(|value| !value.is_empty()).ok_or_else(|| format!("`{key}=` has no value"))?,
+        ));
+    }
+}
+
+impl Rule {
+    fn parse(line: &str) -> Result<Rule, String> {
+        let mut rule = Rule::default();
+        for (key, value) in terms(line)? {
+            let was_given = match key.to_ascii_lowercase().as_str() {
+                "kind" => {
+                    let kind = FindingKind::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(value));
+                    let kinds = || FindingKind::ALL.map(FindingKind::name).join(", ");
+                    rule.kind
+                        .replace(kind.ok_or_else(|| format!("`{value}` is no kind; the kinds are {}", kinds()))?)
+                        .is_some()
+                }
+                "function" => rule.function.replace(value.to_owned()).is_some(),
+                "file" => rule.file.replace(value.to_owned()).is_some(),
+                "module" => rule.module.replace(value.to_owned()).is_some(),
+                _ => return Err(format!("`{key}` is none of kind, function, file and module")),
+            };
+            if was_given {
+                return Err(format!("`{key}` is given twice; write a rule for each"));
+            }
+        }
+        Ok(rule)
+    }
+
+    fn fits_frame(&self, frame: &StackFrame) -> bool {
+        self.function.as_ref().is_none_or(|pattern| frame.function.is_some_and(|name| fits(pattern, name)))
+            && self.file.as_ref().is_none_or(|pattern| fits_path(pattern, frame.file()))
+            && self.module.as_ref().is_none_or(|pattern| fits_path(pattern, frame.module_path()))
+    }
+}
+
+/// UTF-8, or UTF-16 behind its mark, as Windows saves it.
+fn decode(bytes: &[u8]) -> String {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&Vec::from_iter(rest.as_chunks().0.iter().copied().map(unit)))
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
+    }
+}
+
+impl Suppressions {
+    /// Adds the rules of a file.
+    pub fn add(&mut self, file: &[u8]) -> Result<(), BadRule> {
+        for (line, text) in (1..).zip(decode(file).replace("\r\n", "\n").split(['\n', '\r'])) {
+            let rule = Rule::parse(text).map_err(|problem| BadRule { line, problem })?;
+            self.0.extend((rule != Rule::default()).then_some(rule));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn cover<'a>(&self, finding: &Finding, stack: impl FnOnce() -> Stack<'a>) -> bool {
+        let mut rules = self.0.iter().filter(|rule| rule.kind.is_none_or(|kind| kind == finding.kind)).peekable();
+        let frames = rules.peek().map(|_| stack().frames).unwrap_or_default();
+        rules.any(|rule| frames.iter().chain([&StackFrame::default()]).any(|frame| rule.fits_frame(frame)))
+    }
+
+    /// A rule for this finding and others like it, by the names of the user's frame.
+    pub fn rule_for(finding: &Finding, stack: &Stack) -> String {
+        let term = |key: &str, value: &str| {
+            let value: String = value
+                .chars()
+                .map(|it| if it == '"' || it.is_control() || it == '\u{fffd}' { '*' } else { it })
+                .collect();
+            if value.contains(|it: char| !it.is_ascii_graphic() || it == '\'') {
+                format!(" {key}=\"{value}\"")
+            } else {
+                format!(" {key}={value}")
+            }
+        };
+        let name = |path: Option<&Path>| Some(path?.file_name()?.to_string_lossy().into_owned());
+        let frame = stack.lead().copied().unwrap_or_default();
+        let file = name(frame.file()).map(|file| term("file", &file));
+        let place = file.or_else(|| name(frame.module_path()).map(|module| term("module", &module)));
+        let function = frame.function.filter(|name| !name.is_empty()).map(|name| term("function", name));
+        format!("kind={}{}{}", finding.kind.name(), function.unwrap_or_default(), place.unwrap_or_default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(file: &[u8]) -> Result<Suppressions, String> {
+        let mut suppressions = Suppressions::default();
+        suppressions.add(file).map(|()| suppressions).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_star_stands_for_any_text() {
+        let cases = [
+            ("a*", "ab", true),
+            ("*b", "ab", true),
+            ("a*b*c", "a-b-c", true),
+            ("a*a", "a", false),
+            ("a", "ab", false),
+            ("*x*", "ab", false),
+        ];
+        cases.into_iter().for_each(|(pattern, text, wanted)| assert_eq!(fits(pattern, text), wanted, "{pattern}"));
+        let path = Some(Path::new("/src/vendor/z.c"));
+        assert_eq!(["z.c", "vendor/*", "endor/*"].map(|pattern| fits_path(pattern, path)), [true, true, false]);
+    }
+
+    #[test]
+    fn files_as_people_save_them_mean_the_same() {
+        let plain = parse(b"kind=overflow function=\"operator new\"\nfile=a.c\n");
+        assert_eq!(plain.as_ref().map(|it| it.0.len()), Ok(2));
+        let typed = "\u{feff}# known\r\n\r\n  Kind = Overflow\tfunction='operator new'  # why\r\nfile=a.c";
+        let wide: Vec<u8> = typed.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!([parse(typed.as_bytes()), parse(&wide)], [plain.clone(), plain]);
+    }
+
+    #[test]
+    fn a_bad_line_is_named_with_its_problem() {
+        for (line, wanted) in [
+            ("overflow", "line 2: `overflow` is no term"),
+            ("kind=leak", "line 2: `leak` is no kind; the kinds are overflow, "),
+            ("fun=f", "line 2: `fun` is none of"),
+            ("file=\"a", "line 2: the quote after `file=` is not closed"),
+            ("file=a file=b", "line 2: `file` is given twice"),
+            ("file=", "line 2: `file=` has no value"),
+        ] {
+            let error = parse(format!("# first\n{line}").as_bytes()).unwrap_err();
+            assert!(error.starts_with(wanted), "{error}");
+        }
+    }
+}
