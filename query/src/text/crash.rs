@@ -49,10 +49,8 @@ pub(super) fn show(page: &mut Page, crash: &Crash) {
     page.section([&stack]);
     page.heading(Tone::Bad, "crash", &format!("{title} at {}", names::moment(recording, crash.event, crash.thread)));
     page.point_at(stack.lead(), Tone::Bad, None);
-    match recording.cause() {
-        Some(cause) => page.note(page.palette.paint(Tone::Strong, explain::evidence(recording, cause))),
-        None if !recording.findings().is_empty() => page.note("nothing ties any finding to this crash"),
-        None => {}
+    if let Some(cause) = recording.cause() {
+        page.note(page.palette.paint(Tone::Strong, explain::evidence(recording, cause)));
     }
     if let Some(library) = bystander(recording, crash, &stack) {
         page.note(format_args!("{library} only ran into the damage: it made no bad write"));

@@ -85,7 +85,7 @@ fn damage(page: &mut Page, finding: &Finding, is_cause: bool) {
         return;
     }
     if !is_cause && damage.further == 0 && damage.hits.iter().all(|hit| hit.target == Target::Padding) {
-        return page.subheading("damage", "none this time, as it stayed in the padding behind the block");
+        return page.subheading("damage", "only the padding behind the block");
     }
     let fatal = recording.cause().filter(|_| is_cause).and_then(|cause| cause.hit.as_ref());
     let mut hits: Vec<_> = damage.hits.iter().take(MOST_HITS).collect();
