@@ -138,6 +138,21 @@ impl View {
         self.blocks.iter().rev().find(|block| block.extent().contains(address))
     }
 
+    /// Finds the size fields of chunks that were never a block, such as the top chunk behind a remainder.
+    fn follow_sizes(&mut self) {
+        let mut from = self.span.start;
+        while let Some((&word, &(field, block))) = self.fields.range(from..self.span.end.max(from)).next() {
+            from = word + 1;
+            let size = self.number(word, WORD).map(SizeField).filter(|size| size.is_plausible() && !size.is_mapped());
+            if let Some(next) = size.filter(|_| field == Field::Size && block.is_none()).map(|size| word + size.size())
+                && self.owner(next).is_none_or(|owner| !owner.is_live_at(self.at))
+                && self.number(next, WORD).is_some_and(|value| SizeField(value).is_plausible())
+            {
+                self.fields.entry(next).or_insert((Field::Size, None));
+            }
+        }
+    }
+
     /// Later blocks overrule earlier ones, as their chunks did.
     fn add_fields(&mut self, block: Placement) {
         let (start, end) = (block.span.start, block.span.start + glibc::chunk_size(block.extent().len()));
@@ -167,6 +182,7 @@ impl Recording {
                 .into_iter()
                 .filter(|block| self.pool_of(block) == Pool::Malloc)
                 .for_each(|block| view.add_fields(block));
+            view.follow_sizes();
         }
         Ok(view)
     }

@@ -62,11 +62,12 @@ pub(super) fn show(page: &mut Page, crash: &Crash) {
 fn bystander(recording: &Recording, crash: &Crash, stack: &Stack) -> Option<String> {
     let called = stack.frames.get(stack.user?.checked_sub(1)?)?;
     let is_allocator = crash.inside.is_some_and(|(routine, _)| names::is_called_directly(recording, stack, routine));
+    let is_damage = recording.cause().is_some_and(|cause| cause.hit.is_some());
     let is_it = |frame: &StackFrame| (frame.function, frame.module) == (called.function, called.module);
     let is_guilty =
         || recording.findings().iter().any(|finding| recording.stack(finding.stack).frames.iter().any(is_it));
     names::library_call(stack)
-        .filter(|_| recording.cause().is_some() && !called.inlined && !is_allocator && !is_guilty())
+        .filter(|_| is_damage && !called.inlined && !is_allocator && !is_guilty())
 }
 
 /// How many of the innermost frames only carry out the abort.

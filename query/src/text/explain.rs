@@ -74,7 +74,7 @@ pub fn evidence(recording: &Recording, cause: &Cause) -> String {
     };
     match cause.evidence {
         Evidence::InsideBadFree => format!("the program died inside the {it} itself"),
-        Evidence::Faulted => format!("the {it} is the very access that the program died on"),
+        Evidence::Faulted => "the program died on that very access".to_owned(),
         Evidence::RanOff => format!("the {it} went on until it left mapped memory"),
         Evidence::PointerFollowed => format!("the program followed {}", pointer()),
         Evidence::PointerFreed => format!("{routine} was given {}", pointer()),

@@ -1,6 +1,6 @@
 //! One finding in full: what happened, at which line, and the life of its block.
 
-use hunt_replayer::{Blame, Block, Call, Finding, FindingKind, Recording, Stack, Target};
+use hunt_replayer::{Direction, PATIENT, Search, Span, Subject, Blame, Block, Call, Finding, FindingKind, Recording, Stack, Target};
 
 use super::page::{Page, up_to_main};
 use super::palette::Tone;
@@ -143,7 +143,12 @@ fn element_size(recording: &Recording, finding: &Finding, block: Block) -> Optio
     let is_array = matches!(size, 2 | 4 | 8) && block.span.len() > size && block.span.len().is_multiple_of(size);
     let is_dense = finding.illegal.start == block.span.end && finding.count.checked_mul(size)? == finding.illegal.len();
     let is_one_store = finding.parts.len() == 1 && !recording.stack(finding.stack).ends_in_library();
-    (is_array && is_dense && is_one_store).then_some(size)
+    // One store just past the end may as well be a field of a structure.
+    let is_loop = || {
+        let search = Search::of(Subject::Bytes(recording.space_of(finding.thread)?, Span::at(block.span.end - size, size)));
+        Some(recording.find(&search, finding.event, Direction::Backward, PATIENT).ok()??.stack == Some(finding.stack))
+    };
+    (is_array && is_dense && is_one_store && (finding.count > 1 || is_loop() == Some(true))).then_some(size)
 }
 
 /// Lists the user's own callers, and says how many more there are.

@@ -90,7 +90,7 @@ pub(super) fn is_called_directly(recording: &Recording, stack: &Stack, routine: 
     let called = stack.user.and_then(|user| stack.frames.get(user.checked_sub(1)?));
     let name = called.and_then(|frame| frame.function).map(|name| name.trim_start_matches("operator "));
     called.is_none_or(|frame| frame.inlined || frame.pc == stack.frames[0].pc)
-        || name == recording.routine_name(routine)
+        || name == recording.routine_name(routine) || name == Some("free")
 }
 
 /// The name of the last program that the process ran.
