@@ -8,7 +8,7 @@ use std::{fs, io};
 use anyhow::{Context, Result, bail};
 use hunt_query::Palette;
 use hunt_query::wording::counted;
-use hunt_recorder::{Options, Progress, Recorded, Snapshots};
+use hunt_recorder::{Options, Progress, Recorded, Routine, Snapshots};
 use hunt_replayer::{Comparison, Recording};
 
 use crate::output::say;
@@ -23,6 +23,7 @@ Examples:
   hunt record -o crash.hunt -- ./app --fast     Names the trace
   hunt record --error-exitcode 99 make check    Fails a CI job on any finding
   hunt record --until-failure=100 ./app         Catches a rare crash
+  hunt record --allocator alloc:pool_get,size=2 --allocator free:pool_put,pointer=2 ./app
 
 The exit status is the program's, or 128 + N after signal N. It is 125 when hunt itself fails,
 126 when the program cannot be run, and 127 when it is not found.";
@@ -41,6 +42,12 @@ pub struct Arguments {
     /// heap's layout, so the crash may change or go away
     #[arg(long)]
     guard: bool,
+    /// Also keep the writes to stacks, globals and mapped memory, such as a language runtime's own heap
+    #[arg(long)]
+    all_writes: bool,
+    /// Check the objects of the program's own pool too; once for each of its routines, as in the examples
+    #[arg(long, value_name = "ROLE:FUNCTION,...")]
+    allocator: Vec<Routine>,
     /// Run again until a crash or a finding, at most RUNS times, and keep that trace alone
     #[arg(long, value_name = "RUNS", require_equals = true, num_args = 0..=1, value_parser = clap::value_parser!(u64).range(1..))]
     until_failure: Option<Option<u64>>,
@@ -63,6 +70,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     options.output.clone_from(&arguments.output);
     (options.verify, options.guard, options.stop_on_finding) =
         (arguments.verify, arguments.guard, arguments.stop_on_finding);
+    options.all_writes = arguments.all_writes;
+    options.allocators.clone_from(&arguments.allocator);
     let mut runs = 0;
     loop {
         runs += 1;

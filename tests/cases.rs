@@ -12,7 +12,7 @@ use serde_json::Value;
 use support::{Case, FirstFinding, Run, Tier, first_missing};
 
 /// The cases of other tiers are listed as ignored.
-const TIERS: &[Tier] = &[Tier::Core, Tier::Wide, Tier::Beyond];
+const TIERS: &[Tier] = &[Tier::Core, Tier::Wide, Tier::Beyond, Tier::Runtime];
 
 /// No case has nearly this many bugs: more findings mean that one loop or one copy was counted many times.
 const MOST_FINDINGS: usize = 10;

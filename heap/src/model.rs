@@ -328,9 +328,11 @@ impl Heap {
         let extent = block.span;
         let irregular = self.is_irregular(extent, pool);
         let entry = Entry::new(block, pool, family, irregular);
+        // A pool's block has no header behind it, so the first byte of an overflow may be on the next page.
         let claim = entry.claim();
-        let adopted = (pool != Pool::Device && !(self.holds(claim.start) && self.holds(claim.end - 1)))
-            .then(|| self.adopt(claim));
+        let watched = Span { end: claim.end + u64::from(pool != Pool::Malloc), ..claim };
+        let adopted = (pool != Pool::Device && !(self.holds(watched.start) && self.holds(watched.end - 1)))
+            .then(|| self.adopt(watched));
         let slot = self.spare.pop().unwrap_or_else(|| {
             self.entries.push(None);
             self.fast.push(Span::default());
@@ -407,14 +409,5 @@ impl Heap {
     pub fn guests(&self, slot: Slot) -> Vec<Slot> {
         let Some(host) = self.get(slot).filter(|entry| entry.hosts_pool) else { return Vec::new() };
         self.irregular.range(host.extent.start..host.extent.end).map(|(_, slot)| *slot).collect()
-    }
-
-    /// The live blocks of one pool.
-    pub fn live_in(&self, pool: Pool) -> Vec<Slot> {
-        let entries = (0..).map(Slot).zip(&self.entries);
-        entries
-            .filter(|(_, entry)| entry.is_some_and(|it| it.is_live() && it.pool == pool))
-            .map(|found| found.0)
-            .collect()
     }
 }

@@ -56,7 +56,6 @@ fn the_routine_decides_between_a_host_and_its_first_object() {
 fn objects_go_with_their_host() {
     let (mut model, host, objects) = nested();
     assert_eq!(model.heap.guests(host.slot), objects.map(|object| object.slot));
-    assert_eq!(model.heap.live_in(POOL), objects.map(|object| object.slot));
     model.free(host);
     assert_eq!(model.heap.live().count(), 0);
     assert_eq!(model.finding(write(objects[1].start, 8)), (UseAfterFree, host.id, Inside));

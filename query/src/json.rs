@@ -2,7 +2,9 @@
 
 use std::io::{self, Write};
 
-use hunt_replayer::{Block, Cause, Crash, Field, Finding, Hit, Lead, Recording, StackFrame, StackId, Target, ThreadId};
+use hunt_replayer::{
+    Block, Cause, Crash, Field, Finding, Hit, Lead, Reason, Recording, StackFrame, StackId, Target, ThreadId,
+};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -10,6 +12,7 @@ use crate::escape::is_hazard;
 use crate::{signal, wording};
 
 const SCHEMA: u32 = 1;
+const MOST_FAILURES: usize = 100;
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -23,6 +26,7 @@ struct Report<'a> {
     #[serde(serialize_with = "findings")]
     findings: &'a Recording,
     suppressed: usize,
+    failed_allocations: Vec<Value>,
     crash: Option<Value>,
 }
 
@@ -43,6 +47,11 @@ pub fn write_json(recording: &Recording, out: &mut dyn Write) -> io::Result<()> 
         }),
         gaps: recording.gaps().iter().map(|gap| json!({"kind": gap.kind, "detail": gap.detail})).collect(),
         findings: recording,
+        failed_allocations: recording
+            .failed_allocations()
+            .take(MOST_FAILURES)
+            .filter_map(|it| failure(recording, it))
+            .collect(),
         suppressed: recording.suppressed().len(),
         crash: recording.crash().map(|it| crash(recording, it)),
     };
@@ -83,6 +92,7 @@ fn block(recording: &Recording, block: Block) -> Value {
         "address": block.span.start.to_string(),
         "size": block.span.len(),
         "allocator": recording.routine_name(block.allocated.routine),
+        "pool": recording.tables().routines.get(&block.allocated.routine).map(|routine| routine.pool.name()),
         "allocated_at": block.allocated.event.0,
         "freed_at": block.freed.map(|call| call.event.0),
         "allocated": stack(recording, block.allocated.stack),
@@ -114,6 +124,17 @@ fn damage(recording: &Recording, cause: &Cause) -> Option<Vec<Value>> {
         })
     };
     Some(recording.damage(finding).hits.iter().map(hit).collect())
+}
+
+fn failure(recording: &Recording, failure: Lead) -> Option<Value> {
+    let Reason::FailedAllocation { routine, size, error } = failure.reason else { return None };
+    Some(json!({
+        "event": failure.event.0,
+        "routine": recording.routine_name(routine),
+        "size": size,
+        "error": error.map(|code| crate::errors::name(recording, routine, code)),
+        "stack": stack(recording, failure.stack),
+    }))
 }
 
 fn lead(recording: &Recording, lead: &Lead) -> Value {

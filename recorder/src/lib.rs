@@ -35,6 +35,7 @@ use self::space::{Clock, Common};
 use self::supervise::Supervisor;
 use self::supervise::launch::{Launch, find_program};
 use self::supervise::terminal::Signals;
+pub use self::tables::described::{BadRoutine, Routine};
 
 /// What to record, and how.
 #[derive(Clone, Debug, Default)]
@@ -52,6 +53,8 @@ pub struct Options {
     pub stop_on_finding: bool,
     /// Keep the real bytes of the live blocks at the end of each process.
     pub verify: bool,
+    /// The routines of the program's own pools and arenas.
+    pub allocators: Vec<Routine>,
 }
 
 impl Options {
@@ -109,12 +112,19 @@ pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<R
     let settings = consume::Settings {
         run,
         snapshots: snapshots.clone(),
+        described: options.allocators.clone(),
         stop_on_finding: options.stop_on_finding,
         orders: orders.clone(),
     };
     let consumer = consume::start(settings, sink, arrival, gone.clone())?;
     let reader = Reader { thread: consumer.thread().clone(), gone: gone.clone() };
-    let common = Common { modules: module::Modules::new(), reader, orders, root: launch.pid, clock: Clock::start() };
+    let common = Common {
+        modules: module::Modules::new(options.allocators.clone(), &program),
+        reader,
+        orders,
+        root: launch.pid,
+        clock: Clock::start(),
+    };
     let mode = translate::Mode { stamped: false, all_writes: options.all_writes, guard: options.guard };
 
     launch.go()?;

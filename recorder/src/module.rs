@@ -8,10 +8,11 @@ use std::time::SystemTime;
 
 use hunt_heap::Family;
 use hunt_symbols::Image;
-use hunt_traces::{Address, Allocator};
+use hunt_traces::{Address, Allocator, Pool};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use crate::tables::described::{Entry, Routine};
 use crate::tables::hooks::{CXX_RUNTIME, DEDICATED_LIBRARIES, Hook, PREFIXES, ROWS, Role, Row, SIGNATURES};
 
 pub struct Module {
@@ -22,10 +23,13 @@ pub struct Module {
     pub modified: Option<SystemTime>,
     /// By link-time address.
     pub hooks: FxHashMap<u64, Arc<Hook>>,
+    /// Which of the routines that the user described it has.
+    pub described: Vec<usize>,
     /// The `malloc` that it defines.
     pub allocator: Option<Allocator>,
     /// It holds an allocator and nothing else.
     pub is_dedicated: bool,
+    pub is_cuda_driver: bool,
     /// It has C++ operators of its own, which may be inlined into callers; `new` then seems to meet `free`.
     pub replaces_operators: bool,
     /// The link-time address of glibc's pointer to its last fatal message.
@@ -36,6 +40,9 @@ pub struct Module {
 pub struct Modules {
     known: Mutex<FxHashMap<(PathBuf, u64, i64), Arc<Module>>>,
     rows: FxHashMap<&'static [u8], &'static Row>,
+    described: Vec<Routine>,
+    /// The file name of the program that was started.
+    program: String,
 }
 
 /// What one pass over a module's symbols finds.
@@ -48,9 +55,11 @@ struct Survey {
 }
 
 impl Modules {
-    pub fn new() -> Modules {
+    pub fn new(described: Vec<Routine>, program: &Path) -> Modules {
         let rows = ROWS.iter().flat_map(|row| row.symbols.iter().map(move |symbol| (symbol.as_bytes(), row))).collect();
-        Modules { known: Mutex::default(), rows }
+        let program =
+            program.canonicalize().unwrap_or_default().file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Modules { known: Mutex::default(), rows, described, program }
     }
 
     /// The module at `path`; without a file, one of which only the name is known.
@@ -71,7 +80,7 @@ impl Modules {
             image.as_ref().and_then(|image| image.soname()).is_some_and(|name| name.starts_with(b"ld-linux"));
         let survey = image.as_deref().filter(|_| !is_loader).map(|image| self.survey(image)).unwrap_or_default();
         let has_malloc = survey.routines.iter().any(|(_, row, _)| row.is_malloc());
-        let allocator = has_malloc.then(|| survey.signature.map_or(Allocator::Other, |index| SIGNATURES[index].1));
+        let mut allocator = has_malloc.then(|| survey.signature.map_or(Allocator::Other, |index| SIGNATURES[index].1));
         let is_dedicated = has_malloc && DEDICATED_LIBRARIES.iter().any(|library| name.starts_with(library));
         let mut hooks = FxHashMap::default();
         let mut replaces_operators = false;
@@ -89,7 +98,17 @@ impl Modules {
             }
             add_hook(&mut hooks, *address, hook);
         }
+        let mut described = Vec::new();
+        for (index, routine) in self.described.iter().enumerate() {
+            for address in image.as_deref().map(|image| self.addresses_of(routine, image, &name)).unwrap_or_default() {
+                let hook = routine.hook(&self.described);
+                allocator = allocator.or((hook.pool == Pool::Malloc).then_some(Allocator::Other));
+                hooks.insert(address, hook);
+                described.push(index);
+            }
+        }
         Module {
+            described,
             number,
             path: path.to_owned(),
             image,
@@ -97,9 +116,25 @@ impl Modules {
             hooks: hooks.into_iter().map(|(address, hook)| (address, Arc::new(hook))).collect(),
             allocator,
             is_dedicated,
+            is_cuda_driver: name.starts_with("libcuda.so"),
             replaces_operators,
             abort_message: survey.abort_message,
         }
+    }
+
+    fn addresses_of(&self, routine: &Routine, image: &Image, file_name: &str) -> Vec<u64> {
+        let mut found = Vec::new();
+        match &routine.entry {
+            Entry::Named(name) => {
+                image.for_each_symbol(|it| found.extend((it.is_function && it.is_named(name)).then_some(it.address)))
+            }
+            Entry::At(module, address) => {
+                let is_here =
+                    module.as_ref().unwrap_or(&self.program) == file_name && image.bytes_at(*address, 1).is_some();
+                found.extend(is_here.then_some(*address));
+            }
+        }
+        found
     }
 
     fn survey(&self, image: &Image) -> Survey {

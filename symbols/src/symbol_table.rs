@@ -21,6 +21,17 @@ pub struct Symbol<'a> {
     pub is_global: bool,
 }
 
+impl Symbol<'_> {
+    /// Whether it has this name, as the linker has it or demangled and without parameters.
+    pub fn is_named(&self, name: &str) -> bool {
+        let last_part = name.rsplit("::").next().unwrap_or(name).as_bytes();
+        // A clone such as `get.constprop.0` takes other arguments.
+        let may_be_mangled = || memchr::memmem::find(self.name, last_part).is_some() && !self.name.contains(&b'.');
+        self.name == name.as_bytes()
+            || (may_be_mangled() && crate::names::demangle(self.name).is_some_and(|it| it == name))
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct SymbolTable<'a> {
     entries: &'a [Sym64<LE>],

@@ -157,6 +157,22 @@ pub enum Pool {
     Own(u8),
 }
 
+impl Pool {
+    pub fn is_cuda(self) -> bool {
+        matches!(self, Pool::Device | Pool::Pinned | Pool::Managed)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Pool::Malloc => "malloc",
+            Pool::Device => "device",
+            Pool::Pinned => "pinned",
+            Pool::Managed => "managed",
+            Pool::Own(_) => "own",
+        }
+    }
+}
+
 /// What all writes of one instruction share.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Site {

@@ -58,7 +58,9 @@ pub fn event(recording: &Recording, event: &Event, is_brief: bool) -> String {
                 format!("pages {what}: {} at {}", counted(span.len(), "byte"), address(span.start.0))
             }
             IncidentKind::BadFree { routine, address: it } => format!("bad {} of {}", name(*routine), address(it.0)),
-            IncidentKind::FailedAllocation { routine, size, .. } => format!("{}({size}) fails", name(*routine)),
+            IncidentKind::FailedAllocation { routine, size, error } => {
+                wording::failure(recording, *routine, *size, *error)
+            }
             IncidentKind::Signal { number } => wording::signal(*number),
         },
     }

@@ -1,11 +1,15 @@
 //! After a crash that no bad write explains: the leads, and what to try next.
 
-use hunt_replayer::{Crash, Reason};
+use std::collections::HashSet;
+
+use hunt_replayer::{Crash, Lead, Reason, Recording};
 
 use super::page::Page;
 use super::palette::Tone;
 use super::{explain, finding, names};
 use crate::signal::SIGABRT;
+
+const MOST_FAILURES: usize = 5;
 
 pub(super) fn leads(page: &mut Page) {
     let recording = page.recording;
@@ -17,6 +21,17 @@ pub(super) fn leads(page: &mut Page) {
         finding::callers(page, &stack, 2);
         page.note(format_args!("at {}", names::moment(recording, lead.event, lead.thread)));
     }
+}
+
+/// The first failed allocation of each call stack, but for those that are leads.
+pub(super) fn failures(recording: &Recording) -> Vec<String> {
+    let mut seen: HashSet<_> = recording.leads().iter().map(|lead| lead.stack).collect();
+    let describe = |it: Lead| {
+        let Reason::FailedAllocation { routine, size, error } = it.reason else { return None };
+        let place = names::place_and_function(recording, recording.stack(it.stack).lead()?);
+        Some(format!("{} at {place}", explain::failure(recording, routine, size, error)))
+    };
+    recording.failed_allocations().filter(|it| seen.insert(it.stack)).take(MOST_FAILURES).filter_map(describe).collect()
 }
 
 pub(super) fn next_steps(page: &mut Page, crash: &Crash) {

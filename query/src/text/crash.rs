@@ -66,8 +66,7 @@ fn bystander(recording: &Recording, crash: &Crash, stack: &Stack) -> Option<Stri
     let is_it = |frame: &StackFrame| (frame.function, frame.module) == (called.function, called.module);
     let is_guilty =
         || recording.findings().iter().any(|finding| recording.stack(finding.stack).frames.iter().any(is_it));
-    names::library_call(stack)
-        .filter(|_| is_damage && !called.inlined && !is_allocator && !is_guilty())
+    names::library_call(stack).filter(|_| is_damage && !called.inlined && !is_allocator && !is_guilty())
 }
 
 /// How many of the innermost frames only carry out the abort.

@@ -1,6 +1,8 @@
 //! One finding in full: what happened, at which line, and the life of its block.
 
-use hunt_replayer::{Direction, PATIENT, Search, Span, Subject, Blame, Block, Call, Finding, FindingKind, Recording, Stack, Target};
+use hunt_replayer::{
+    Blame, Block, Call, Direction, Finding, FindingKind, PATIENT, Recording, Search, Span, Stack, Subject, Target,
+};
 
 use super::page::{Page, up_to_main};
 use super::palette::Tone;
@@ -26,13 +28,16 @@ pub fn title(recording: &Recording, finding: &Finding) -> String {
             false => format!("{writes} to the heap at {address}, far from any block"),
         };
     };
-    let it = block_of(block.span.len());
+    let it = names::block(recording, &block);
     match finding.kind {
+        FindingKind::Overflow if finding.faulted => {
+            format!("a write past the end of {it}, which _FORTIFY_SOURCE stopped")
+        }
         FindingKind::Overflow => format!("{writes} past the end of {it}"),
         FindingKind::Underflow => format!("{writes} before the start of {it}"),
         FindingKind::UseAfterFree => format!("{writes} to {it} after it was freed"),
         FindingKind::WildWrite => format!("{writes} to the heap outside {it}"),
-        FindingKind::DevicePointer => format!("{writes} by the host to {it} of device memory"),
+        FindingKind::DevicePointer => format!("host code read or wrote {it}"),
         FindingKind::DoubleFree => format!("{routine} of {it} that was already freed"),
         FindingKind::InvalidFree => format!("{routine} of a pointer into {it}, not to its start"),
         FindingKind::MismatchedFree => {
@@ -68,6 +73,9 @@ pub(super) fn show(page: &mut Page, finding: &Finding, is_cause: bool) {
     match finding.count {
         1 => page.note(format_args!("at {moment}")),
         _ => page.note(format_args!("first at {moment}; last at event {}", finding.last)),
+    }
+    if finding.kind == FindingKind::DevicePointer {
+        page.note("this memory is on the GPU, where the processor cannot reach it; copy it over with cudaMemcpy first");
     }
     if let Some(rival) = finding.rival.filter(|_| finding.blame == Blame::Nearest) {
         doubt(page, rival);
@@ -117,6 +125,9 @@ pub fn label(recording: &Recording, finding: &Finding) -> String {
         (FindingKind::DoubleFree, ..) => format!("freed again here{times}"),
         (FindingKind::InvalidFree, _, Some(offset)) => format!("the pointer is at offset {offset} of the block{times}"),
         (kind, ..) if kind.is_free() => format!("freed here{times}"),
+        (FindingKind::Overflow, _, Some(offset)) if finding.faulted => {
+            format!("it would have gone on at offset {offset}")
+        }
         (_, None, _) => format!("{} from {}", counted(finding.illegal.len(), "byte"), finding.illegal.start),
         (_, Some(block), _) => {
             let [first, last] =
@@ -145,7 +156,8 @@ fn element_size(recording: &Recording, finding: &Finding, block: Block) -> Optio
     let is_one_store = finding.parts.len() == 1 && !recording.stack(finding.stack).ends_in_library();
     // One store just past the end may as well be a field of a structure.
     let is_loop = || {
-        let search = Search::of(Subject::Bytes(recording.space_of(finding.thread)?, Span::at(block.span.end - size, size)));
+        let search =
+            Search::of(Subject::Bytes(recording.space_of(finding.thread)?, Span::at(block.span.end - size, size)));
         Some(recording.find(&search, finding.event, Direction::Backward, PATIENT).ok()??.stack == Some(finding.stack))
     };
     (is_array && is_dense && is_one_store && (finding.count > 1 || is_loop() == Some(true))).then_some(size)

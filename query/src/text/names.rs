@@ -3,9 +3,9 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use hunt_replayer::{Process, Recording, RoutineId, Stack, StackFrame, ThreadId};
+use hunt_replayer::{Block, Pool, Process, Recording, RoutineId, Stack, StackFrame, ThreadId};
 
-use super::words::shortened;
+use super::words::{block_of, shortened};
 use crate::escape::printable;
 
 /// A C++ name can fill a screen with its template arguments.
@@ -90,13 +90,24 @@ pub(super) fn is_called_directly(recording: &Recording, stack: &Stack, routine: 
     let called = stack.user.and_then(|user| stack.frames.get(user.checked_sub(1)?));
     let name = called.and_then(|frame| frame.function).map(|name| name.trim_start_matches("operator "));
     called.is_none_or(|frame| frame.inlined || frame.pc == stack.frames[0].pc)
-        || name == recording.routine_name(routine) || name == Some("free")
+        || name == recording.routine_name(routine)
+        || name == Some("free")
 }
 
 /// The name of the last program that the process ran.
 pub fn program(recording: &Recording, process: Option<&Process>) -> String {
     let word = process.and_then(|process| process.command.first()).or(recording.tables().run.command.first());
     word.map_or("the program".to_owned(), |word| file_name(std::ffi::OsStr::from_bytes(word).as_ref()))
+}
+
+/// `a 400-byte block`, with its pool where that is not `malloc`'s.
+pub(super) fn block(recording: &Recording, block: &Block) -> String {
+    let it = block_of(block.span.len());
+    match recording.tables().routines.get(&block.allocated.routine).map(|routine| routine.pool) {
+        None | Some(Pool::Malloc) => it,
+        Some(Pool::Own(_)) => format!("{it} from {}", routine(recording, Some(block.allocated.routine))),
+        Some(pool) => format!("{it} of {} memory", pool.name()),
+    }
 }
 
 /// The name of an entry point of the allocator.

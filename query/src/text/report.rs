@@ -52,6 +52,7 @@ pub fn write_text(recording: &Recording, palette: Palette, out: &mut dyn Write) 
     }
     findings(&mut page, others);
     recording.crash().into_iter().for_each(|crash| advice::next_steps(&mut page, crash));
+    list(&mut page, "failed allocations", "the program may have handled them", &advice::failures(recording));
     let gaps: Vec<_> = recording.gaps().iter().map(|gap| printable(format!("{}: {}", gap.kind, gap.detail))).collect();
     list(&mut page, "gaps", "what hunt could not see", &gaps);
     list(&mut page, "incomplete", "part of the run is not in the trace, and findings may be missing", &flaws);

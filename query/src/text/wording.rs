@@ -1,6 +1,6 @@
 //! The report's sentences and names, for other views that must agree with it. All of it is escaped.
 
-pub use super::explain::{evidence, hit, lead};
+pub use super::explain::{evidence, failure, hit, lead};
 pub use super::finding::{label as finding_extent, title as finding_title};
 pub use super::names::{function, module, place, place_and_function, program, routine};
 pub use super::summary::{ending, outcome};

@@ -14,7 +14,7 @@ const TOP: Address = Address(1 << 47);
 
 impl Step<'_> {
     pub fn allocate(&mut self, span: Span, request: Request, resized_from: Option<BlockId>) {
-        let Request { routine, stack, pool, family } = request;
+        let Request { routine, stack, pool, family, .. } = request;
         if span.end > TOP {
             return;
         }
@@ -36,12 +36,17 @@ impl Step<'_> {
             self.space.veils.uncover(pages, self.ledger);
             self.ledger.incident(None, IncidentKind::Memory { span: pages, contents: Contents::Unknown });
         }
-        if matches!(pool, Pool::Device | Pool::Pinned | Pool::Managed) {
+        if pool.is_cuda() {
             self.space.heap.get_mut(slot).into_iter().for_each(|entry| entry.opaque = true);
-            self.space.veils.cover(span, self.ledger);
-            let detail =
-                "what the GPU writes is not recorded, so the bytes of device, pinned and managed blocks are unknown";
-            self.ledger.gap(Gap::new("device-writes", detail));
+            self.share_with_device(span);
+        }
+        if let Some(arena) = request.arena {
+            let (heap, objects) = (&self.space.heap, self.space.arenas.entry((pool, arena)).or_default());
+            if objects.len() == objects.capacity() {
+                objects.retain(|&(slot, id)| heap.get(slot).is_some_and(|it| it.block.id == id && it.is_live()));
+                objects.reserve(objects.len());
+            }
+            objects.push((slot, self.ledger.batch.next_block().previous()));
         }
     }
 
@@ -75,12 +80,16 @@ impl Step<'_> {
         }
     }
 
-    pub fn reset_pool(&mut self, request: Request) {
-        self.space
-            .heap
-            .live_in(request.pool)
-            .into_iter()
-            .for_each(|slot| self.free(slot, request.routine, request.stack));
+    /// Frees the objects of one arena of a pool, or of all.
+    pub fn reset_pool(&mut self, arena: Option<Address>, request: Request) {
+        let is_meant = |key: &(Pool, Address)| key.0 == request.pool && arena.is_none_or(|arena| arena == key.1);
+        let objects: Vec<_> =
+            self.space.arenas.extract_if(|key, _| is_meant(key)).flat_map(|(_, objects)| objects).collect();
+        for (slot, id) in objects {
+            if self.space.heap.get(slot).is_some_and(|entry| entry.block.id == id) {
+                self.free(slot, request.routine, request.stack);
+            }
+        }
     }
 
     pub fn widen(&mut self, address: Address, size: u64, request: Request) {
@@ -113,8 +122,11 @@ impl Step<'_> {
             }
             FreeVerdict::Bad(kind, block) => (kind, block, None),
         };
+        // CUDA has more ways to allocate than are hooked, and refuses a pointer of another pool.
+        let is_unknown = request.pool.is_cuda() && block.is_none();
+        let slot = slot.filter(|_| !request.pool.is_cuda());
         let is_nested = self.working_call(request.pool).is_some();
-        if self.space.unseen_threads > 0 || is_nested || self.is_housekeeping(call.entry) {
+        if self.space.unseen_threads > 0 || is_unknown || is_nested || self.is_housekeeping(call.entry) {
             return slot;
         }
         let Request { routine, stack, .. } = request;

@@ -23,12 +23,13 @@ pub struct Request {
     pub stack: StackId,
     pub pool: Pool,
     pub family: Family,
+    /// For an object that a reset frees: its arena, or 0.
+    pub arena: Option<Address>,
 }
 
 /// Whether routines of these pools call each other to serve one request.
 fn same_layer(a: Pool, b: Pool) -> bool {
-    let is_cuda = |pool| matches!(pool, Pool::Device | Pool::Pinned | Pool::Managed);
-    a == b || (is_cuda(a) && is_cuda(b))
+    a == b || (a.is_cuda() && b.is_cuda())
 }
 
 impl Step<'_> {
@@ -43,7 +44,12 @@ impl Step<'_> {
             unreachable!("it was opened at a hook")
         };
         let hook = self.hook(call.entry);
-        Request { routine, stack: call.stack, pool: hook.pool, family: hook.family }
+        let arena = hook.can_be_reset.then_some(if hook.role == Role::Allocate && hook.pointer.is_some() {
+            call.pointer
+        } else {
+            Address(0)
+        });
+        Request { routine, stack: call.stack, pool: hook.pool, family: hook.family, arena }
     }
 
     /// The innermost call under way that is an allocator at work.
@@ -60,10 +66,11 @@ impl Step<'_> {
         let stack = self.stack_at(entry);
         let hook = self.hook(entry);
         let size = hook.size.map_or(hook.fixed_size, |_| record.word(20));
+        let (pitch_at, size) = if hook.pitch { (Address(size), 1) } else { (Address(0), size) };
         let size = if hook.count.is_some() { size.saturating_mul(record.word(28)) } else { size };
         let pointer = Address(if hook.pointer.or(hook.out).is_some() { record.word(12) } else { 0 });
         let (role, labels_only) = (hook.role, hook.labels_only);
-        let works = !labels_only && role != Role::Housekeeping && matches!(hook.pool, Pool::Malloc | Pool::Own(_));
+        let works = !labels_only && role.serves() && !hook.pool.is_cuda();
         let inside = works || self.thread.stack.is_inside_allocator();
         let hidden = self.working_call(hook.pool).is_some_and(|outer| self.is_called_by(outer, rsp));
         let entered_at = self.ledger.last_event();
@@ -78,11 +85,16 @@ impl Step<'_> {
             entered_at,
             resizing: None,
             stored: None,
+            pitch_at,
+            pitch: 1,
         };
         if !hidden && !labels_only {
             match role {
                 Role::Free | Role::Resize if pointer.0 != 0 => self.begin_release(&mut call, role),
-                Role::Reset => self.reset_pool(self.request(&call)),
+                Role::Reset => self.reset_pool(self.hook(entry).pointer.map(|_| pointer), self.request(&call)),
+                Role::Copy => self.check_device_copy(Span::at(pointer, size), stack),
+                Role::Register => self.share_with_device(Span::at(pointer, size)),
+                Role::Unregister => self.take_back_from_device(pointer),
                 Role::Duplicate => self.thread.copied = Span::default(),
                 _ => {}
             }
@@ -149,10 +161,14 @@ impl Step<'_> {
     #[inline]
     pub fn watch_store(&mut self, written: &Written) {
         let (span, thread) = (written.span, &mut *self.thread);
-        for call in thread.stack.calls.iter_mut().filter(|call| span.covers(Span::at(call.pointer, 8))) {
+        let word_at = |address: Address| {
             let mut word = [0; 8];
-            written.data.copy_to(call.pointer.0 - span.start.0, &mut word);
-            call.stored = Some(Address(u64::from_le_bytes(word)));
+            span.covers(Span::at(address, 8)).then(|| written.data.copy_to(address.0 - span.start.0, &mut word))?;
+            Some(u64::from_le_bytes(word))
+        };
+        for call in &mut thread.stack.calls {
+            call.stored = word_at(call.pointer).map(Address).or(call.stored);
+            call.pitch = word_at(call.pitch_at).unwrap_or(call.pitch);
         }
         if self.space.heap.holds(span.start) {
             let is_near = span.start <= thread.copied.end + 256 && thread.copied.start <= span.end + 256;
@@ -166,15 +182,18 @@ impl Step<'_> {
             return;
         }
         let (role, allocator, granule) = (hook.role, hook.allocator, hook.granule);
-        let error = hook.out.map(|_| result as i32).filter(|error| *error != 0);
+        // The program's own routines may return nothing, or true for success.
+        let has_status = hook.out.is_some() && !matches!(hook.pool, Pool::Own(_));
+        let error = Some(result as i32).filter(|error| has_status && *error != 0);
         let address = if hook.out.is_some() { call.stored.filter(|_| error.is_none()) } else { Some(Address(result)) };
         let address = address.filter(|address| address.0 != 0);
         match role {
             Role::Allocate | Role::Duplicate | Role::Resize => {}
             Role::Measure => return self.widen(call.pointer, result, self.request(call)),
-            Role::Free | Role::Reset | Role::Housekeeping | Role::Forward => return,
+            _ => return,
         }
-        let (request, mut size) = self.labelled(call);
+        let (request, size) = self.labelled(call);
+        let mut size = size.saturating_mul(call.pitch);
         if request.pool == Pool::Malloc && self.space.fact.allocator.is_none() {
             self.space.fact.allocator = Some(allocator);
             self.ledger.note(Fact::Space(self.space.fact.clone()));
@@ -225,6 +244,13 @@ impl Step<'_> {
         self.space.heap.get(slot).filter(|entry| entry.block.id == id && entry.is_live()).map(|_| slot)
     }
 
+    /// Where a fortified routine under way was to write, and how much room it was told of.
+    pub fn fortified_calls(&self) -> impl Iterator<Item = (Address, u64)> {
+        let calls = self.thread.stack.calls.iter().filter(|call| self.hook(call.entry).role == Role::Fortified);
+        let has_failed = calls.clone().any(|call| self.hook(call.entry).name == "__chk_fail");
+        calls.filter(move |_| has_failed).map(|call| (call.pointer, call.size))
+    }
+
     /// The pointer that a call was given, or else its size.
     pub fn subject_of(&self, call: &OpenCall) -> u64 {
         if self.hook(call.entry).pointer.is_some() { call.pointer.0 } else { call.size }
@@ -232,10 +258,10 @@ impl Step<'_> {
 
     /// The outermost allocator call under way, as a crash names it.
     pub fn call_in_progress(&self) -> Option<(RoutineId, &OpenCall)> {
-        let calls =
-            self.thread.stack.calls.iter().rev().take_while(|call| self.hook(call.entry).role != Role::Housekeeping);
-        let is_cuda = |call: &&OpenCall| same_layer(self.hook(call.entry).pool, Pool::Device);
-        let call = calls.clone().take_while(|call| !is_cuda(call)).last().or(calls.last())?;
+        let calls = self.thread.stack.calls.iter().rev().filter(|call| self.hook(call.entry).role.serves());
+        // A pool that calls `malloc` and dies there is only its caller.
+        let pool = self.hook(calls.clone().next()?.entry).pool;
+        let call = calls.take_while(|call| same_layer(self.hook(call.entry).pool, pool)).last()?;
         Some((self.request(call).routine, call))
     }
 }

@@ -1,17 +1,18 @@
 //! Signals, and the one among them that kills a process.
 
 use hunt_heap::Verdict;
-use hunt_traces::{Address, Crash, Fact, IncidentKind, RawText, Span, StackId};
+use hunt_traces::{Address, Blame, Crash, Fact, IncidentKind, RawText, Span, StackId};
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
 
 use super::findings::Offence;
+use super::flow::RED_ZONE;
 use super::stack::Use;
 use super::state::Step;
 use crate::log::notice::Signal;
 use crate::memory::Memory;
 
 const FATAL: [i32; 7] = [SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS];
-const RED_ZONE: u64 = 128;
+const WIDE_CHARACTER: u64 = 4;
 const MOST_STACK_BYTES: u64 = 256 << 10;
 const LONGEST_MESSAGE: usize = 4096;
 
@@ -51,8 +52,20 @@ impl Step<'_> {
         };
         let verdict = address.filter(|_| self.space.unseen_threads == 0 && !self.thread.stack.is_inside_allocator());
         let verdict = verdict.and_then(|address| self.space.heap.judge_fault(address));
+        let verdict = verdict.or_else(|| self.stopped_overflow().filter(|_| number == SIGABRT));
         let stack_end = Address(self.thread.stack.high()).min(rsp + MOST_STACK_BYTES);
         self.thread.candidate = Some(Box::new(Candidate { crash, verdict, activation: self.activation(), stack_end }));
+    }
+
+    /// The overflow that `_FORTIFY_SOURCE` aborts for, if the room that it guards ends with a block.
+    fn stopped_overflow(&self) -> Option<Verdict> {
+        self.fortified_calls().find_map(|(start, room)| {
+            // A pointer to the block's very end has no room left.
+            let (_, entry) = self.space.heap.at(start - u64::from(room == 0)).filter(|(_, entry)| entry.is_live())?;
+            let end = entry.block.span.end;
+            let is_its_end = [1, WIDE_CHARACTER].into_iter().any(|unit| end.0.saturating_sub(start.0) / unit == room);
+            is_its_end.then(|| Verdict::against(entry, Span::at(entry.extent().end, 1), Blame::Inside))
+        })
     }
 
     /// A handler that prints a backtrace and raises a signal is not where the program went wrong.

@@ -68,7 +68,7 @@ impl Step<'_> {
                 at += record::len_of(header);
             } else if kind == record::CALL {
                 let slot = record.word(4).wrapping_sub(8);
-                if slot >= thread.stack.top().slot {
+                if (slot >= thread.stack.top().slot) | all_writes {
                     break;
                 }
                 serial = serial.wrapping_add(1);

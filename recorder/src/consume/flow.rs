@@ -1,23 +1,49 @@
 //! Control flow that is more than a call and its return: `longjmp`, exceptions, coroutines and signal handlers.
 
-use hunt_traces::{Address, PathId};
+use hunt_traces::{Address, Contents, Data, IncidentKind, PathId, Shape, Span};
 
 use super::paths::UNNAMED;
+use super::sites::Kind;
 use super::stack::{Level, Stack, Use};
 use super::state::Step;
+use super::writes::Written;
 
 /// How far below the stack pointer a new one may lie and still be on the same stack, as after a large `alloca`.
 const LARGEST_THREAD_FRAME: u64 = 4 << 20;
 /// Coroutines' stacks can be small and close together. Taking one for another would show wrong callers.
 const LARGEST_OTHER_FRAME: u64 = 1024;
+/// What the kernel may push for a handler, with every vector and tile register.
+const LARGEST_SIGNAL_FRAME: u64 = 12 << 10;
+pub const RED_ZONE: u64 = 128;
 
 impl Step<'_> {
     pub fn on_call(&mut self, site: u32, rsp: u64) {
         self.rise_to(rsp);
+        if self.ledger.all_writes {
+            self.push_return_address(site as usize, Address(rsp) - 8);
+        }
         self.thread.serial = self.thread.serial.wrapping_add(1);
         let level =
             Level { slot: rsp.wrapping_sub(8), site, path: UNNAMED, serial: self.thread.serial, special: false };
         self.thread.stack.levels.push(level);
+    }
+
+    /// A call is a write too, and tells the replayer where each frame lies.
+    fn push_return_address(&mut self, number: usize, slot: Address) {
+        let Some(site) = self.space.sites.find(number, self.ledger) else { return };
+        if let Kind::Call { return_to, .. } = self.space.sites.detail(site).kind {
+            let (span, data) = (Span::at(slot, 8), Data::Word(return_to.0));
+            let written = Written {
+                number: Some(number),
+                site,
+                shape: Shape::Scalar(8),
+                kernel: false,
+                span,
+                data,
+                pointers: [None; 2],
+            };
+            self.keep(&written, self.thread.stack.is_inside_allocator());
+        }
     }
 
     #[inline]
@@ -81,6 +107,10 @@ impl Step<'_> {
     /// The kernel has started a handler at `rsp`. It has a stack of its own, since it is inside no allocator call.
     pub fn on_handler(&mut self, rsp: u64) {
         let Some((interrupted, left_at)) = self.thread.interrupted.take() else { return };
+        if self.ledger.all_writes {
+            let frame = Span::at(Address(rsp), left_at.wrapping_sub(rsp + RED_ZONE).min(LARGEST_SIGNAL_FRAME));
+            self.ledger.incident(None, IncidentKind::Memory { span: frame, contents: Contents::Unknown });
+        }
         let callers = self.ledger.paths.of(interrupted);
         let handler = self.new_stack(rsp, callers, Use::Handler);
         self.space.parked.park(left_at, std::mem::replace(&mut self.thread.stack, handler));
@@ -98,7 +128,7 @@ impl Step<'_> {
         // Pushes are not logged, so a block that serves as a stack changes unseen.
         let heap = &mut self.space.heap;
         let block = heap.at(Address(rsp) - 1).map(|found| found.0).and_then(|slot| heap.get_mut(slot));
-        if let Some(entry) = block.filter(|entry| entry.is_live() && !entry.opaque) {
+        if let Some(entry) = block.filter(|entry| entry.is_live() && !entry.opaque && !self.ledger.all_writes) {
             entry.opaque = true;
             self.space.veils.cover(entry.extent(), self.ledger);
         }

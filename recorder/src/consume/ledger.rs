@@ -39,6 +39,8 @@ pub struct Ledger {
     pub all_writes: bool,
     pub flushed_at: Instant,
     pub snapshots: Option<Snapshots>,
+    /// Which of the routines that the user described were found.
+    pub described: FxHashSet<usize>,
     facts: Vec<Fact>,
     wanted: Vec<Wanted>,
     /// Those that still run.
@@ -68,6 +70,7 @@ impl Ledger {
             gaps: FxHashSet::default(),
             sink,
             snapshots,
+            described: FxHashSet::default(),
         }
     }
 

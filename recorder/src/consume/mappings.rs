@@ -21,7 +21,8 @@ impl Step<'_> {
         {
             return;
         }
-        self.space.has_allocator |= module.allocator.is_some();
+        self.space.has_allocator |= module.allocator.is_some() || !module.described.is_empty();
+        self.ledger.described.extend(&module.described);
         self.space.operators_replaced |= module.replaces_operators;
         let (space, loaded_at) = (self.space.fact.id, self.ledger.batch.next_event());
         let mapping = Mapping { module: id, space, span, bias, loaded_at, unloaded_at: None };

@@ -3,6 +3,7 @@
 mod blocks;
 mod calls;
 mod crash;
+mod devices;
 mod fast;
 mod findings;
 mod flow;
@@ -26,13 +27,14 @@ use std::sync::mpsc::Receiver;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use hunt_traces::Run;
+use hunt_traces::{Gap, Run};
 
 use self::ledger::Ledger;
 use self::merge::Group;
 use crate::log::notice::Newcomer;
 use crate::orders::{Order, Orders};
 use crate::output::{Sink, Snapshots};
+use crate::tables::described::Routine;
 
 /// What a killed recorder can lose.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
@@ -48,6 +50,7 @@ const GRACE: Duration = Duration::from_millis(200);
 pub struct Settings {
     pub run: Run,
     pub snapshots: Option<Snapshots>,
+    pub described: Vec<Routine>,
     pub stop_on_finding: bool,
     pub orders: Orders,
 }
@@ -77,6 +80,15 @@ pub fn start(
             groups.push(Group::after_exec(first, process, &mut ledger));
         }
         consume(&mut groups, &mut ledger, &settings, &leaving.0);
+        for (index, routine) in settings.described.iter().enumerate() {
+            if !ledger.described.contains(&index) {
+                let detail = format!(
+                    "{} of --allocator is in no module that ran; it may have been inlined or stripped",
+                    routine.name()
+                );
+                ledger.gap(Gap::new("no-such-routine", detail));
+            }
+        }
         ledger.finish(groups.is_empty())
     })
 }

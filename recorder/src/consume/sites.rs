@@ -62,6 +62,7 @@ pub enum Kind {
     },
     Call {
         direct: bool,
+        return_to: Address,
     },
     Hook(RoutineId),
     Switch,
@@ -140,9 +141,9 @@ impl SiteTable {
             SiteKind::String(width) => Kind::Range { width: *width, kernel: false },
             SiteKind::Image { .. } => Kind::Range { width: 1, kernel: false },
             SiteKind::Syscall => Kind::Range { width: 1, kernel: true },
-            SiteKind::Call => {
+            SiteKind::Call { return_to } => {
                 let opcode = site.excerpt.bytes.get(site.pc.offset_from(site.excerpt.start) as usize);
-                Kind::Call { direct: opcode == Some(&CALL_RELATIVE) }
+                Kind::Call { direct: opcode == Some(&CALL_RELATIVE), return_to: *return_to }
             }
             SiteKind::Hook(hook) => Kind::Hook(ledger.routine(hook)),
             SiteKind::Switch | SiteKind::Interrupted => Kind::Switch,

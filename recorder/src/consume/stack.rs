@@ -48,6 +48,9 @@ pub struct OpenCall {
     pub resizing: Option<(Slot, BlockId)>,
     /// What it has stored through `pointer`.
     pub stored: Option<Address>,
+    /// Where it stores what its size is to be multiplied by, and that number.
+    pub pitch_at: Address,
+    pub pitch: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

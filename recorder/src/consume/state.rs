@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use hunt_heap::Heap;
+use hunt_heap::{Heap, Slot};
 use hunt_traces::*;
 use rustc_hash::FxHashMap;
 
@@ -29,6 +29,8 @@ pub struct Mirror {
     pub runs: FxHashMap<usize, Run>,
     /// The `realloc`s under way, whose old blocks another thread may be given before they return.
     pub resizes: Vec<(BlockId, Call)>,
+    /// The objects that a reset would free, by pool and arena. Some may have been freed since.
+    pub arenas: FxHashMap<(Pool, Address), Vec<(Slot, BlockId)>>,
     /// Some module defines `malloc`.
     pub has_allocator: bool,
     /// `new` and `delete` may have been inlined, so which of them was called cannot be told.
@@ -92,6 +94,7 @@ impl Mirror {
             mappings: Vec::new(),
             runs: FxHashMap::default(),
             resizes: Vec::new(),
+            arenas: FxHashMap::default(),
             has_allocator: false,
             operators_replaced: false,
             unseen_threads: 0,
@@ -123,6 +126,7 @@ impl Mirror {
             mappings,
             runs: FxHashMap::default(),
             resizes: self.resizes.clone(),
+            arenas: self.arenas.clone(),
             blindness,
             name: self.name.clone(),
             ..*self

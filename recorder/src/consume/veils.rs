@@ -35,6 +35,10 @@ impl Veils {
         }
     }
 
+    pub fn starting_at(&self, start: Address) -> Option<Span> {
+        self.open.get(&start).map(|veil| veil.span)
+    }
+
     /// From the next event on, these bytes are unknown.
     pub fn cover(&mut self, span: Span, ledger: &mut Ledger) {
         let mut bare = SpanSet::from(span);

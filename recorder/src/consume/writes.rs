@@ -53,6 +53,7 @@ impl Step<'_> {
             if verdict.is_none() && in_heap {
                 match self.judge(written) {
                     Some(_) if self.is_housekeeping(written.site) => inside = true,
+                    Some(judged) if self.is_drivers_own(written.site, &judged) => inside = true,
                     Some(judged) => verdict = Some(self.start_run(written, judged)),
                     None => {}
                 }
@@ -109,7 +110,7 @@ impl Step<'_> {
         sites.hot[number].ids[usize::from(inside)]
     }
 
-    fn keep(&mut self, written: &Written, inside: bool) {
+    pub fn keep(&mut self, written: &Written, inside: bool) {
         let (site, callers, span) = (self.trace_site(written, inside), self.path(), written.span);
         let word = |offset: u64| {
             let mut word = [0; 8];
@@ -123,6 +124,15 @@ impl Step<'_> {
             (_, Data::Bytes(bytes)) => batch.bytes(site, callers, span.start, bytes),
             (_, Data::Word(word)) => batch.fill(site, callers, span, word),
         }
+    }
+
+    /// CUDA's driver reuses the pinned and managed memory that it gets back, and keeps its own data beside blocks.
+    fn is_drivers_own(&mut self, site: DetailId, verdict: &Verdict) -> bool {
+        self.path();
+        let is_driver = |site| self.space.sites.detail(site).module().is_some_and(|module| module.is_cuda_driver);
+        let entry = verdict.block.and_then(|block| self.space.heap.at(block.span.start));
+        entry.is_some_and(|(_, entry)| entry.pool.is_cuda())
+            && self.thread.stack.call_sites().take(1).chain([site]).any(is_driver)
     }
 
     /// Whether the allocator is at work outside its public routines, as at the end of a thread.
@@ -148,7 +158,7 @@ impl Step<'_> {
             let module = sites.detail(site).module().filter(|module| module.allocator == Some(Allocator::Glibc));
             module.and_then(|module| module.image.as_ref()?.soname()).is_some_and(|name| name.starts_with(b"libc.so"))
         };
-        let is_direct = |site| matches!(sites.detail(site).kind, Kind::Call { direct: true });
+        let is_direct = |site| matches!(sites.detail(site).kind, Kind::Call { direct: true, .. });
         !self.thread.is_first
             && stack.levels[0].path == PathId::ROOT
             && stack.call_sites().chain([site]).all(is_shared_glibc)

@@ -41,7 +41,9 @@ pub enum SiteKind {
         compact: bool,
     },
     Syscall,
-    Call,
+    Call {
+        return_to: Address,
+    },
     /// An allocator's entry. The record holds rsp, the pointer or out-pointer, and two factors of the size.
     Hook(Arc<Hook>),
     /// An instruction that loads rsp. The record holds it before and after.

@@ -13,13 +13,26 @@ pub enum Role {
     Free,
     /// Its result is a block's usable size, which the program may then fill.
     Measure,
-    /// It frees all objects of its pool.
-    #[expect(dead_code, reason = "no built-in allocator has one")]
+    /// It frees all objects of its pool, or of the arena that is its pointer.
     Reset,
     /// It may write to the allocator's structures, and does other things too.
     Housekeeping,
     /// It stands in for a system call, so what it maps is its caller's.
     Forward,
+    /// With `_FORTIFY_SOURCE`: it aborts rather than write past its size, the room that the compiler knew of.
+    Fortified,
+    /// It has a device fill some bytes.
+    Copy,
+    /// It lets a device write to some bytes until further notice.
+    Register,
+    Unregister,
+}
+
+impl Role {
+    /// Whether the routine is an allocator at work on a request.
+    pub fn serves(self) -> bool {
+        matches!(self, Role::Allocate | Role::Duplicate | Role::Resize | Role::Free | Role::Measure | Role::Reset)
+    }
 }
 
 /// An allocator's entry point. Arguments count from 0.
@@ -36,11 +49,22 @@ pub struct Hook {
     pub fixed_size: u64,
     /// The size is rounded up to a multiple of this.
     pub granule: u64,
+    /// The size argument is where the routine stores the size of a row.
+    pub pitch: bool,
     /// The block's address is stored through this argument, and the result is 0 or an error code.
     pub out: Option<u8>,
     /// A C++ operator on top of `malloc`: it names the blocks of the calls inside it, and owns none.
     pub labels_only: bool,
+    /// Its pool has a routine that frees all objects at once.
+    pub can_be_reset: bool,
     pub allocator: Allocator,
+}
+
+impl Hook {
+    /// A routine of `malloc`'s without a name or arguments.
+    pub fn of(role: Role) -> Hook {
+        row(role, &[""]).hook("", Allocator::Other)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -56,6 +80,7 @@ pub struct Row {
     count: Option<u8>,
     out: Option<u8>,
     granule: u64,
+    pitch: bool,
 }
 
 const fn row(role: Role, symbols: &'static [&'static str]) -> Row {
@@ -70,6 +95,7 @@ const fn row(role: Role, symbols: &'static [&'static str]) -> Row {
         count: None,
         out: None,
         granule: 1,
+        pitch: false,
     }
 }
 
@@ -83,6 +109,14 @@ const fn resize(symbols: &'static [&'static str], pointer: u8, size: u8) -> Row 
 
 const fn free(symbols: &'static [&'static str]) -> Row {
     Row { pointer: Some(0), ..row(Role::Free, symbols) }
+}
+
+const fn fortified(symbols: &'static [&'static str], pointer: u8, room: u8) -> Row {
+    Row { pointer: Some(pointer), ..row(Role::Fortified, symbols).sized(room) }
+}
+
+const fn cuda(role: Role, symbols: &'static [&'static str]) -> Row {
+    Row { pointer: Some(0), ..row(role, symbols).of(Pool::Pinned) }
 }
 
 impl Row {
@@ -120,11 +154,27 @@ impl Row {
     }
 
     pub fn hook(&self, symbol: &str, allocator: Allocator) -> Hook {
-        let Row { role, pool, family, pointer, size, count, out, granule, .. } = *self;
+        let Row { role, pool, family, pointer, size, count, out, granule, pitch, .. } = *self;
         let owns_operators = matches!(allocator, Allocator::Jemalloc | Allocator::Tcmalloc | Allocator::Mimalloc);
-        let name = self.shown.unwrap_or(if symbol.starts_with('_') { self.symbols[0] } else { symbol }).to_owned();
-        let labels_only = (self.is_operator() && !owns_operators) || role == Role::Forward;
-        Hook { name, role, pool, family, pointer, size, count, fixed_size: 0, granule, out, labels_only, allocator }
+        let name = if symbol.starts_with('_') && role != Role::Fortified { self.symbols[0] } else { symbol };
+        let name = self.shown.unwrap_or(name.trim_end_matches("_ptsz").trim_end_matches("_v2")).to_owned();
+        let labels_only = (self.is_operator() && !owns_operators) || matches!(role, Role::Forward | Role::Fortified);
+        Hook {
+            name,
+            role,
+            pool,
+            family,
+            pointer,
+            size,
+            count,
+            fixed_size: 0,
+            granule,
+            pitch,
+            out,
+            labels_only,
+            can_be_reset: false,
+            allocator,
+        }
     }
 }
 
@@ -195,4 +245,33 @@ pub const ROWS: &[Row] = &[
     free(&["_ZdaPv", "_ZdaPvRKSt9nothrow_t", "_ZdaPvSt11align_val_t", "_ZdaPvSt11align_val_tRKSt9nothrow_t"])
         .operator("delete[]", Family::NewArray),
     free(&["_ZdaPvm", "_ZdaPvmSt11align_val_t"]).sized(1).operator("delete[]", Family::NewArray),
+
+    // glibc's `memcpy` and its kin have no symbols of their own, and jump to `__chk_fail` with their arguments intact.
+    fortified(&["__chk_fail", "__strncpy_chk", "__stpncpy_chk", "__strncat_chk", "__strlcpy_chk", "__strlcat_chk"], 0, 3),
+    fortified(&["__snprintf_chk", "__vsnprintf_chk", "__swprintf_chk", "__vswprintf_chk", "__mbstowcs_chk", "__wcstombs_chk"], 0, 3),
+    fortified(&["__wcsncpy_chk", "__wcsncat_chk", "__wmemcpy_chk", "__wmemmove_chk"], 0, 3),
+    fortified(&["__strcpy_chk", "__stpcpy_chk", "__strcat_chk", "__wcscpy_chk", "__wcscat_chk", "__explicit_bzero_chk"], 0, 2),
+    fortified(&["__sprintf_chk", "__vsprintf_chk", "__getcwd_chk", "__gethostname_chk"], 0, 2),
+    fortified(&["__fread_chk", "__fread_unlocked_chk", "__fgets_chk", "__fgets_unlocked_chk", "__fgetws_chk", "__gets_chk"], 0, 1),
+    fortified(&["__read_chk", "__recv_chk", "__recvfrom_chk", "__readlink_chk", "__confstr_chk", "__ttyname_r_chk"], 1, 3),
+    fortified(&["__pread_chk", "__pread64_chk"], 1, 4),
+    fortified(&["__readlinkat_chk"], 2, 4),
+    fortified(&["__realpath_chk", "__getgroups_chk"], 1, 2),
+
+    allocate(&[
+        "cudaMalloc", "cudaMallocAsync", "cudaMallocAsync_ptsz", "cudaMallocFromPoolAsync", "cudaMallocFromPoolAsync_ptsz",
+        "cuMemAlloc_v2", "cuMemAllocAsync", "cuMemAllocAsync_ptsz", "cuMemAllocFromPoolAsync", "cuMemAllocFromPoolAsync_ptsz",
+    ], 1).through(0).of(Pool::Device),
+    Row { pitch: true, ..allocate(&["cudaMallocPitch", "cuMemAllocPitch_v2"], 1).times(3).through(0).of(Pool::Device) },
+    allocate(&["cudaMallocHost", "cudaHostAlloc", "cuMemAllocHost_v2", "cuMemHostAlloc"], 1).through(0).of(Pool::Pinned),
+    allocate(&["cudaMallocManaged", "cuMemAllocManaged"], 1).through(0).of(Pool::Managed),
+    free(&["cudaFree", "cudaFreeAsync", "cudaFreeAsync_ptsz", "cuMemFree_v2", "cuMemFreeAsync", "cuMemFreeAsync_ptsz"]).of(Pool::Device),
+    free(&["cudaFreeHost", "cuMemFreeHost"]).of(Pool::Pinned),
+    cuda(Role::Copy, &[
+        "cudaMemcpy", "cudaMemcpy_ptds", "cudaMemcpyAsync", "cudaMemcpyAsync_ptsz", "cudaMemset", "cudaMemset_ptds",
+        "cudaMemsetAsync", "cudaMemsetAsync_ptsz", "cuMemcpy", "cuMemcpyAsync", "cuMemcpyDtoH_v2", "cuMemcpyDtoHAsync_v2",
+        "cuMemcpyHtoD_v2", "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoD_v2", "cuMemcpyDtoDAsync_v2",
+    ]).sized(2),
+    cuda(Role::Register, &["cudaHostRegister", "cuMemHostRegister_v2"]).sized(1),
+    cuda(Role::Unregister, &["cudaHostUnregister", "cuMemHostUnregister"]),
 ];

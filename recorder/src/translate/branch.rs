@@ -4,6 +4,7 @@
 //! entry moves the cache address from the stack into a table indexed by the slot, and the return takes it from there.
 //! The table can be wrong after `longjmp` or deep recursion, so each landing checks the program's return address.
 
+use hunt_traces::Address;
 use iced_x86::{FlowControl, Mnemonic, OpKind};
 
 use super::decode::Decoded;
@@ -246,7 +247,7 @@ impl Translator<'_> {
             unspill(self.e, RCX);
         }
         self.hold(Holds::Cursor);
-        let site = self.site(decoded.pc(), SiteKind::Call);
+        let site = self.site(decoded.pc(), SiteKind::Call { return_to: Address(next) });
         self.e.store_constant(Size::Dword, R11.plus(0), header(record::CALL, record::CALL_LEN, site));
         self.e.store(R11.plus(4), RSP);
         self.advance(record::CALL_LEN);

@@ -70,6 +70,23 @@ impl Lead {
 }
 
 impl Recording {
+    /// The allocations that failed, in order.
+    pub fn failed_allocations(&self) -> impl Iterator<Item = Lead> {
+        self.failures_in(0..self.chunks().len())
+    }
+
+    fn failures_in(&self, chunks: impl Iterator<Item = usize>) -> impl Iterator<Item = Lead> {
+        chunks.flat_map(|chunk| self.history.trace.incidents(chunk).unwrap_or_default()).filter_map(|it| {
+            let IncidentKind::FailedAllocation { routine, size, error } = it.kind else { return None };
+            Some(Lead {
+                event: it.event,
+                thread: it.thread,
+                stack: it.stack?,
+                reason: Reason::FailedAllocation { routine, size, error },
+            })
+        })
+    }
+
     /// The events that may have led to the crash, likeliest first. There are none where a bad write is its cause.
     pub fn leads(&self) -> &[Lead] {
         self.leads.get_or_init(|| self.inquest().map(|inquest| inquest.leads()).unwrap_or_default())
@@ -124,18 +141,10 @@ impl Inquest<'_> {
 
     fn failed_allocation(&self) -> Option<Lead> {
         let lineage = Lineage::of(self.recording.tables(), self.space);
-        let incidents = self
-            .chunks_back()
-            .flat_map(|chunk| self.recording.history.trace.incidents(chunk).unwrap_or_default().into_iter().rev());
-        incidents.filter(|it| it.event < self.crash.event && lineage.has_felt(it.thread, it.event)).find_map(|it| {
-            let IncidentKind::FailedAllocation { routine, size, error } = it.kind else { return None };
-            Some(Lead {
-                event: it.event,
-                thread: it.thread,
-                stack: it.stack?,
-                reason: Reason::FailedAllocation { routine, size, error },
-            })
-        })
+        let failures = self.recording.failures_in(self.chunks_back());
+        failures
+            .filter(|it| it.event < self.crash.event && lineage.has_felt(it.thread, it.event))
+            .max_by_key(|it| it.event)
     }
 
     fn lead(

@@ -122,7 +122,9 @@ impl Check<'_> {
             _ if is_size && is_next => Tie::NextSize,
             _ if is_link && self.block.is_some_and(is_neighbour) => Tie::Beside,
             _ if is_link && self.mentions(&ABOUT_LISTS) && !self.mentions(&ABOUT_SIZES) => Tie::List,
-            Target::Field(Field::Size, _) if is_free && self.mentions(&ABOUT_SIZES) && !self.mentions(&ABOUT_TOP) => Tie::List,
+            Target::Field(Field::Size, _) if is_free && self.mentions(&ABOUT_SIZES) && !self.mentions(&ABOUT_TOP) => {
+                Tie::List
+            }
             _ if in_hand => Tie::InHand,
             _ => Tie::OnlyDamage,
         };
