@@ -45,7 +45,7 @@ fn one_key_leads_from_the_abort_to_the_bad_line() -> Result<()> {
     expect(&mut terminal, &mut screen, &["app aborted", "crash: SIGABRT inside free", "damaged"])?;
     terminal.press("w")?;
     let bad_line = format!("▶ {} ", case.marked("bad")[0]);
-    expect(&mut terminal, &mut screen, &[&bad_line, "overflow: 4 bytes at offset 400", "→ 00 00"])?;
+    expect(&mut terminal, &mut screen, &[&bad_line, "overflow: 4 bytes at offset 408", "11 08 00 00 → 00 00 b4 41"])?;
 
     terminal.press("\x1a")?;
     expect_restored(&mut terminal)?;

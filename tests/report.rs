@@ -26,7 +26,7 @@ sample(grid);\r
 free(log);\r
 ";
 
-/// An overflow, and an abort in a later `free`.
+/// An overflow, and an abort in a later `free`. The trace has none of the writes, so nothing ties the two.
 fn overflow() -> Sketch {
     let mut sketch = Sketch::new();
     sketch.source(APP_C).text = Some(SOURCE.into());
@@ -104,7 +104,17 @@ fn the_json_has_the_agreed_form() -> Result<()> {
 #[test]
 fn the_text_leads_with_the_verdict_and_shows_the_source() -> Result<()> {
     let wanted = r#"app aborted: "double free or corruption (out)"
-1 finding: an overflow at app.c:2 in sample.
+1 finding: an overflow at app.c:2 in sample. Nothing ties it to the crash.
+
+crash: SIGABRT inside free at event 911
+  --> app.c:4 in main
+ 4 | free(log);
+   = stack, innermost first:
+     ... 4 frames of libc's abort
+     free  libc.so.6+0x8
+     main  app.c:4
+
+This finding is not tied to the crash:
 
 overflow: 21 writes past the end of a 400-byte block
   --> app.c:2 in sample
@@ -117,13 +127,9 @@ allocated: by malloc at event 2
   --> app.c:1 in main
  1 | float *grid = malloc(400);
 
-crash: SIGABRT inside free at event 911
-  --> app.c:4 in main
- 4 | free(log);
-   = stack, innermost first:
-     ... 4 frames of libc's abort
-     free  libc.so.6+0x8
-     main  app.c:4
+next: record it again with one of these
+   = --guard       finds writes that land inside another live block; it changes the heap's layout
+   = --all-writes  also keeps writes to stacks, globals and a runtime's own heap, for more leads
 
 Recorded 1,340 writes, 5 allocations and 1 free, with no gaps.
 "#;
@@ -135,7 +141,7 @@ Recorded 1,340 writes, 5 allocations and 1 free, with no gaps.
 fn the_verdict_is_short_and_ends_with_the_next_command() -> Result<()> {
     let wanted = r#"hunt: app aborted: "double free or corruption (out)"
 hunt:   crash at app.c:4 in main
-hunt: 1 finding: an overflow at app.c:2 in sample.
+hunt: 1 finding: an overflow at app.c:2 in sample. Nothing ties it to the crash.
 hunt:   21 writes past the end of a 400-byte block (allocated at app.c:1)
 hunt: Next: hunt report 'my app.hunt'
 hunt:   or: hunt replay 'my app.hunt'
@@ -155,8 +161,9 @@ fn a_double_free_in_a_stripped_program_is_named_by_module_and_offset() -> Result
     let text = report(&sketch, "text")?;
     for wanted in [
         "The cause is a double free at app+0x3.",
-        "double-free: free of an 8-byte block that was already freed\n  --> app+0x3\n",
+        "double-free, the cause: free of an 8-byte block that was already freed\n  --> app+0x3\n",
         "freed: by free at event 5\n  --> app+0x2\nallocated: by malloc at event 1\n  --> app+0x1\n",
+        "crash: SIGABRT inside free at event 11\n  --> app+0x3\n   = the program died inside the double free itself\n",
     ] {
         assert!(text.contains(wanted), "{text}");
     }
@@ -220,7 +227,7 @@ fn no_control_character_of_a_trace_reaches_the_terminal() -> Result<()> {
     sketch.facts.push(Fact::Gap(Gap::new(hostile, hostile)));
     let json = report(&sketch, "json")?;
     assert_eq!(serde_json::from_str::<Value>(&json)?["crash"]["message"], hostile);
-    for text in [report(&sketch, "text")?, verdict(&sketch)?, json] {
+    for text in [report(&sketch, "text")?, verdict(&sketch)?, json, report(&sketch, "sarif")?] {
         assert!(!text.contains(|it: char| (it.is_control() && it != '\n') || it == '\u{202e}'), "{text:?}");
     }
     Ok(())
@@ -287,7 +294,7 @@ fn what_is_no_trace_gets_one_line() -> Result<()> {
 fn a_closed_pipe_is_no_error_and_a_full_disk_is() -> Result<()> {
     let file = NamedTempFile::new()?;
     overflow().save(file.path());
-    for format in ["text", "json"] {
+    for format in ["text", "json", "sarif"] {
         let report_to =
             |out: Stdio| hunt().arg("report").arg(file.path()).args(["--format", format]).stdout(out).output();
         let closed = report_to(io::pipe().map(|(_, writer)| writer)?.into())?;

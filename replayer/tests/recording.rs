@@ -131,18 +131,25 @@ fn without_lines_the_call_site_unites_a_functions_stores() {
 }
 
 #[test]
-fn a_bad_free_is_the_cause_only_of_a_crash_inside_it() {
-    let cause = |entered_at| {
+fn a_bad_free_is_the_cause_of_a_crash_inside_it_or_as_the_only_candidate() {
+    let cause = |entered_at, is_in_allocator: bool, bad_frees: &[u64]| {
         let mut sketch = Sketch::new();
         let frame = sketch.own("main", 1);
         let stack = sketch.stack(&[frame]);
         let block = sketch.block(1, 40, stack);
         sketch.part(Overflow, 5, stack, block, 40);
-        sketch.part(InvalidFree, 10, stack, block, 3);
-        sketch.abort(entered_at, stack, b"free(): invalid pointer");
+        for &event in bad_frees {
+            let block = sketch.block(event - 6, 40, stack);
+            sketch.part(InvalidFree, event, stack, block, 3);
+        }
+        let crash = sketch.abort(entered_at, stack, b"free(): invalid pointer");
+        crash.inside = crash.inside.filter(|_| is_in_allocator);
         open(&sketch).cause().map(|cause| (cause.finding, cause.evidence))
     };
-    assert_eq!([cause(9), cause(10)], [Some((1, Evidence::InsideBadFree)), None]);
+    assert_eq!(cause(9, true, &[10]), Some((1, Evidence::InsideBadFree)));
+    assert_eq!(cause(9, true, &[8, 10]), Some((2, Evidence::InsideBadFree)));
+    assert_eq!(cause(10, true, &[10]), Some((1, Evidence::AcceptedBadFree)));
+    assert_eq!([cause(10, true, &[8, 10]), cause(10, false, &[10])], [None, None]);
 }
 
 #[test]

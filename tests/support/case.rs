@@ -90,6 +90,14 @@ impl Case {
         Program::build(&self.file_name, &self.source, &self.build, self.argv.clone())
     }
 
+    /// Builds it without `_FORTIFY_SOURCE`, which some compilers turn on and which changes the calls to libc.
+    pub fn build_unfortified(&self) -> Result<Program> {
+        let wrap = |compiler| format!("{compiler} -U_FORTIFY_SOURCE");
+        let words =
+            self.build.split(' ').map(|word| if matches!(word, "cc" | "c++") { wrap(word) } else { word.into() });
+        Program::build(&self.file_name, &self.source, &Vec::from_iter(words).join(" "), self.argv.clone())
+    }
+
     /// The lines that carry `@marker`.
     pub fn marked(&self, marker: &str) -> &[u64] {
         self.marked.get(marker).map_or(&[], Vec::as_slice)

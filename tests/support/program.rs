@@ -85,7 +85,12 @@ impl Recording {
 
     /// What `hunt report` prints.
     pub fn text(&self) -> Result<String> {
-        Ok(report(&self.trace, &[])?.stdout_text())
+        self.text_with(&[])
+    }
+
+    /// What `hunt report` prints with these options.
+    pub fn text_with(&self, options: &[&str]) -> Result<String> {
+        Ok(report(&self.trace, options)?.stdout_text())
     }
 
     pub fn expect_same_as(&self, native: &Run) -> Result<()> {

@@ -8,7 +8,7 @@ use hunt_tui::{App, Input, KeyCode, Options};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::style::Color;
-use story::{CRASH, DAMAGED, FIRST_BAD, GRID, GRID_ALLOCATED, LOG};
+use story::{CRASH, FIRST_BAD, GRID, GRID_ALLOCATED, LOG};
 
 fn drive<T>(options: Options, keys: &str, then: impl FnOnce(&mut App) -> T) -> T {
     let session = |app: &mut App| {
@@ -59,10 +59,12 @@ fn screens_look_as_they_did() {
 #[test]
 fn it_opens_at_the_crash_and_one_key_finds_the_damage() {
     let place = |keys| drive(Options::default(), keys, |app| (app.event(), app.cursor()));
-    assert_eq!(place(""), (CRASH, Some(DAMAGED)));
-    assert_eq!(place("w"), (FIRST_BAD, Some(DAMAGED)));
+    // The write that hit the size field comes after the first bad one, which only reached the slack.
+    let fatal_write = EventId(FIRST_BAD.0 + 1);
+    assert_eq!(place(""), (CRASH, Some(LOG - 8)));
+    assert_eq!(place("w"), (fatal_write, Some(LOG - 8)));
     assert_eq!(place("wa"), (GRID_ALLOCATED, Some(GRID)));
-    assert_eq!(place("wac"), (CRASH, Some(DAMAGED)));
+    assert_eq!(place("wac"), (CRASH, Some(LOG - 8)));
 }
 
 #[test]
@@ -75,17 +77,19 @@ fn each_motion_goes_both_ways() {
         ("ws", 10),
         ("m", 10),
         ("gMM", 7),
-        ("wb", 15),
+        ("wb", 16),
         ("waB", 11),
         (":b 3\nA", 10),
         (":b 3\nAo", 9),
-        ("wau", 16),
-        ("wauuU", 16),
-        ("vlvr", 16),
+        ("wau", 17),
+        ("wauuU", 17),
+        ("vlvr", 17),
         (":watch 0x5500000012a0 4\ngR", 11),
         (":app.c:11\n", 7),
         (":thread 2\n3k", 2),
-        ("ekk\n", 5),
+        ("ekk\n", 18),
+        ("ekkk\n", 16),
+        ("ekkkk\n", 5),
     ];
     assert_eq!(cases.map(|(keys, _)| (keys, event_after(keys))), cases);
 }
@@ -102,7 +106,7 @@ fn keys_typed_during_a_search_apply_where_it_ends() {
     drive(Options::default(), "", |app| {
         [KeyCode::Char('w'), KeyCode::Left, KeyCode::Left, KeyCode::Right].into_iter().for_each(|key| app.press(key));
         app.settle();
-        assert_eq!(app.event(), EventId(15));
+        assert_eq!(app.event(), EventId(16));
     });
 }
 
