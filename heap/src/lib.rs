@@ -10,4 +10,4 @@ mod model;
 mod shadow;
 
 pub use judge::{Access, FreeVerdict, Judgement, Verdict};
-pub use model::{Entry, Family, Heap, Probe, Slot};
+pub use model::{Entry, Family, Heap, Hint, Probe, Prober, Slot};

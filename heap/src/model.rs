@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use hunt_traces::{Address, Block, Call, Pool, Span, SpanSet};
 
-use crate::shadow::{GRANULE, PAGE, Shadow};
+use crate::shadow::{GRANULE, PAGE, Reader, Shadow, TOP};
 
 /// What is left of a freed block is dropped below this size: it is only its successor's slack.
 const SMALLEST_REMAINS: u64 = 32;
@@ -113,12 +113,30 @@ impl Default for Heap {
     }
 }
 
-impl Heap {
+/// Where a prober should look first: the block that the same instruction wrote last.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hint(u32);
+
+/// Gives the quick answers about many writes to a heap that does not change meanwhile.
+#[derive(Clone, Copy)]
+pub struct Prober<'a> {
+    shadow: Reader<'a>,
+    fast: &'a [Span],
+}
+
+impl Prober<'_> {
     #[inline(always)]
-    pub fn probe(&self, address: Address, len: u64) -> Probe {
-        let (marked, slot) = self.shadow.get(address);
-        let legal = self.fast[slot as usize];
-        if (legal.start <= address) & (address + len - 1 < legal.end) {
+    pub fn probe(&self, address: Address, len: u64, hint: &mut Hint) -> Probe {
+        let is_in = |slot: u32| {
+            let holds = |legal: &Span| (legal.start <= address) & (address < legal.end) & (address + len <= legal.end);
+            len < TOP.0 && self.fast.get(slot as usize).is_some_and(holds)
+        };
+        if is_in(hint.0) {
+            return Probe::Legal;
+        }
+        let marked;
+        (marked, hint.0) = self.shadow.get(address);
+        if is_in(hint.0) {
             Probe::Legal
         } else if marked {
             Probe::Doubtful
@@ -127,10 +145,27 @@ impl Heap {
         }
     }
 
-    /// Whether the address is on a page of the heap.
     #[inline(always)]
     pub fn holds(&self, address: Address) -> bool {
         self.shadow.is_marked(address)
+    }
+}
+
+impl Heap {
+    #[inline(always)]
+    pub fn prober(&self) -> Prober<'_> {
+        Prober { shadow: self.shadow.reader(), fast: &self.fast }
+    }
+
+    #[inline(always)]
+    pub fn probe(&self, address: Address, len: u64) -> Probe {
+        self.prober().probe(address, len, &mut Hint::default())
+    }
+
+    /// Whether the address is on a page of the heap.
+    #[inline(always)]
+    pub fn holds(&self, address: Address) -> bool {
+        self.shadow.reader().is_marked(address)
     }
 
     /// Whether the kernel gave all of these bytes to the allocator.
@@ -167,7 +202,7 @@ impl Heap {
 
     #[inline]
     pub(crate) fn regular_at(&self, address: Address) -> Option<(Slot, &Entry)> {
-        let slot = Slot(self.shadow.get(address).1);
+        let slot = Slot(self.shadow.reader().get(address).1);
         Some((slot, self.get(slot).filter(|entry| entry.claim().contains(address))?))
     }
 
@@ -306,11 +341,12 @@ impl Heap {
     /// Adds a block of `malloc`'s where a freed one of much the same size began, as most do. Else it does nothing.
     #[inline]
     pub fn reuse(&mut self, span: Span, family: Family, allocate: impl FnOnce() -> Block) -> bool {
-        let slot = self.shadow.get(span.start).1;
+        let slot = self.shadow.reader().get(span.start).1;
         let Some(old) = self.entries[slot as usize].as_mut() else { return false };
         let (old_end, end) = (old.claim().end.align_up(GRANULE), Span::at(span.start, span.len().max(1)).end);
         let (added, left) = (Span { start: old_end, end }, Span { start: end.align_up(GRANULE), end: old_end });
-        let is_free = |added: Span| self.shadow.is_marked(added.end - 1) && self.shadow.first_in(added).is_none();
+        let is_free =
+            |added: Span| self.shadow.reader().is_marked(added.end - 1) && self.shadow.first_in(added).is_none();
         let fits = left.len() < SMALLEST_REMAINS && (added.is_empty() || is_free(added));
         if old.is_live() || old.extent.start != span.start || !fits || !self.irregular.is_empty() {
             return false;

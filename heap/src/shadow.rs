@@ -65,7 +65,15 @@ fn granule_in_page(address: Address) -> usize {
     (address.0 % PAGE / GRANULE) as usize
 }
 
-impl Shadow {
+/// A shadow that is only read, with its tables at hand.
+#[derive(Clone, Copy)]
+pub struct Reader<'a> {
+    top: &'a [u16],
+    pages: &'a [u32],
+    leaves: &'a [u32],
+}
+
+impl Reader<'_> {
     #[inline(always)]
     fn page_index(&self, address: Address) -> usize {
         let directory = self.top.get((address.0 >> DIRECTORY_SHIFT) as usize).copied().unwrap_or(0);
@@ -88,6 +96,13 @@ impl Shadow {
             select_unpredictable(whole, entry & !WHOLE, self.leaves[leaf * LEAF_LEN + granule_in_page(address)]),
         )
     }
+}
+
+impl Shadow {
+    #[inline(always)]
+    pub fn reader(&self) -> Reader<'_> {
+        Reader { top: &self.top, pages: &self.pages, leaves: &self.leaves }
+    }
 
     /// The first address in `span` that has a number, with that number.
     #[inline]
@@ -95,7 +110,7 @@ impl Shadow {
         let mut at = span.start.align_down(GRANULE);
         while at < span.end.min(TOP) {
             let end = (at.align_down(PAGE) + PAGE).min(span.end);
-            match self.pages[self.page_index(at)] {
+            match self.pages[self.reader().page_index(at)] {
                 OUTSIDE | VACANT => {}
                 entry if entry & WHOLE != 0 => return Some((at, entry & !WHOLE)),
                 leaf => {
@@ -139,8 +154,8 @@ impl Shadow {
     /// Unmarks the pages that lie wholly in `span` and hold no number.
     pub fn unmark(&mut self, span: Span) {
         for page in pages(span).map(|page| Span::at(page, PAGE)).filter(|page| span.covers(*page)) {
-            if self.is_marked(page.start) && self.first_in(page).is_none() {
-                self.replace_page(self.page_index(page.start), OUTSIDE);
+            if self.reader().is_marked(page.start) && self.first_in(page).is_none() {
+                self.replace_page(self.reader().page_index(page.start), OUTSIDE);
             }
         }
     }
@@ -153,7 +168,7 @@ impl Shadow {
             self.used.push(top_index);
             self.pages.resize(self.pages.len() + DIRECTORY_LEN, OUTSIDE);
         }
-        Some(self.page_index(address))
+        Some(self.reader().page_index(address))
     }
 
     fn replace_page(&mut self, index: usize, entry: u32) {

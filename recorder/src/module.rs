@@ -29,6 +29,7 @@ pub struct Module {
     pub allocator: Option<Allocator>,
     /// It holds an allocator and nothing else.
     pub is_dedicated: bool,
+    pub is_library: bool,
     pub is_cuda_driver: bool,
     /// It has C++ operators of its own, which may be inlined into callers; `new` then seems to meet `free`.
     pub replaces_operators: bool,
@@ -109,6 +110,7 @@ impl Modules {
         }
         Module {
             described,
+            is_library: name.contains(".so"),
             number,
             path: path.to_owned(),
             image,

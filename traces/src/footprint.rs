@@ -20,7 +20,7 @@ pub struct Footprint {
 }
 
 /// The bits from `first` to `last`, both included.
-#[inline]
+#[inline(always)]
 fn bits_between(first: u64, last: u64) -> u64 {
     (u64::MAX << (first % 64)) & (u64::MAX >> (63 - last % 64))
 }
@@ -77,12 +77,20 @@ impl FootprintBuilder {
 
     #[inline]
     pub fn add(&mut self, start: Address, len: u64) {
+        self.add_all([(start, len.max(1))].into_iter());
+    }
+
+    /// Adds ranges that are not empty.
+    #[inline(always)]
+    pub fn add_all(&mut self, ranges: impl Iterator<Item = (Address, u64)>) {
         let shift = self.footprint.shift;
-        let (first, last) = (start.0 >> shift, start.0.saturating_add(len.max(1) - 1) >> shift);
-        if first / 64 == last / 64 {
-            self.set(first / 64, bits_between(first, last));
-        } else {
-            self.add_long(Span::at(start, len), first, last);
+        for (start, len) in ranges {
+            let (first, last) = (start.0 >> shift, start.0.saturating_add(len.wrapping_sub(1)) >> shift);
+            if first ^ last < 64 {
+                self.set(first / 64, bits_between(first, last));
+            } else {
+                self.add_long(Span::at(start, len), first, last);
+            }
         }
     }
 
@@ -98,7 +106,7 @@ impl FootprintBuilder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn set(&mut self, index: u64, bits: u64) {
         let entry = &mut self.recent[index as usize % RECENT_WORDS];
         if entry.0 != index {

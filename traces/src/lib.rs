@@ -2,7 +2,7 @@
 //!
 //! [`write`] and [`read`] mirror each other; what they must agree on lives in `format`, `predict` and `footprint`.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod address;
 mod event;

@@ -21,7 +21,7 @@ pub(crate) struct Residual {
 }
 
 impl Residual {
-    #[inline]
+    #[inline(always)]
     pub fn len(control: u8) -> usize {
         let code = usize::from(control & 7);
         code + (code + 1) / 8
@@ -36,7 +36,7 @@ pub(crate) struct Guess {
 }
 
 impl Guess {
-    #[inline]
+    #[inline(always)]
     pub fn encode(&mut self, number: u64, anchor: u64) -> Residual {
         let distance = number.wrapping_sub(anchor);
         let (plain, anchored) = (zigzag(number.wrapping_sub(self.last)), zigzag(distance.wrapping_sub(self.distance)));
@@ -46,7 +46,7 @@ impl Guess {
         Residual { control: len | u8::from(anchored < plain) << 3, error }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn decode(&mut self, residual: Residual, anchor: u64) -> u64 {
         let guess = select_unpredictable(residual.control & 8 == 0, self.last, anchor.wrapping_add(self.distance));
         let number = guess.wrapping_add(unzigzag(residual.error));
@@ -71,13 +71,13 @@ impl Predictor {
         Predictor { slots: Box::new([Slot::default(); SLOTS]) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn slot(&mut self, site: SiteId) -> &mut Slot {
         &mut self.slots[site.0 as usize % SLOTS]
     }
 
     /// The guess at the second word of a pair.
-    #[inline]
+    #[inline(always)]
     pub fn second_word(&mut self, site: SiteId) -> &mut Guess {
         &mut self.slots[(site.0 as usize + SLOTS / 2) % SLOTS].value
     }

@@ -89,9 +89,10 @@ fn findings(page: &mut Page, groups: Vec<Group>) {
 /// A group is shown by its first finding, or by the one that caused the crash.
 fn groups(recording: &Recording) -> Vec<Group> {
     let cause = recording.cause().map(|cause| cause.finding);
+    let consequence = recording.cause().and_then(|cause| cause.consequence);
     let (mut places, mut indexes) = (HashMap::new(), HashMap::new());
     let mut groups: Vec<Group> = Vec::new();
-    for (index, finding) in recording.findings().iter().enumerate() {
+    for (index, finding) in recording.findings().iter().enumerate().filter(|it| Some(it.0) != consequence) {
         let place: &String = places.entry(finding.stack).or_insert_with(|| summary::at(recording, finding));
         let number = *indexes.entry((finding.kind, place.clone())).or_insert(groups.len());
         match groups.get_mut(number) {

@@ -67,8 +67,8 @@ pub fn outcome(recording: &Recording, is_complete: bool) -> String {
     let message = recording.crash().and_then(|crash| crash.message.as_deref()).unwrap_or_default();
     let is_misnamed = message.starts_with(b"double free") && finding.kind != FindingKind::DoubleFree;
     let correction = if is_misnamed { ", not a double free" } else { "" };
-    let others =
-        (findings.len() > 1).then(|| format!(" There {}.", there_are(findings.len() as u64 - 1, "other finding")));
+    let others = (findings.len() - 1 - usize::from(cause.consequence.is_some())) as u64;
+    let others = (others > 0).then(|| format!(" There {}.", there_are(others, "other finding")));
     format!("The{likely} cause is {}{correction}.{}", what(finding), others.unwrap_or_default())
 }
 

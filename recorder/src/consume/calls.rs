@@ -63,7 +63,12 @@ impl Step<'_> {
     pub fn on_hook(&mut self, entry: DetailId, record: Record) {
         let rsp = record.word(4);
         self.rise_to(rsp);
-        let stack = self.stack_at(entry);
+        let mut stack = self.stack_at(entry);
+        // A routine among the user's own code would be taken for the user's frame.
+        let is_linked_in = self.space.sites.detail(entry).module().is_some_and(|module| !module.is_library);
+        if is_linked_in || matches!(self.hook(entry).pool, Pool::Own(_)) {
+            stack = self.thread.stack.caller(&mut self.space.sites, self.ledger).unwrap_or(stack);
+        }
         let hook = self.hook(entry);
         let size = hook.size.map_or(hook.fixed_size, |_| record.word(20));
         let (pitch_at, size) = if hook.pitch { (Address(size), 1) } else { (Address(0), size) };

@@ -65,6 +65,14 @@ impl Step<'_> {
                 self.set(span, contents);
             }
             MemoryChange::Unknown(span) => self.set(span, Contents::Unknown),
+            MemoryChange::PointedTo(pointers) => {
+                let mut reached = hunt_traces::SpanSet::default();
+                for start in pointers {
+                    let block = self.space.heap.at(start).map(|found| found.1).filter(|entry| entry.is_live());
+                    block.into_iter().for_each(|entry| reached.insert(Span { start, end: entry.extent().end }));
+                }
+                reached.iter().for_each(|span| self.set(span, Contents::Unknown));
+            }
         }
     }
 

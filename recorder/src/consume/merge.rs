@@ -69,7 +69,7 @@ impl Strand {
         }
         let (_, since) =
             *self.awaited.insert(self.awaited.filter(|it| it.0 == self.until).unwrap_or((self.until, Instant::now())));
-        let stamp = Record::at(self.log.ring(), self.until)?.half_word(0);
+        let stamp = Record::in_ring(self.log.ring(), self.until).half_word(0);
         (stamp & record::KIND_MASK == record::STAMP && since.elapsed() < PATIENCE).then_some(stamp)
     }
 }

@@ -6,7 +6,7 @@ use super::merge::Window;
 use super::sites::{DetailId, Kind, shape_of};
 use super::state::Step;
 use super::writes::Written;
-use crate::log::layout::{SEGMENT_LEN, SEGMENTS};
+use crate::log::layout::{Ring, SEGMENT_LEN, SEGMENTS};
 use crate::log::notice::Notice;
 use crate::log::record::{self, Record};
 use crate::log::site::{HOOK_LEN, SWITCH_LEN, Store};
@@ -25,7 +25,7 @@ pub enum Pause {
 }
 
 impl Step<'_> {
-    pub fn read(&mut self, ring: &[u8], window: Window) -> Pause {
+    pub fn read(&mut self, ring: &Ring, window: Window) -> Pause {
         self.ledger.batch.set_thread(self.thread.fact.id);
         loop {
             let (at, until) = (self.thread.at, self.thread.until);
@@ -38,9 +38,10 @@ impl Step<'_> {
             if self.thread.at == until {
                 return Pause::CaughtUp;
             }
-            let Some(record) = Record::at(ring, self.thread.at).filter(|_| self.thread.at < end) else {
+            if self.thread.at >= end {
                 return Pause::Garbled;
-            };
+            }
+            let record = Record::in_ring(ring, self.thread.at);
             match self.one_record(ring, record, window) {
                 Ok(len) if len == 0 || self.thread.at + len <= end => self.thread.at += len,
                 Ok(_) => return Pause::Garbled,
@@ -51,7 +52,7 @@ impl Step<'_> {
 
     /// Gives the record's length.
     #[inline]
-    fn one_record(&mut self, ring: &[u8], record: Record, window: Window) -> Result<usize, Pause> {
+    fn one_record(&mut self, ring: &Ring, record: Record, window: Window) -> Result<usize, Pause> {
         let header = record.half_word(0);
         let number = record::site_of(header);
         match header & record::KIND_MASK {
@@ -77,7 +78,7 @@ impl Step<'_> {
                 self.on_return(record.word(4), record.word(12));
                 Ok(record::len_of(header))
             }
-            record::STORE | record::WIDE | record::SPECIAL => {
+            record::STORE | record::SPECIAL => {
                 let site = self.space.sites.find(number, self.ledger).ok_or(Pause::Garbled)?;
                 match self.space.sites.detail(site).kind {
                     Kind::Hook(_) => {
@@ -98,7 +99,7 @@ impl Step<'_> {
         }
     }
 
-    fn control(&mut self, ring: &[u8], record: Record, window: Window) -> Result<usize, Pause> {
+    fn control(&mut self, ring: &Ring, record: Record, window: Window) -> Result<usize, Pause> {
         let header = record.half_word(0);
         match header % (1 << record::SITE_SHIFT) {
             record::END if self.thread.at / SEGMENT_LEN != self.thread.until / SEGMENT_LEN => {

@@ -104,7 +104,7 @@ impl Step<'_> {
         let recent = self.thread.recent.filter(|recent| recent.activation == self.activation())?;
         let is_near = recent.verdict.illegal.start.0.abs_diff(span.start.0) <= recent.verdict.illegal.len() + UNROLLED;
         let reached = recent.verdict.illegal;
-        let adopts = match judged.block.filter(|_| judged.blame >= Blame::Habit) {
+        let adopts = match judged.block.filter(|own| judged.blame >= Blame::Habit || own.span.end == span.start) {
             // It has a block of its own to be held against, unless the loop has run into that block.
             Some(own) if judged.kind == recent.verdict.kind => recent.is_loop && own.span.overlaps(reached),
             Some(_) if judged.kind == FindingKind::UseAfterFree => recent.is_loop || span.start <= reached.end + 32,

@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use hunt_heap::Hint;
 use hunt_traces::{Address, FrameId, Origin, PathId, RoutineId, Shape, SiteId};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -32,8 +33,8 @@ pub struct Hot {
     pub last: Address,
     /// In the trace, as the program's and as the allocator's; 0 until needed.
     pub ids: [SiteId; 2],
-    /// For a call: the last callers, and the path that they made with it.
-    pub last_path: (PathId, PathId),
+    /// The block that it wrote last.
+    pub hint: Hint,
     /// An index into the details, plus one.
     detail: u32,
 }
@@ -78,9 +79,40 @@ impl Detail {
     }
 }
 
+const RECENT_PATHS: usize = 1 << 14;
+
+/// A direct-mapped cache from a call's site number and its callers to its path and its detail.
+#[derive(Clone)]
+pub struct RecentPaths(Box<[(u64, PathId, DetailId); RECENT_PATHS]>);
+
+impl RecentPaths {
+    fn new() -> RecentPaths {
+        let empty = vec![(u64::MAX, UNNAMED, DetailId(0)); RECENT_PATHS].into_boxed_slice();
+        RecentPaths(empty.try_into().expect("it was made with this length"))
+    }
+
+    #[inline(always)]
+    fn place(site: u32, callers: PathId) -> (usize, u64) {
+        let key = u64::from(site) << 32 | u64::from(callers.0);
+        ((key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_PATHS.ilog2())) as usize, key)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, site: u32, callers: PathId) -> Option<(PathId, DetailId)> {
+        let (index, key) = RecentPaths::place(site, callers);
+        Some(self.0[index]).filter(|entry| entry.0 == key).map(|entry| (entry.1, entry.2))
+    }
+
+    pub fn put(&mut self, site: u32, callers: PathId, path: PathId, detail: DetailId) {
+        let (index, key) = RecentPaths::place(site, callers);
+        self.0[index] = (key, path, detail);
+    }
+}
+
 #[derive(Clone)]
 pub struct SiteTable {
     pub hot: Vec<Hot>,
+    pub recent_paths: RecentPaths,
     source: Sites,
     details: Vec<Detail>,
     /// By address, and the module or else the code there: an instruction is often translated more than once.
@@ -101,6 +133,7 @@ impl SiteTable {
     pub fn new(source: Sites) -> SiteTable {
         SiteTable {
             hot: Vec::new(),
+            recent_paths: RecentPaths::new(),
             source,
             details: Vec::new(),
             frames: FxHashMap::default(),
@@ -112,6 +145,7 @@ impl SiteTable {
     pub fn renewed(&self, source: Sites) -> SiteTable {
         SiteTable {
             hot: Vec::new(),
+            recent_paths: RecentPaths::new(),
             source,
             details: self.details.clone(),
             frames: self.frames.clone(),
@@ -151,7 +185,7 @@ impl SiteTable {
         self.details.push(Detail { kind, site, frame: FrameId(0) });
         self.hot.resize(self.hot.len().max(number + 1), Hot::default());
         let hot = &mut self.hot[number];
-        (hot.detail, hot.last_path) = (self.details.len() as u32, (UNNAMED, UNNAMED));
+        hot.detail = self.details.len() as u32;
         if let Kind::Store(store) = kind {
             (hot.size, hot.scale, hot.value_at) = (store.size, store.scale, store.value_at() as u8);
             hot.displacement = store.displacement as u64;

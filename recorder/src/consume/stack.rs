@@ -10,7 +10,7 @@ use hunt_traces::{Address, BlockId, EventId, PathId, Span, StackId};
 
 use super::ledger::Ledger;
 use super::paths::UNNAMED;
-use super::sites::{DetailId, SiteTable};
+use super::sites::{DetailId, RecentPaths, SiteTable};
 
 /// A switch may come back to a little below where it left, and push its way up.
 const RESUME_SLACK: u64 = 256;
@@ -119,24 +119,41 @@ impl Stack {
         let named = self.levels.iter().rposition(|level| level.path != UNNAMED).unwrap_or(0);
         let mut callers = self.levels[named].path;
         for level in &mut self.levels[named + 1..] {
-            let number = level.site as usize;
-            let Some(detail) = sites.find(number, ledger) else {
-                (level.site, level.path, callers) = (NO_SITE, PathId::TRUNCATED, PathId::TRUNCATED);
-                continue;
-            };
-            if sites.hot[number].last_path.0 != callers {
+            let known = sites.recent_paths.get(level.site, callers).or_else(|| {
+                let detail = sites.find(level.site as usize, ledger)?;
                 let frame = sites.frame(detail, ledger);
-                sites.hot[number].last_path = (callers, ledger.paths.of(StackId { frame, callers }));
-            }
-            callers = sites.hot[number].last_path.1;
-            (level.site, level.path) = (detail.0, callers);
+                let path = ledger.paths.of(StackId { frame, callers });
+                sites.recent_paths.put(level.site, callers, path, detail);
+                Some((path, detail))
+            });
+            (level.path, DetailId(level.site)) = known.unwrap_or((PathId::TRUNCATED, DetailId(NO_SITE)));
+            callers = level.path;
         }
+    }
+
+    /// The stack of the call that is running. [`Stack::path`] must have been asked for.
+    pub fn caller(&self, sites: &mut SiteTable, ledger: &mut Ledger) -> Option<StackId> {
+        let [outer, call] = self.levels.last_chunk().filter(|[_, call]| call.site != NO_SITE)?;
+        Some(StackId { frame: sites.frame(DetailId(call.site), ledger), callers: outer.path })
     }
 
     /// The sites of the calls, innermost first. [`Stack::path`] must have been asked for.
     pub fn call_sites(&self) -> impl DoubleEndedIterator<Item = DetailId> {
         self.levels.iter().rev().filter(|level| level.site != NO_SITE).map(|level| DetailId(level.site))
     }
+}
+
+/// Gives the levels their paths as far as those are recent, and gives the top one's or else [`UNNAMED`].
+#[inline(always)]
+pub fn name_from(recent: &RecentPaths, levels: &mut [Level]) -> PathId {
+    let Some(named) = levels.iter().rposition(|level| level.path != UNNAMED) else { return UNNAMED };
+    let mut callers = levels[named].path;
+    for level in &mut levels[named + 1..] {
+        let Some(known) = recent.get(level.site, callers) else { return UNNAMED };
+        (level.path, DetailId(level.site)) = known;
+        callers = level.path;
+    }
+    callers
 }
 
 /// The stacks that no thread is on, by where they were left. Coroutines move between threads, so a space has one set.

@@ -124,6 +124,9 @@ pub const SLACK: usize = 32 << 10;
 /// A page follows the ring so that a reader can look a fixed distance past any record.
 pub const AREA_LEN: usize = RING_START + SEGMENTS * SEGMENT_LEN + PAGE;
 
+/// A thread's segments, and that page.
+pub type Ring = [u8; SEGMENTS * SEGMENT_LEN + PAGE];
+
 /// What a thread asks of its service thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {

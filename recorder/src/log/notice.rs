@@ -88,6 +88,8 @@ pub enum MemoryChange {
     },
     /// The kernel may have written here, in a way that hunt does not know.
     Unknown(Span),
+    /// The same, from each of these addresses to the end of its block.
+    PointedTo(Vec<Address>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

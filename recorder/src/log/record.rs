@@ -3,19 +3,19 @@
 //! ```text
 //! header   site (24 bits) | length / 4, or a control code (5 bits) | kind (3 bits)
 //! STAMP    the header alone: counter (28 bits) | ticket (1 bit) | kind
-//! STORE    base, [index], [value]          up to 8 bytes; a constant value is in the site
-//! WIDE     base, [index], 16 to 64 bytes
+//! STORE    base, [index], [value]          up to 8 bytes, or 16, 32 or 64; a constant value is in the site
 //! CALL     rsp before the call
 //! RETURN   rsp, rax, [stamp]
 //! SPECIAL  as the site says
 //! ```
+
+use super::layout::{Ring, SEGMENT_LEN, SEGMENTS};
 
 pub const KIND_MASK: u32 = 7;
 pub const STAMP: u32 = 1;
 pub const STORE: u32 = 2;
 pub const CALL: u32 = 3;
 pub const RETURN: u32 = 4;
-pub const WIDE: u32 = 5;
 pub const SPECIAL: u32 = 6;
 pub const CONTROL: u32 = 7;
 
@@ -67,9 +67,10 @@ pub const fn site_of(header: u32) -> usize {
 pub struct Record<'a>(pub &'a [u8; MAX_LEN + 8]);
 
 impl<'a> Record<'a> {
+    /// Never out of range, whatever the offset.
     #[inline(always)]
-    pub fn at(bytes: &'a [u8], offset: usize) -> Option<Record<'a>> {
-        bytes.get(offset..)?.first_chunk().map(Record)
+    pub fn in_ring(ring: &'a Ring, offset: usize) -> Record<'a> {
+        Record(ring[offset % (SEGMENTS * SEGMENT_LEN)..].first_chunk().expect("a page follows the segments"))
     }
 
     #[inline(always)]

@@ -87,10 +87,13 @@ impl ThreadLog {
         self.control.half_word(control::COUNTER)
     }
 
-    /// The ring, and a page beyond it.
     #[inline]
-    pub fn ring(&self) -> &[u8] {
-        self.area.segment.bytes(self.area.offset + RING_START, SEGMENTS * SEGMENT_LEN + PAGE)
+    pub fn ring(&self) -> &Ring {
+        self.area
+            .segment
+            .bytes(self.area.offset + RING_START, size_of::<Ring>())
+            .try_into()
+            .expect("it has this length")
     }
 
     /// An address in the ring as an offset; `None` if the program has overwritten it.
@@ -150,11 +153,11 @@ impl ThreadLog {
     }
 
     /// The record that the thread had begun at the cursor, and its offset.
-    pub fn unpublished(&self) -> Option<(usize, Record<'_>)> {
+    pub fn unpublished(&self) -> (usize, Record<'_>) {
         let cursor = self.cursor();
-        let stamped = Record::at(self.ring(), cursor)?.half_word(0) & record::KIND_MASK == record::STAMP;
+        let stamped = Record::in_ring(self.ring(), cursor).half_word(0) & record::KIND_MASK == record::STAMP;
         let offset = cursor + if stamped { 4 } else { 0 };
-        Some((offset, Record::at(self.ring(), offset)?))
+        (offset, Record::in_ring(self.ring(), offset))
     }
 
     pub fn write(&self, offset: usize, bytes: &[u8]) {

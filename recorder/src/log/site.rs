@@ -110,7 +110,7 @@ impl Store {
     pub fn record_kind(&self) -> u32 {
         match (self.value, self.size) {
             (Value::Constant(_) | Value::Source | Value::ReadBack, ..=8) => record::STORE,
-            (Value::Source | Value::ReadBack, 16 | 32 | 64) => record::WIDE,
+            (Value::Source | Value::ReadBack, 16 | 32 | 64) => record::STORE,
             _ => record::SPECIAL,
         }
     }

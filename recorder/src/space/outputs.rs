@@ -10,6 +10,9 @@ use crate::tables::syscalls::{Output, Special, describe};
 /// The kernel takes no more `iovec`s or messages than this.
 const MOST_VECTORS: u64 = 1024;
 const MESSAGE_LEN: u64 = 64;
+/// How far a structure of unknown size is searched for pointers, and how many are followed.
+const GUESSED_LEN: u64 = 256;
+const MOST_POINTERS: usize = 16;
 const RUSAGE: u64 = 144;
 /// What a sleep returns when a handler is about to run; the program sees `EINTR`.
 const RESTART_WITH_REST: i64 = -516;
@@ -50,6 +53,18 @@ pub fn room(call: &Call, memory: &Memory) -> Vec<u32> {
         _ => Vec::new(),
     });
     lengths.map(|length| memory.half_word(length).unwrap_or(0)).collect()
+}
+
+/// What may be pointers in a driver's argument, and in what those lead to. Drivers write through them.
+pub fn pointers_from(argument: Span, memory: &Memory) -> Vec<Address> {
+    let pointers_in = |start: Address, len: u64| {
+        let bytes = memory.bytes(start, len as usize);
+        let words = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+        words.filter(|word| (1 << 22..1 << 47).contains(word)).take(MOST_POINTERS).map(Address).collect::<Vec<_>>()
+    };
+    let direct = pointers_in(argument.start, if argument.is_empty() { GUESSED_LEN } else { argument.len() });
+    let indirect = direct.iter().flat_map(|pointer| pointers_in(*pointer, GUESSED_LEN));
+    indirect.chain(direct.iter().copied()).chain(argument.is_empty().then_some(argument.start)).collect()
 }
 
 struct Collector<'a> {

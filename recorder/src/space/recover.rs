@@ -118,7 +118,7 @@ impl State {
 
     /// Does what the code after a store would have done.
     fn finish_record(&self, log: &ThreadLog, registers: &Registers) -> Option<()> {
-        let (offset, record): (usize, Record) = log.unpublished()?;
+        let (offset, record): (usize, Record) = log.unpublished();
         let put = |at: usize, word: u64| log.write(offset + at, &word.to_le_bytes());
         let len = match self.cache.sites.get(record::site_of(record.half_word(0)))?.kind {
             SiteKind::Store(store) => {

@@ -220,6 +220,7 @@ impl State {
                 Written::HandedOver(span) => log.notice(Notice::Memory(MemoryChange::Unknown(span))),
                 Written::Perhaps(span, gap) => {
                     log.notice(Notice::Memory(MemoryChange::Unknown(span)));
+                    log.notice(Notice::Memory(MemoryChange::PointedTo(outputs::pointers_from(span, &self.memory))));
                     log.notice(Notice::Gap(gap));
                 }
             }

@@ -27,6 +27,8 @@ pub struct Cause {
     pub evidence: Evidence,
     /// The damaged word that the program or its allocator tripped over.
     pub hit: Option<Hit>,
+    /// A later finding that only follows from this one: the invalid free of an overwritten pointer.
+    pub consequence: Option<usize>,
 }
 
 /// What ties a finding to a crash.
@@ -86,10 +88,11 @@ impl Recording {
 
 impl Inquest<'_> {
     fn cause(&self) -> Option<Cause> {
-        let plain = |evidence| move |(finding, _): (usize, &Finding)| Cause { finding, evidence, hit: None };
+        let plain = |evidence| move |(finding, _): (usize, &Finding)| Cause { finding, evidence, hit: None, consequence: None };
         if let Some(bad_free) = self.fatal_free().filter(|it| it.1.kind != FindingKind::MismatchedFree) {
             let pointer = self.crash.inside.filter(|_| bad_free.1.kind == FindingKind::InvalidFree);
             let spoiled = pointer.and_then(|(_, pointer)| self.spoiled_pointer(&[pointer], 0, Evidence::PointerFreed));
+            let spoiled = spoiled.map(|cause| Cause { consequence: Some(bad_free.0), ..cause });
             return spoiled.or(Some(plain(Evidence::InsideBadFree)(bad_free)));
         }
         let values: Vec<_> = self.suspects().iter().map(|suspect| suspect.value).collect();
@@ -163,7 +166,7 @@ impl Inquest<'_> {
                     |hit: &Hit| hit.target != super::Target::Padding && hit.word.map_or(word >= 1 << 16, is_telling);
                 recording.hits(finding, Span::at(address, WORD)).into_iter().find(is_read)
             })?;
-            Some(Cause { finding: index, evidence, hit: Some(hit) })
+            Some(Cause { finding: index, evidence, hit: Some(hit), consequence: None })
         })
     }
 }

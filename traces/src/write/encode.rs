@@ -2,10 +2,10 @@
 
 use std::io;
 
-use super::batch::{Batch, class};
+use super::batch::Batch;
+use super::columns::Columns;
 use crate::footprint::FootprintBuilder;
 use crate::format::*;
-use crate::predict::{Predictor, Residual};
 use crate::*;
 
 /// Higher levels cost more time than recording can spare.
@@ -22,39 +22,7 @@ pub struct Encoder {
     written: FootprintBuilder,
     touched_blocks: FootprintBuilder,
     sections: [Vec<u8>; MAX_SECTIONS],
-    columns: [Column; 5],
-}
-
-/// A buffer with room for any chunk, which takes a whole word at each step and keeps as much of it as it is told.
-#[derive(Default)]
-struct Column(Vec<u8>);
-
-struct Cursor<'a> {
-    bytes: &'a mut [u8],
-    len: usize,
-}
-
-impl Column {
-    fn cursor(&mut self, room: usize) -> Cursor<'_> {
-        if self.0.len() < room + 8 {
-            self.0 = vec![0; room + 8];
-        }
-        Cursor { bytes: &mut self.0, len: 0 }
-    }
-}
-
-impl Cursor<'_> {
-    #[inline(always)]
-    fn put(&mut self, word: u64, len: usize) {
-        self.bytes[self.len..self.len + 8].copy_from_slice(&word.to_le_bytes());
-        self.len += len;
-    }
-
-    #[inline(always)]
-    fn put_residual(&mut self, residual: Residual) -> u8 {
-        self.put(residual.error, Residual::len(residual.control));
-        residual.control
-    }
+    columns: Columns,
 }
 
 impl Encoder {
@@ -64,7 +32,7 @@ impl Encoder {
             written: FootprintBuilder::new(),
             touched_blocks: FootprintBuilder::new(),
             sections: Default::default(),
-            columns: Default::default(),
+            columns: Columns::new(),
         })
     }
 
@@ -86,7 +54,7 @@ impl Encoder {
 
     pub fn events(&mut self, batch: &Batch) -> io::Result<Chunk> {
         self.sections.iter_mut().for_each(Vec::clear);
-        let column_lens = self.put_writes(batch);
+        self.columns.fill(batch, &mut self.sections[Section::Data as usize], &mut self.written);
         self.put_blocks(batch);
         self.put_threads(batch);
         for incident in &batch.incidents {
@@ -100,57 +68,8 @@ impl Encoder {
         self.touched_blocks.finish(batch.len() / 8, &mut self.sections[Section::BlockFootprint as usize]);
 
         let mut sections = self.sections.each_ref().map(Vec::as_slice);
-        for (index, (column, len)) in self.columns.iter().zip(column_lens).enumerate() {
-            sections[Section::Tokens as usize + index] = &column.0[..len];
-        }
+        sections[Section::Tokens as usize..Section::Data as usize].copy_from_slice(&self.columns.sections());
         pack(&mut self.compressor, ChunkKind::Events, (batch.first.0, batch.len(), batch.first_block.0), &sections)
-    }
-
-    /// Fills the columns from tokens to values, and gives their lengths.
-    fn put_writes(&mut self, batch: &Batch) -> [usize; 5] {
-        let count = batch.writes.len();
-        let [tokens, callers, controls, addresses, values] = &mut self.columns;
-        let (mut tokens, mut callers, mut controls) =
-            (tokens.cursor(2 * count), callers.cursor(8 * count), controls.cursor(2 * count));
-        let (mut addresses, mut values) = (addresses.cursor(8 * count), values.cursor(16 * count));
-        let long_data = &mut self.sections[Section::Data as usize];
-        let mut data = batch.data.as_slice();
-        let mut predictor = Predictor::new();
-        let (mut previous_address, mut previous_callers) = (0, PathId::ROOT);
-
-        for write in &batch.writes {
-            let (site, class) =
-                (SiteId(write.site_and_class >> class::BITS), write.site_and_class % (1 << class::BITS));
-            let short_site = site.0.min(LONG_SITE.into()) as u16;
-            if short_site == LONG_SITE {
-                callers.put(site.0.into(), 4);
-            }
-            let moved = std::mem::replace(&mut previous_callers, write.callers) != write.callers;
-            tokens.put(u64::from(short_site | (u16::from(moved) * NEW_CALLERS)), 2);
-            callers.put(write.callers.0.into(), 4 * usize::from(moved));
-
-            let slot = predictor.slot(site);
-            let address = write.address.0;
-            let low = addresses.put_residual(slot.address.encode(address, previous_address));
-            let high = values.put_residual(slot.value.encode(write.value, address));
-            controls.put(u64::from(low | high << 4), 1);
-            previous_address = address;
-
-            let mut len = u64::from(class);
-            if class >= class::PAIR {
-                let extra;
-                (extra, data) = data.split_at(if class == class::BYTES { write.value as usize } else { 8 });
-                if let (class::PAIR, Ok(word)) = (class, extra.try_into()) {
-                    let residual = predictor.second_word(site).encode(u64::from_le_bytes(word), write.value);
-                    controls.put(values.put_residual(residual).into(), 1);
-                } else {
-                    long_data.extend_from_slice(extra);
-                    len = write.value;
-                }
-            }
-            self.written.add(write.address, len);
-        }
-        [tokens.len, callers.len, controls.len, addresses.len, values.len]
     }
 
     /// Two columns: what repeats from one round of a loop to the next, then the addresses and ids, which do not.

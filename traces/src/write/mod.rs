@@ -2,6 +2,7 @@
 //! stores chunks in any order. The three steps can run on different threads.
 
 mod batch;
+mod columns;
 mod encode;
 mod file;
 
