@@ -4,6 +4,7 @@
 
 mod demo;
 mod output;
+mod query;
 mod reading;
 mod record;
 mod replay;
@@ -22,7 +23,8 @@ Examples:
   hunt demo                   See it work on a small buggy program
   hunt record ./app in.txt    Run a program and record its heap
   hunt report                 Name the bad write in the newest trace
-  hunt replay                 Step backward from its crash";
+  hunt replay                 Step backward from its crash
+  hunt query app.4711.hunt    Ask a trace questions in SQL";
 
 /// A record-and-replay debugger for heap corruption
 #[derive(Parser)]
@@ -37,6 +39,7 @@ enum Command {
     Record(record::Arguments),
     Report(report::Arguments),
     Replay(replay::Arguments),
+    Query(query::Arguments),
     /// Compile a small buggy C program, record it, print the report and replay it
     Demo,
 }
@@ -50,6 +53,7 @@ fn main() -> ExitCode {
         Command::Record(arguments) => (record::run(arguments), record::FAILED),
         Command::Report(arguments) => (report::run(arguments), FAILED),
         Command::Replay(arguments) => (replay::run(arguments), FAILED),
+        Command::Query(arguments) => (query::run(arguments), FAILED),
         Command::Demo => (demo::run(), FAILED),
     };
     result.unwrap_or_else(|error| {

@@ -1,11 +1,13 @@
 //! The report on a recording: [`write_json`] for scripts, [`write_text`] for people, and the short [`write_verdict`].
+//! [`sql`] answers questions of the user's own.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 #![warn(missing_docs)]
 
 mod escape;
 mod json;
 mod signal;
+pub mod sql;
 mod text;
 
 pub use escape::printable;

@@ -55,7 +55,7 @@ impl Placement {
         Span::at(self.span.start, self.span.len().saturating_add(self.widened_by.into()).max(1))
     }
 
-    fn apply(&mut self, event: &BlockEvent) {
+    pub(crate) fn apply(&mut self, event: &BlockEvent) {
         match event.change {
             BlockChange::Freed => self.freed_at = event.event,
             BlockChange::Widened { size } => {

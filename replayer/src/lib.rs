@@ -32,6 +32,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod block_scan;
 mod blocks;
 mod cache;
 mod cause;
@@ -41,6 +42,7 @@ mod finding;
 mod frame;
 mod history;
 mod index;
+mod join;
 mod lineage;
 mod locate;
 mod locator;
@@ -52,7 +54,9 @@ mod search;
 mod stack;
 mod verify;
 mod view;
+mod write_scan;
 
+pub use block_scan::{BlockFilter, BlockReader, BlockScan};
 pub use blocks::Life;
 pub use cause::{Cause, Evidence};
 pub use cursor::{Cursor, Opening};
@@ -67,6 +71,7 @@ pub use hunt_traces::{
     ProcessId, Registers, RoutineId, Run, Source, SourceId, SpaceId, Span, StackId, Thread, ThreadId, Totals, Write,
 };
 pub use index::Placement;
+pub use join::BlockJoin;
 pub use locate::newest_trace;
 pub use locator::Locator;
 pub use own_code::OwnCode;
@@ -76,3 +81,4 @@ pub use search::{Direction, Search, Subject};
 pub use stack::Stack;
 pub use verify::Comparison;
 pub use view::{Field, Role, View};
+pub use write_scan::{WriteFilter, WriteScan};

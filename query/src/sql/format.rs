@@ -1,0 +1,205 @@
+//! Prints rows as they come. Text from the recorded program must stay text in each form.
+
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use rusqlite::types::ValueRef;
+use unicode_width::UnicodeWidthStr;
+
+use crate::escape::{is_hazard, printable, push_printable};
+
+/// A table takes its widths from its first rows: this many, or those that came in this time.
+const MEASURED_ROWS: usize = 1000;
+const MEASURED_TIME: Duration = Duration::from_secs(1);
+/// A longer cell juts out, so that it does not widen every row.
+const WIDEST: usize = 100;
+
+/// The form of a query's rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Aligned columns under a header.
+    Table,
+    /// Comma-separated values under a header.
+    Csv,
+    /// An array of objects.
+    Json,
+}
+
+pub(super) trait Printer {
+    fn row(&mut self, values: &[ValueRef], out: &mut dyn Write) -> io::Result<()>;
+    fn finish(&mut self, out: &mut dyn Write) -> io::Result<()>;
+}
+
+impl Format {
+    /// Prints nothing before the first row or the end, so that a statement that fails at once leaves no header.
+    pub(super) fn printer(self, names: &[&str]) -> Box<dyn Printer> {
+        match self {
+            Format::Table => Box::new(Table::new(names)),
+            Format::Csv => Box::new(Csv { header: Some(names.iter().map(|name| csv_name(name)).collect()) }),
+            Format::Json => Box::new(Json::new(names)),
+        }
+    }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
+}
+
+struct Table {
+    names: Vec<String>,
+    /// The rows that wait to be measured. A cell is its text, and whether it is a number.
+    held: Vec<Vec<(String, bool)>>,
+    first_row: Option<Instant>,
+    widths: Option<Vec<usize>>,
+}
+
+impl Table {
+    fn new(names: &[&str]) -> Table {
+        Table { names: names.iter().map(printable).collect(), held: Vec::new(), first_row: None, widths: None }
+    }
+}
+
+fn write_line(cells: &[(String, bool)], widths: &[usize], out: &mut dyn Write) -> io::Result<()> {
+    let mut line = String::new();
+    for ((cell, is_number), width) in cells.iter().zip(widths) {
+        let padding = " ".repeat(width.saturating_sub(cell.width()));
+        line.extend(if *is_number { [&*padding, cell, "  "] } else { [cell, &*padding, "  "] });
+    }
+    writeln!(out, "{}", line.trim_end_matches(' '))
+}
+
+impl Printer for Table {
+    fn row(&mut self, values: &[ValueRef], out: &mut dyn Write) -> io::Result<()> {
+        let cells = values.iter().zip(&self.names).map(|(value, name)| match *value {
+            ValueRef::Null => ("null".to_owned(), true),
+            ValueRef::Integer(address) if name == "address" || name == "pc" => (format!("{address:#x}"), true),
+            ValueRef::Integer(number) => (number.to_string(), true),
+            ValueRef::Real(number) => (format!("{number:?}"), true),
+            ValueRef::Text(text) => (printable(text), false),
+            ValueRef::Blob(bytes) => (hex(bytes), false),
+        });
+        self.held.push(cells.collect());
+        let is_measured = self.widths.is_some() || self.held.len() >= MEASURED_ROWS;
+        if is_measured || self.first_row.get_or_insert_with(Instant::now).elapsed() > MEASURED_TIME {
+            self.finish(out)?;
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        let widths = match &self.widths {
+            Some(widths) => widths,
+            None => {
+                let cells = |column: usize| self.held.iter().map(move |row| &row[column]);
+                let names = self.names.iter().enumerate();
+                let widths = names.clone().map(|(column, name)| {
+                    cells(column).map(|cell| cell.0.width().min(WIDEST)).fold(name.width(), usize::max)
+                });
+                let widths: Vec<_> = widths.collect();
+                let header: Vec<_> = names.map(|(column, name)| (name.clone(), cells(column).all(|it| it.1))).collect();
+                let rule: Vec<_> = widths.iter().map(|width| ("-".repeat(*width), false)).collect();
+                write_line(&header, &widths, out)?;
+                write_line(&rule, &widths, out)?;
+                self.widths.insert(widths)
+            }
+        };
+        self.held.drain(..).try_for_each(|row| write_line(&row, widths, out))
+    }
+}
+
+struct Csv {
+    header: Option<Vec<String>>,
+}
+
+fn csv_name(name: &str) -> String {
+    let is_plain = name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+    if is_plain { name.to_owned() } else { csv_text(name) }
+}
+
+/// Quotes do not keep a spreadsheet from running a formula, but a leading apostrophe does.
+fn csv_text(text: &str) -> String {
+    let is_formula = text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    let mut quoted = String::from(if is_formula { "\"'" } else { "\"" });
+    for character in text.chars() {
+        match character {
+            '"' => quoted.push_str("\"\""),
+            '\n' | '\t' => quoted.push(character),
+            _ => push_printable(&mut quoted, character),
+        }
+    }
+    quoted + "\""
+}
+
+impl Printer for Csv {
+    fn row(&mut self, values: &[ValueRef], out: &mut dyn Write) -> io::Result<()> {
+        self.finish(out)?;
+        for (column, value) in values.iter().enumerate() {
+            out.write_all(if column == 0 { b"" } else { b"," })?;
+            match *value {
+                ValueRef::Null => {}
+                ValueRef::Integer(number) => write!(out, "{number}")?,
+                ValueRef::Real(number) => write!(out, "{number:?}")?,
+                ValueRef::Text(text) => out.write_all(csv_text(&String::from_utf8_lossy(text)).as_bytes())?,
+                ValueRef::Blob(bytes) => out.write_all(hex(bytes).as_bytes())?,
+            }
+        }
+        writeln!(out)
+    }
+
+    fn finish(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        self.header.take().map_or(Ok(()), |header| writeln!(out, "{}", header.join(",")))
+    }
+}
+
+struct Json {
+    keys: Vec<String>,
+    has_rows: bool,
+}
+
+impl Json {
+    /// Most readers keep one value of a repeated key, so a repeated name gets a number.
+    fn new(names: &[&str]) -> Json {
+        let mut keys = Vec::new();
+        for name in names {
+            let numbered = (2..).map(|number| json_text(&format!("{name}:{number}")));
+            let key = std::iter::once(json_text(name)).chain(numbered).find(|key| !keys.contains(key));
+            keys.extend(key);
+        }
+        Json { keys, has_rows: false }
+    }
+}
+
+fn json_text(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for character in text.chars() {
+        match character {
+            '"' | '\\' => quoted.extend(['\\', character]),
+            '\n' => quoted.push_str("\\n"),
+            _ if is_hazard(character) => quoted.push_str(&format!("\\u{:04x}", u32::from(character))),
+            _ => quoted.push(character),
+        }
+    }
+    quoted + "\""
+}
+
+impl Printer for Json {
+    fn row(&mut self, values: &[ValueRef], out: &mut dyn Write) -> io::Result<()> {
+        out.write_all(if std::mem::replace(&mut self.has_rows, true) { b",\n{" } else { b"[\n{" })?;
+        for (column, (value, key)) in values.iter().zip(&self.keys).enumerate() {
+            write!(out, "{}{key}:", if column == 0 { "" } else { "," })?;
+            match *value {
+                ValueRef::Integer(number) => write!(out, "{number}")?,
+                ValueRef::Real(number) if number.is_finite() => write!(out, "{number:?}")?,
+                ValueRef::Null | ValueRef::Real(_) => out.write_all(b"null")?,
+                ValueRef::Text(text) => out.write_all(json_text(&String::from_utf8_lossy(text)).as_bytes())?,
+                ValueRef::Blob(bytes) => write!(out, "\"{}\"", hex(bytes))?,
+            }
+        }
+        out.write_all(b"}")
+    }
+
+    fn finish(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        out.write_all(if self.has_rows { b"\n]\n" } else { b"[]\n" })
+    }
+}

@@ -1,0 +1,68 @@
+//! Reads a script as editors save it, and cuts it into statements.
+
+use std::ops::Range;
+
+use super::error::Error;
+
+/// The text of a script in UTF-8 or, with a byte-order mark, UTF-16. Every kind of line end becomes `\n`.
+pub fn decode(bytes: &[u8]) -> Result<String, Error> {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    };
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    // A comment in another encoding does no harm. Anywhere else the meaning would change.
+    let stray = tokens(&text).find_map(|token| Some(token.start + text[token].find(['\0', '\u{fffd}'])?));
+    match stray.or(text.find('\0')) {
+        Some(at) => Err(Error::at(&text, at, "this is not UTF-8 text; save the script as UTF-8".into(), Vec::new())),
+        None => Ok(text),
+    }
+}
+
+/// Words, quoted stretches and single signs, without space and comments.
+pub(super) fn tokens(script: &str) -> impl Iterator<Item = Range<usize>> {
+    let is_word = |character: char| character.is_alphanumeric() || character == '_';
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let (start, rest) = (end, &script[end..]);
+            let through =
+                |skip: usize, closer: &str| rest[skip..].find(closer).map_or(rest.len(), |at| skip + at + closer.len());
+            let (len, counts) = match rest.chars().next()? {
+                '-' if rest.starts_with("--") => (through(2, "\n"), false),
+                '/' if rest.starts_with("/*") => (through(2, "*/"), false),
+                '\'' | '"' | '`' => (through(1, &rest[..1]), true),
+                '[' => (through(1, "]"), true),
+                first if is_word(first) => (rest.find(|it| !is_word(it)).unwrap_or(rest.len()), true),
+                first => (first.len_utf8(), !first.is_whitespace() && first != '\u{feff}'),
+            };
+            end += len;
+            if counts {
+                return Some(start..end);
+            }
+        }
+    })
+}
+
+/// Each statement, from its first token to its last.
+pub(super) fn statements(script: &str) -> Vec<Range<usize>> {
+    let (mut all, mut open) = (Vec::new(), None::<Range<usize>>);
+    for token in tokens(script) {
+        if &script[token.clone()] == ";" {
+            all.extend(open.take());
+        } else {
+            open.get_or_insert(token.clone()).end = token.end;
+        }
+    }
+    all.extend(open);
+    all
+}
+
+/// Whether what was typed so far leaves no statement open.
+pub fn is_complete(script: &str) -> bool {
+    tokens(script).last().is_none_or(|token| &script[token] == ";")
+}

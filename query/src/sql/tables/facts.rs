@@ -1,0 +1,172 @@
+//! The small tables, whose rows need no events: `findings`, `processes`, `threads` and `modules`.
+
+use std::ops::Range;
+
+use hunt_replayer::{Direction, Ending, Stopped};
+
+use super::blocks::Owners;
+use crate::escape::shell_word;
+use crate::sql::source::Source;
+use crate::sql::table::{Bounds, Cell, NULL, Rows, Table, integer, optional, owned, place, text};
+
+pub const FINDINGS: Table = Table {
+    name: "findings",
+    columns: &[
+        "id INTEGER",
+        "kind TEXT",
+        "event INTEGER",
+        "process INTEGER",
+        "thread INTEGER",
+        "address INTEGER",
+        "size INTEGER",
+        "block INTEGER",
+        "block_offset INTEGER",
+        "count INTEGER",
+        "stack INTEGER",
+        "function TEXT",
+        "file TEXT",
+        "line INTEGER",
+    ],
+    key: "id",
+    narrowed_by: &[],
+    ordered_by: &[],
+    rows: 20.0,
+    open: |source| list(findings(source)),
+};
+
+pub const PROCESSES: Table = Table {
+    name: "processes",
+    columns: &[
+        "id INTEGER",
+        "parent INTEGER",
+        "pid INTEGER",
+        "command TEXT",
+        "started_at INTEGER",
+        "ended_at INTEGER",
+        "exit_code INTEGER",
+        "signal INTEGER",
+    ],
+    open: |source| list(processes(source)),
+    ..FINDINGS
+};
+
+pub const THREADS: Table = Table {
+    name: "threads",
+    columns: &["id INTEGER", "process INTEGER", "tid INTEGER", "started_at INTEGER", "ended_at INTEGER"],
+    open: |source| list(threads(source)),
+    ..FINDINGS
+};
+
+pub const MODULES: Table = Table {
+    name: "modules",
+    columns: &[
+        "id INTEGER",
+        "process INTEGER",
+        "path TEXT",
+        "build_id BLOB",
+        "address INTEGER",
+        "size INTEGER",
+        "bias INTEGER",
+        "loaded_at INTEGER",
+        "unloaded_at INTEGER",
+    ],
+    open: |source| list(modules(source)),
+    ..FINDINGS
+};
+
+type Row = Vec<Cell<'static>>;
+
+fn findings(source: &'static Source) -> impl Iterator<Item = Row> {
+    (1u64..).zip(source.recording.findings()).map(|(id, finding)| {
+        let lead = source.lead(finding.stack);
+        vec![
+            integer(id),
+            text(finding.kind.name()),
+            integer(finding.event.0),
+            optional(source.recording.process_of(finding.thread).map(|process| process.id.0)),
+            integer(finding.thread.0),
+            integer(finding.access.start.0),
+            optional((!finding.kind.is_free()).then_some(finding.access.len())),
+            optional(finding.block.map(|block| block.id.0)),
+            owned(finding.offset),
+            integer(finding.count),
+            integer(finding.stack.to_bits()),
+            place(&lead, 0),
+            place(&lead, 1),
+            place(&lead, 2),
+        ]
+    })
+}
+
+fn processes(source: &'static Source) -> impl Iterator<Item = Row> {
+    source.recording.tables().processes.values().map(|process| {
+        let (code, signal) = match process.ended {
+            Some((_, Ending::Exited(code))) => (Some(code), None),
+            Some((_, Ending::Killed(signal))) => (None, Some(signal)),
+            None => (None, None),
+        };
+        vec![
+            integer(process.id.0),
+            optional(process.parent.map(|parent| parent.0)),
+            owned(process.pid),
+            owned(process.command.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")),
+            integer(process.started_at.0),
+            optional(process.ended.map(|(event, _)| event.0)),
+            owned(code),
+            owned(signal),
+        ]
+    })
+}
+
+fn threads(source: &'static Source) -> impl Iterator<Item = Row> {
+    let mut threads: Vec<_> = source.recording.tables().threads.values().collect();
+    threads.sort_by_key(|thread| thread.id);
+    threads.into_iter().map(|it| {
+        let ended_at = optional(it.ended_at.map(|event| event.0));
+        vec![integer(it.id.0), integer(it.process.0), owned(it.tid), integer(it.started_at.0), ended_at]
+    })
+}
+
+fn modules(source: &'static Source) -> impl Iterator<Item = Row> {
+    let (tables, owners) = (source.recording.tables(), Owners::new(source.recording));
+    (1u64..).zip(tables.mappings.values()).map(move |(id, mapping)| {
+        let module = tables.modules.get(&mapping.module);
+        vec![
+            integer(id),
+            owners.of(mapping.space),
+            module.map_or(NULL, |module| text(&module.path)),
+            owned(module.map(|module| module.build_id.clone()).filter(|id| !id.is_empty())),
+            integer(mapping.span.start.0),
+            integer(mapping.span.len()),
+            integer(mapping.bias),
+            integer(mapping.loaded_at.0.max(1)),
+            optional(mapping.unloaded_at.map(|event| event.0)),
+        ]
+    })
+}
+
+struct List {
+    rows: Vec<Row>,
+    left: Range<usize>,
+    row: Option<usize>,
+}
+
+fn list(rows: impl Iterator<Item = Row>) -> Box<dyn Rows> {
+    Box::new(List { rows: rows.collect(), left: 0..0, row: None })
+}
+
+impl Rows for List {
+    fn start(&mut self, _: &Bounds, _: Direction) -> Result<(), Stopped> {
+        self.left = 0..self.rows.len();
+        Ok(())
+    }
+
+    fn advance(&mut self) -> Result<bool, Stopped> {
+        self.row = self.left.next();
+        Ok(self.row.is_some())
+    }
+
+    fn cell(&self, column: usize) -> Result<Cell<'_>, Stopped> {
+        Ok(self.row.map_or(NULL, |row| self.rows[row][column].clone()))
+    }
+}

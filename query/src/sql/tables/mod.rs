@@ -1,0 +1,21 @@
+//! The tables of a trace.
+
+mod blocks;
+mod facts;
+mod frames;
+mod heap_size;
+mod writes;
+
+use super::table::Table;
+
+pub(super) const ALL: [&Table; 9] = [
+    &writes::WRITES,
+    &writes::WRITES_TO,
+    &blocks::BLOCKS,
+    &facts::FINDINGS,
+    &frames::FRAMES,
+    &facts::PROCESSES,
+    &facts::THREADS,
+    &facts::MODULES,
+    &heap_size::HEAP_SIZE,
+];

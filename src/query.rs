@@ -1,0 +1,115 @@
+//! `hunt query`
+
+mod console;
+mod prompt;
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Read};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::{fs, thread};
+
+use anyhow::{Context, Result, ensure};
+use hunt_query::sql::{self, Error, Options, Session};
+
+use crate::reading::Reading;
+use crate::{FAILED, output};
+
+/// As a shell reports a command that Ctrl-C ended.
+const INTERRUPTED: u8 = 130;
+
+const EXAMPLES: &str = "\
+Examples:
+  hunt query app.hunt                                  A prompt; .tables and .schema say what there is
+  hunt query app.hunt 'SELECT * FROM live_by_site'     What was never freed
+  hunt query app.hunt 'SELECT * FROM writes_to(0x55d0c0a01440, 8) ORDER BY event DESC LIMIT 1'
+  hunt query app.hunt -f checks.sql --expect-empty     Fail if a check finds a row";
+
+/// Ask a trace questions in SQL
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// The trace
+    trace: PathBuf,
+    /// The statements [default: standard input, or a prompt on a terminal]
+    #[arg(allow_hyphen_values = true)]
+    sql: Option<OsString>,
+    /// Read the statements from this file; - is standard input
+    #[arg(short, long, value_name = "SCRIPT", conflicts_with = "sql")]
+    file: Option<PathBuf>,
+    /// The form of the rows
+    #[arg(long, value_enum, default_value = "table")]
+    format: Format,
+    /// Exit with 1 if any statement gives a row
+    #[arg(long)]
+    expect_empty: bool,
+    /// Let a sort that outgrows memory use nameless files in $TMPDIR
+    #[arg(long)]
+    spill: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Csv,
+    Json,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    // A script may start with a comment, so clap lets through any word that starts with a hyphen.
+    if let Some(word) = arguments.sql.as_ref().and_then(|sql| sql.to_str()) {
+        ensure!(!word.starts_with('-') || word.contains(['\n', '\r']), "unexpected argument '{word}'; try --help");
+    }
+    let recording = &*Box::leak(Box::new(arguments.reading.open(&arguments.trace)?));
+    let format = match arguments.format {
+        Format::Table => sql::Format::Table,
+        Format::Csv => sql::Format::Csv,
+        Format::Json => sql::Format::Json,
+    };
+    // This reads the whole file, which a point question should not wait for.
+    let flaws = thread::Builder::new().spawn(|| recording.flaws()).context("cannot start a thread")?;
+    let warn = || {
+        if let Some(flaw) = flaws.join().unwrap_or_default().first() {
+            output::say(format_args!("the trace is incomplete, so rows may be missing: {flaw}"));
+        }
+    };
+    let session = Session::new(recording, Options { watch: console::watch, spill: arguments.spill, push_down: true })?;
+    let script = match (arguments.sql, &arguments.file) {
+        (Some(sql), _) => sql.into_vec(),
+        (None, Some(path)) if path != Path::new("-") => {
+            fs::read(path).with_context(|| format!("cannot read {}", path.display()))?
+        }
+        (None, None) if io::stdin().is_terminal() => {
+            ensure!(!arguments.expect_empty, "--expect-empty needs SQL, as an argument or with -f");
+            warn();
+            console::catch_interrupts()?;
+            return prompt::run(&session, format).map(|()| ExitCode::SUCCESS);
+        }
+        (None, _) => {
+            let mut script = Vec::new();
+            io::stdin().read_to_end(&mut script).context("cannot read standard input")?;
+            script
+        }
+    };
+    console::catch_interrupts()?;
+    let result = sql::decode(&script).and_then(|script| console::run(&session, &script, format));
+    warn();
+    Ok(match result {
+        Ok(rows) if arguments.expect_empty && rows > 0 => {
+            output::say(format_args!("expected no rows, and got {rows}"));
+            ExitCode::FAILURE
+        }
+        Ok(_) => ExitCode::SUCCESS,
+        // With its reader gone the script was not run to its end, so an assertion has not held.
+        Err(Error::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
+            u8::from(arguments.expect_empty).into()
+        }
+        Err(error) => {
+            console::complain(&error, arguments.file.as_deref());
+            if matches!(error, Error::Interrupted) { INTERRUPTED } else { FAILED }.into()
+        }
+    })
+}

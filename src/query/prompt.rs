@@ -1,0 +1,68 @@
+//! The prompt of `hunt query`. Its history is kept in memory alone, as a query writes no file.
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result, bail, ensure};
+use hunt_query::printable;
+use hunt_query::sql::{Format, Session, is_complete};
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+
+use super::console;
+use crate::output;
+
+const HELP: &str = "\
+End a statement with ; to run it. Ctrl-C stops it.
+  .tables           list the tables and views
+  .schema [TABLE]   show their columns
+  .quit             leave, as does Ctrl-D";
+
+pub fn run(session: &Session, format: Format) -> Result<()> {
+    let mut editor = DefaultEditor::new().context("cannot use the terminal")?;
+    let mut typed = String::new();
+    _ = writeln!(io::stderr(), "{HELP}");
+    loop {
+        let line = match editor.readline(if typed.is_empty() { "hunt> " } else { "  ... " }) {
+            Ok(line) => line,
+            Err(ReadlineError::Interrupted) => {
+                typed.clear();
+                continue;
+            }
+            Err(ReadlineError::Eof) => return Ok(()),
+            Err(error) => return Err(error).context("cannot read from the terminal"),
+        };
+        if typed.is_empty() && line.trim_start().starts_with('.') {
+            editor.add_history_entry(&line)?;
+            match line.trim_end().trim_end_matches(';').split_whitespace().collect::<Vec<_>>()[..] {
+                [".quit" | ".exit" | ".q"] => return Ok(()),
+                ref words => command(session, words).unwrap_or_else(output::say),
+            }
+        } else if !(typed.is_empty() && line.trim().is_empty()) {
+            typed.extend([&line, "\n"]);
+            if typed.contains(';') && is_complete(&typed) {
+                editor.add_history_entry(typed.trim_end())?;
+                if let Err(error) = console::run(session, &std::mem::take(&mut typed), format) {
+                    console::complain(&error, None);
+                }
+            }
+        }
+    }
+}
+
+fn command(session: &Session, words: &[&str]) -> Result<()> {
+    let lines = match words {
+        [".help"] => HELP.lines().map(str::to_owned).collect(),
+        [".tables"] => session.tables()?,
+        [".schema"] => session.tables()?.iter().map(|table| schema(session, table)).collect::<Result<_>>()?,
+        [".schema", table] => vec![schema(session, table)?],
+        _ => bail!("no such command; there are .tables, .schema [TABLE], .help and .quit"),
+    };
+    output::print(|out, _| lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line))))
+}
+
+fn schema(session: &Session, table: &str) -> Result<String> {
+    let columns = session.columns(table)?;
+    ensure!(!columns.is_empty(), "no such table: {table}");
+    let columns: Vec<_> = columns.iter().map(|(name, kind)| format!("{name} {kind}").trim_end().to_owned()).collect();
+    Ok(format!("{table}({})", columns.join(", ")))
+}
