@@ -53,7 +53,7 @@ fn a_script_from_windows_runs_as_an_assertion() -> Result<()> {
     for (kind, status) in [("overflow", 1), ("double-free", 0)] {
         let script = format!(
             "\u{feff}-- it's; a check\r\nCREATE TEMP VIEW v AS SELECT * FROM findings; /* ; */\r\n\
-             CREATE TEMP TABLE t AS SELECT * FROM v;;\r\nSELECT id FROM t WHERE kind IN (';', '{kind}') -- end"
+             CREATE TEMP TABLE t AS SELECT * FROM v;;\r\nSELECT\u{a0}id FROM t WHERE kind IN (';', '{kind}') -- end"
         );
         fs::write(program.folder().join("check.sql"), script)?;
         assert_eq!(query(&program, &["-f", "check.sql", "--expect-empty"])?.status, status);

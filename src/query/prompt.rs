@@ -18,11 +18,10 @@ End a statement with ; to run it. Ctrl-C stops it.
   .quit             leave, as does Ctrl-D";
 
 pub fn run(session: &Session, format: Format) -> Result<()> {
-    let mut editor = DefaultEditor::new().context("cannot use the terminal")?;
-    let mut typed = String::new();
+    let (mut history, mut typed) = (Vec::new(), String::new());
     _ = writeln!(io::stderr(), "{HELP}");
     loop {
-        let line = match editor.readline(if typed.is_empty() { "hunt> " } else { "  ... " }) {
+        let line = match read_line(&history, if typed.is_empty() { "hunt> " } else { "  ... " }) {
             Ok(line) => line,
             Err(ReadlineError::Interrupted) => {
                 typed.clear();
@@ -32,7 +31,7 @@ pub fn run(session: &Session, format: Format) -> Result<()> {
             Err(error) => return Err(error).context("cannot read from the terminal"),
         };
         if typed.is_empty() && line.trim_start().starts_with('.') {
-            editor.add_history_entry(&line)?;
+            history.push(line.clone());
             match line.trim_end().trim_end_matches(';').split_whitespace().collect::<Vec<_>>()[..] {
                 [".quit" | ".exit" | ".q"] => return Ok(()),
                 ref words => command(session, words).unwrap_or_else(output::say),
@@ -40,13 +39,20 @@ pub fn run(session: &Session, format: Format) -> Result<()> {
         } else if !(typed.is_empty() && line.trim().is_empty()) {
             typed.extend([&line, "\n"]);
             if typed.contains(';') && is_complete(&typed) {
-                editor.add_history_entry(typed.trim_end())?;
+                history.push(typed.trim_end().to_owned());
                 if let Err(error) = console::run(session, &std::mem::take(&mut typed), format) {
                     console::complain(&error, None);
                 }
             }
         }
     }
+}
+
+/// An editor keeps SIGINT to itself for as long as it lives, so none may be left while a query runs.
+fn read_line(history: &[String], prompt: &str) -> rustyline::Result<String> {
+    let mut editor = DefaultEditor::new()?;
+    history.iter().try_for_each(|entry| editor.add_history_entry(entry).map(drop))?;
+    editor.readline(prompt)
 }
 
 fn command(session: &Session, words: &[&str]) -> Result<()> {

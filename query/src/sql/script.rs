@@ -17,10 +17,16 @@ pub fn decode(bytes: &[u8]) -> Result<String, Error> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     // A comment in another encoding does no harm. Anywhere else the meaning would change.
     let stray = tokens(&text).find_map(|token| Some(token.start + text[token].find(['\0', '\u{fffd}'])?));
-    match stray.or(text.find('\0')) {
-        Some(at) => Err(Error::at(&text, at, "this is not UTF-8 text; save the script as UTF-8".into(), Vec::new())),
-        None => Ok(text),
+    if let Some(at) = stray.or(text.find('\0')) {
+        return Err(Error::at(&text, at, "this is not UTF-8 text; save the script as UTF-8".into(), Vec::new()));
     }
+    // SQLite takes a no-break space, as pasted from a web page, for a letter.
+    let (mut plain, mut copied) = (String::new(), 0);
+    for token in tokens(&text).chain(std::iter::once(text.len()..text.len())) {
+        plain.extend([&text[copied..token.start].replace('\u{a0}', " "), &text[token.clone()]]);
+        copied = token.end;
+    }
+    Ok(plain)
 }
 
 /// Words, quoted stretches and single signs, without space and comments.
