@@ -32,6 +32,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod block_scan;
 mod blocks;
 mod cache;
 mod cursor;
@@ -41,6 +42,7 @@ mod finding;
 mod frame;
 mod history;
 mod index;
+mod join;
 mod lineage;
 mod locate;
 mod locator;
@@ -53,7 +55,9 @@ mod stack;
 mod suppress;
 mod verify;
 mod view;
+mod write_scan;
 
+pub use block_scan::{BlockFilter, BlockReader, BlockScan};
 pub use blocks::Life;
 pub use cursor::{Cursor, Opening};
 pub use event::{Action, Event};
@@ -68,6 +72,7 @@ pub use hunt_traces::{
     ProcessId, Registers, RoutineId, Run, Source, SourceId, SpaceId, Span, StackId, Thread, ThreadId, Totals, Write,
 };
 pub use index::Placement;
+pub use join::BlockJoin;
 pub use locate::newest_trace;
 pub use locator::Locator;
 pub use own_code::OwnCode;
@@ -78,3 +83,4 @@ pub use stack::Stack;
 pub use suppress::{BadRule, Suppressions};
 pub use verify::Comparison;
 pub use view::{Field, Role, View};
+pub use write_scan::{WriteFilter, WriteScan};
