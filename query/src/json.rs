@@ -9,6 +9,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::escape::is_hazard;
+use crate::json_variables::variables;
 use crate::{signal, wording};
 
 const SCHEMA: u32 = 1;
@@ -81,6 +82,7 @@ fn finding(recording: &Recording, finding: &Finding) -> Value {
         "faulted": finding.faulted,
         "routine": finding.routine.and_then(|routine| recording.routine_name(routine)),
         "stack": stack(recording, finding.stack),
+        "variables": variables(recording, (finding.event, finding.thread, finding.stack)),
         "block": finding.block.map(|it| block(recording, it)),
         "rival": finding.rival.map(|it| block(recording, it)),
     })
@@ -156,6 +158,7 @@ fn crash(recording: &Recording, crash: &Crash) -> Value {
         "address": crash.address.map(|address| address.to_string()),
         "inside": crash.inside.and_then(|(routine, _)| recording.routine_name(routine)),
         "stack": stack(recording, crash.stack),
+        "variables": variables(recording, (crash.event, crash.thread, crash.stack)),
         "cause": recording.cause().map(|cause| cause.finding),
         "evidence": recording.cause().map(|cause| wording::evidence(recording, cause)),
     "damage": recording.cause().and_then(|cause| damage(recording, cause)),

@@ -7,6 +7,7 @@
 mod errors;
 mod escape;
 mod json;
+mod json_variables;
 mod sarif;
 mod signal;
 pub mod sql;

@@ -16,6 +16,7 @@ use crate::index::{Index, Placement};
 use crate::own_code::OwnCode;
 use crate::stack::{Stack, Stacks};
 use crate::suppress::Suppressions;
+use crate::variables::KnownCalls;
 
 /// The kind of the gap that says that a program's writes were not checked at all.
 pub const NO_ALLOCATOR: &str = "no-allocator";
@@ -28,6 +29,7 @@ pub struct Recording {
     pub(crate) stacks: Stacks,
     pub(crate) index: OnceLock<Index>,
     pub(crate) placements: Cache<usize, Vec<Placement>>,
+    pub(crate) known_calls: KnownCalls,
     suppressions: Suppressions,
     /// Those that are reported, and those that are suppressed.
     findings: OnceLock<(Vec<Finding>, Vec<Finding>)>,
@@ -44,6 +46,7 @@ impl Recording {
             history: History::new(trace),
             index: OnceLock::new(),
             placements: Cache::new(PLACEMENT_CACHE_BYTES, |blocks| size_of_val(blocks.as_slice())),
+            known_calls: KnownCalls::default(),
             suppressions: Suppressions::default(),
             findings: OnceLock::new(),
             cause: OnceLock::new(),

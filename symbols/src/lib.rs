@@ -1,7 +1,7 @@
 //! ELF symbols and DWARF lines for x86-64 Linux programs.
 //!
 //! An [`Image`] is one mapped ELF file, cheap enough to open for each module that a program loads. A [`Resolver`] turns
-//! its addresses into functions, files and lines, and reads only as much debug information as those addresses need.
+//! its addresses into functions, files, lines and variables, and reads only the debug information that they need.
 //! Every address in this crate is a link-time address: the caller adds and removes the load bias.
 
 mod debug_files;
@@ -12,7 +12,9 @@ mod resolver;
 mod sections;
 mod symbol_index;
 mod symbol_table;
+mod unwind;
 
+pub use dwarf::Types;
 pub use image::{Error, Image};
 pub use resolver::{Location, Resolver};
 pub use symbol_table::Symbol;

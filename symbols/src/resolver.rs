@@ -5,9 +5,12 @@ use std::iter;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::dwarf::DebugInfo;
+use hunt_traces::{SavedRegister, Variable};
+
+use crate::dwarf::{DebugInfo, Types};
 use crate::names::{self, leading_underscores};
 use crate::symbol_index::SymbolIndex;
+use crate::unwind::Row;
 use crate::{Image, debug_files};
 
 /// A place in the source. Each part is `None` where it is unknown.
@@ -58,6 +61,17 @@ impl Resolver {
             locations.push(Location { function: Some(name), ..outermost });
         }
         locations
+    }
+
+    /// The variables in scope at `address`: a list for each location that [`Resolver::resolve`] gives, or none at all.
+    pub fn variables(&mut self, address: u64, types: &mut Types) -> Vec<Vec<Variable>> {
+        let cfa = Row::at(&self.image, address).and_then(|row| row.cfa);
+        self.dwarf.as_mut().and_then(|dwarf| dwarf.variables(address, cfa, types)).unwrap_or_default()
+    }
+
+    /// Where the function at `address` has put its caller's registers; `None` without call frame information.
+    pub fn saved_registers(&self, address: u64) -> Option<Vec<SavedRegister>> {
+        Row::at(&self.image, address).map(|row| row.saved)
     }
 
     /// The symbol's name, where DWARF has none or a more private one: glibc defines `free` as `__libc_free`.

@@ -30,6 +30,8 @@ pub enum Fact {
     Totals(Totals),
     /// The recording ended in good order.
     End,
+    Scope(Scope),
+    Type(Type),
 }
 
 /// How the recording was made.
@@ -364,6 +366,8 @@ pub struct Crash {
     /// The top of the thread's stack, from `stack_start` up.
     pub stack_bytes: Vec<u8>,
     pub stack_start: Address,
+    /// Where each call on the stack has its return address, innermost first, as far as that is known.
+    pub return_slots: Vec<Address>,
 }
 
 /// Memory that changes without the recorder seeing it, so that its bytes are unknown for a while.

@@ -57,6 +57,8 @@ ids! {
     ModuleId(u32);
     /// A source file.
     SourceId(u32);
+    /// A type of the recorded program's variables.
+    TypeId(u32);
     /// An allocator's entry point, such as `malloc` or `delete[]`.
     RoutineId(u16);
     /// One instruction's share of a finding.

@@ -12,6 +12,7 @@ mod format;
 mod ids;
 mod predict;
 pub mod read;
+mod scope;
 mod snapshot;
 pub mod write;
 
@@ -21,4 +22,5 @@ pub use fact::*;
 pub use footprint::Footprint;
 pub use format::{MAX_CHUNK_EVENTS, MAX_STACK_DEPTH, VERSION, has_magic};
 pub use ids::*;
+pub use scope::*;
 pub use snapshot::Snapshot;

@@ -2,9 +2,10 @@
 
 use std::thread::Scope;
 
+use hunt_query::wording;
 use hunt_replayer::{
     Address, BlockId, Direction, Event, EventId, Life, Placement, Progress, Recording, Role, Search, SourceId, SpaceId,
-    Span, StackFrame, Stopped, View,
+    Span, StackFrame, Stopped, Variable, View,
 };
 
 use crate::command::Pane;
@@ -55,6 +56,8 @@ pub struct Scene<'a> {
     pub events: Slot<(EventId, Search, usize), Vec<Listed<'a>>>,
     /// The live blocks around the cursor, by address.
     pub heap: Slot<(SpaceId, EventId, Address, usize), Vec<Origin<'a>>>,
+    /// By event and frame.
+    variables: Slot<(EventId, usize), Vec<Variable<'a>>>,
 }
 
 impl<'a> Scene<'a> {
@@ -87,6 +90,21 @@ impl<'a> Scene<'a> {
         let around = state.cursor.unwrap_or_default().align_down(ROW);
         let question = rows(Pane::Heap).filter(|_| is_indexed).map(|rows| (space, at, around, rows));
         self.heap.ask(scope, question, |question, progress| heap(recording, question, progress));
+
+        let question = rows(Pane::Stack).filter(|_| is_indexed).map(|_| (at, state.frame));
+        let (thread, stack, selected) =
+            (state.now.event.thread, state.now.event.stack, state.selected_frame().copied());
+        self.variables.ask(scope, question, move |(at, frame), progress| {
+            let Some(stack) = stack else { return Ok(Vec::new()) };
+            let mut variables = recording.variables((at, thread, stack), frame, progress)?;
+            wording::sort_by_relevance(&mut variables, selected.as_ref());
+            Ok(variables)
+        });
+    }
+
+    /// Those of the selected frame, once they are known.
+    pub fn variables(&self, state: &State) -> &[Variable<'a>] {
+        self.variables.answer_to((state.at(), state.frame)).map_or(&[], Vec::as_slice)
     }
 
     pub fn is_busy(&self) -> bool {
@@ -95,6 +113,7 @@ impl<'a> Scene<'a> {
             || self.memory.is_busy()
             || self.events.is_busy()
             || self.heap.is_busy()
+            || self.variables.is_busy()
     }
 
     /// What is taking long, and the share of it that is done.
@@ -104,6 +123,7 @@ impl<'a> Scene<'a> {
             ("reading memory", self.memory.progress()),
             ("listing events", self.events.progress()),
             ("mapping the heap", self.heap.progress()),
+            ("reading variables", self.variables.progress()),
         ];
         shares.into_iter().find_map(|(what, share)| Some((what, share?)))
     }

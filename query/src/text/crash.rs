@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr;
 use super::page::{Page, up_to_main};
 use super::palette::Tone;
 use super::words::counted;
-use super::{explain, names};
+use super::{explain, names, variables};
 use crate::signal::{self, SIGABRT};
 
 /// Of a deep stack, this many of the innermost frames are shown,
@@ -49,6 +49,7 @@ pub(super) fn show(page: &mut Page, crash: &Crash) {
     page.section([&stack]);
     page.heading(Tone::Bad, "crash", &format!("{title} at {}", names::moment(recording, crash.event, crash.thread)));
     page.point_at(stack.lead(), Tone::Bad, None);
+    variables::show(page, (crash.event, crash.thread, crash.stack));
     if let Some(cause) = recording.cause() {
         page.note(page.palette.paint(Tone::Strong, explain::evidence(recording, cause)));
     }

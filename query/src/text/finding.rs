@@ -7,7 +7,7 @@ use hunt_replayer::{
 use super::page::{Page, up_to_main};
 use super::palette::Tone;
 use super::words::{block_of, counted};
-use super::{explain, names};
+use super::{explain, names, variables};
 
 /// Callers beyond these are left to the JSON report.
 const MOST_CALLERS: usize = 4;
@@ -62,6 +62,10 @@ pub(super) fn show(page: &mut Page, finding: &Finding, is_cause: bool) {
         &title(recording, finding),
     );
     page.point_at(stack.lead(), Tone::Bad, Some(&label(recording, finding)));
+    // A faulting access is the crash, which shows them.
+    if !finding.faulted {
+        variables::show(page, (finding.event, finding.thread, finding.stack));
+    }
     if let Some(library) = names::library_call(&stack).filter(|_| !finding.kind.is_free()) {
         page.note(format_args!("through {library}"));
     }

@@ -6,14 +6,18 @@ use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
 
 use super::findings::Offence;
 use super::flow::RED_ZONE;
+use super::sites::DetailId;
 use super::stack::Use;
 use super::state::Step;
 use crate::log::notice::Signal;
+use crate::log::site::Site;
 use crate::memory::Memory;
 
 const FATAL: [i32; 7] = [SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS];
 const WIDE_CHARACTER: u64 = 4;
 const MOST_STACK_BYTES: u64 = 256 << 10;
+/// Only this many of the innermost calls have their variables: some programs take signals all the time.
+const MOST_CALLS: usize = 256;
 const LONGEST_MESSAGE: usize = 4096;
 
 /// A signal that is the crash if the process dies of it.
@@ -22,6 +26,8 @@ pub struct Candidate {
     verdict: Option<Verdict>,
     activation: u64,
     stack_end: Address,
+    site: Site,
+    callers: Vec<DetailId>,
 }
 
 impl Step<'_> {
@@ -49,12 +55,15 @@ impl Step<'_> {
             entered_at: call.map_or(event.previous(), |(_, call)| call.entered_at),
             stack_bytes: Vec::new(),
             stack_start: rsp - RED_ZONE,
+            return_slots: self.thread.stack.return_slots().take(MOST_CALLS + 1).collect(),
         };
         let verdict = address.filter(|_| self.space.unseen_threads == 0 && !self.thread.stack.is_inside_allocator());
         let verdict = verdict.and_then(|address| self.space.heap.judge_fault(address));
         let verdict = verdict.or_else(|| self.stopped_overflow().filter(|_| number == SIGABRT));
         let stack_end = Address(self.thread.stack.high()).min(rsp + MOST_STACK_BYTES);
-        self.thread.candidate = Some(Box::new(Candidate { crash, verdict, activation: self.activation(), stack_end }));
+        let (site, callers) = (signal.site.clone(), self.thread.stack.call_sites().take(MOST_CALLS).collect());
+        let activation = self.activation();
+        self.thread.candidate = Some(Box::new(Candidate { crash, verdict, activation, stack_end, site, callers }));
     }
 
     /// The overflow that `_FORTIFY_SOURCE` aborts for, if the room that it guards ends with a block.
@@ -80,7 +89,11 @@ impl Step<'_> {
 
     pub fn on_killed(&mut self, signal: i32, memory: &Memory) {
         let Some(candidate) = self.thread.candidate.take().filter(|_| FATAL.contains(&signal)) else { return };
-        let Candidate { mut crash, verdict, activation, stack_end } = *candidate;
+        let Candidate { mut crash, verdict, activation, stack_end, site, callers } = *candidate;
+        self.ledger.want_scope(&site);
+        for caller in callers {
+            self.ledger.want_scope(self.space.sites.detail(caller).site());
+        }
         crash.stack_bytes =
             memory.bytes(crash.stack_start, Span { start: crash.stack_start, end: stack_end }.len() as usize);
         crash.message = self.abort_message(memory).filter(|_| crash.signal == SIGABRT);

@@ -12,7 +12,7 @@ use super::findings::Findings;
 use super::paths::Paths;
 use crate::log::site;
 use crate::module;
-use crate::output::{Sink, Snapshots, Wanted};
+use crate::output::{Need, Sink, Snapshots, Wanted};
 use crate::tables::hooks::Hook;
 
 /// No record makes more events than this without asking for room again.
@@ -47,6 +47,8 @@ pub struct Ledger {
     processes: FxHashMap<ProcessId, Process>,
     modules: FxHashMap<usize, ModuleId>,
     places: FxHashMap<(ModuleId, u64), PlaceId>,
+    /// The places that have been on a crash's stack.
+    scoped: FxHashSet<PlaceId>,
     routines: FxHashMap<(String, Pool), RoutineId>,
     gaps: FxHashSet<Gap>,
     sink: Sink,
@@ -66,6 +68,7 @@ impl Ledger {
             processes: FxHashMap::default(),
             modules: FxHashMap::default(),
             places: FxHashMap::default(),
+            scoped: FxHashSet::default(),
             routines: FxHashMap::default(),
             gaps: FxHashSet::default(),
             sink,
@@ -159,11 +162,21 @@ impl Ledger {
         let place = module.map_or(fresh, |key| *self.places.entry(key).or_insert(fresh));
         if place == fresh {
             self.counts.place = fresh;
-            self.wanted.push(Wanted { id: place, pc: site.pc, excerpt: site.excerpt.clone() });
+            let need = if self.all_writes { Need::PlaceAndOwnScope } else { Need::Place };
+            self.wanted.push(Wanted { id: place, pc: site.pc, excerpt: site.excerpt.clone(), need });
         }
         self.counts.frame = self.counts.frame.next();
         self.note(Fact::Frame(Frame { id: self.counts.frame, pc: site.pc, module, place }));
         self.counts.frame
+    }
+
+    /// Has the variables looked up at a site that already has its frame.
+    pub fn want_scope(&mut self, site: &site::Site) {
+        let Some((module, bias)) = &site.excerpt.module else { return };
+        let key = (self.module(module), site.pc.0.wrapping_sub(*bias));
+        if let Some(&id) = self.places.get(&key).filter(|place| self.scoped.insert(**place)) {
+            self.wanted.push(Wanted { id, pc: site.pc, excerpt: site.excerpt.clone(), need: Need::Scope });
+        }
     }
 
     pub fn new_site(&mut self, frame: FrameId, origin: Origin, shape: Shape) -> SiteId {

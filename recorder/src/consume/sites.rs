@@ -70,6 +70,10 @@ pub enum Kind {
 }
 
 impl Detail {
+    pub fn site(&self) -> &Site {
+        &self.site
+    }
+
     pub fn module(&self) -> Option<&Arc<Module>> {
         self.site.module()
     }

@@ -137,6 +137,14 @@ impl Stack {
         Some(StackId { frame: sites.frame(DetailId(call.site), ledger), callers: outer.path })
     }
 
+    /// Where each frame has its return address, innermost first. [`Stack::path`] must have been asked for.
+    pub fn return_slots(&self) -> impl Iterator<Item = Address> {
+        let known = self.levels[1..].iter().rev().take_while(|level| level.path != PathId::TRUNCATED);
+        // The kernel calls a handler, so its return address is the first thing on its stack.
+        let handler = self.levels.first().filter(|_| self.used_by == Use::Handler);
+        known.filter(|level| level.site != NO_SITE).chain(handler).map(|level| Address(level.slot))
+    }
+
     /// The sites of the calls, innermost first. [`Stack::path`] must have been asked for.
     pub fn call_sites(&self) -> impl DoubleEndedIterator<Item = DetailId> {
         self.levels.iter().rev().filter(|level| level.site != NO_SITE).map(|level| DetailId(level.site))

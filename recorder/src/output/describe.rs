@@ -1,4 +1,4 @@
-//! Puts functions, lines, source and machine code into the trace, so that it outlives the program's files.
+//! Puts functions, lines, variables, source and machine code into the trace, so that it outlives the program's files.
 
 use std::fs::File;
 use std::io::Read;
@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::SystemTime;
 
-use hunt_symbols::Resolver;
+use hunt_symbols::{Image, Resolver, Types};
 use hunt_traces::write::Encoder;
-use hunt_traces::{Address, Fact, Line, Place, PlaceId, Source, SourceId};
+use hunt_traces::{Address, Fact, Line, Place, PlaceId, Scope, Source, SourceId};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -28,12 +28,24 @@ pub struct Wanted {
     pub id: PlaceId,
     pub pc: Address,
     pub excerpt: Arc<Excerpt>,
+    pub need: Need,
+}
+
+/// What is wanted of an instruction. Variables cost far more than lines, so few places get them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Place,
+    /// Its scope too, if it is in the user's source.
+    PlaceAndOwnScope,
+    /// The place has been described, and is on a crash's stack.
+    Scope,
 }
 
 #[derive(Default)]
 struct Describer {
     resolvers: FxHashMap<usize, Resolver>,
     sources: FxHashMap<PathBuf, SourceId>,
+    types: Types,
     facts: Vec<Fact>,
     text_len: usize,
 }
@@ -42,7 +54,10 @@ pub(super) fn describe(wanted: &Receiver<Vec<Wanted>>, store: &Mutex<Store>, mut
     let mut describer = Describer::default();
     for places in wanted {
         for (index, place) in places.iter().enumerate() {
-            describer.place(place);
+            let is_own = place.need != Need::Scope && describer.place(place);
+            if place.need == Need::Scope || (place.need == Need::PlaceAndOwnScope && is_own) {
+                describer.scope(place);
+            }
             if index + 1 == places.len()
                 || describer.text_len > TEXT_PER_CHUNK
                 || describer.facts.len() > PLACES_PER_CHUNK
@@ -55,11 +70,14 @@ pub(super) fn describe(wanted: &Receiver<Vec<Wanted>>, store: &Mutex<Store>, mut
 }
 
 impl Describer {
-    fn place(&mut self, Wanted { id, pc, excerpt }: &Wanted) {
-        let mut lines = Vec::new();
+    /// Says whether one of the place's lines is the user's.
+    fn place(&mut self, Wanted { id, pc, excerpt, .. }: &Wanted) -> bool {
+        let (mut lines, mut is_own) = (Vec::new(), false);
         if let Some(((module, bias), image)) = excerpt.module.as_ref().and_then(|it| Some((it, it.0.image.clone()?))) {
+            let is_system = is_system_library(&image);
             let resolver = self.resolvers.entry(module.number).or_insert_with(|| Resolver::new(image));
             for location in resolver.resolve(pc.0.wrapping_sub(*bias)) {
+                is_own |= !is_system && location.file.as_ref().is_some_and(|path| !path.starts_with("/usr"));
                 let source = location.file.map(|path| self.source(path, module.modified));
                 self.text_len += location.function.as_ref().map_or(0, String::len);
                 lines.push(Line { function: location.function, source, line: location.line, column: location.column });
@@ -67,6 +85,19 @@ impl Describer {
         }
         let code_before = pc.offset_from(excerpt.start) as u16;
         self.facts.push(Fact::Place(Place { id: *id, lines, code: excerpt.bytes.clone(), code_before }));
+        is_own
+    }
+
+    /// A system library's variables are left out, but the way through its frames to the user's registers is needed.
+    fn scope(&mut self, Wanted { id, pc, excerpt, .. }: &Wanted) {
+        let Some((module, bias)) = &excerpt.module else { return };
+        let Some((image, resolver)) = module.image.as_ref().zip(self.resolvers.get_mut(&module.number)) else { return };
+        let address = pc.0.wrapping_sub(*bias);
+        let variables =
+            if is_system_library(image) { Vec::new() } else { resolver.variables(address, &mut self.types) };
+        self.text_len += variables.iter().flatten().map(|it| size_of_val(it) + it.name.len()).sum::<usize>();
+        self.facts.extend(self.types.take_new().into_iter().map(Fact::Type));
+        self.facts.push(Fact::Scope(Scope { place: *id, variables, saved: resolver.saved_registers(address) }));
     }
 
     fn source(&mut self, path: PathBuf, built: Option<SystemTime>) -> SourceId {
@@ -84,6 +115,12 @@ impl Describer {
             id
         })
     }
+}
+
+/// The source paths of these are often relative, and so do not tell.
+fn is_system_library(image: &Image) -> bool {
+    ["/usr/lib", "/usr/lib64", "/lib", "/lib64"].iter().any(|folder| image.path().starts_with(folder))
+        || image.soname().is_some_and(|name| name.starts_with(b"libc.so") || name.starts_with(b"ld-linux"))
 }
 
 /// A relative path was relative to a folder that the compiler did not record, so a file of that name may be any other.

@@ -5,7 +5,7 @@ mod destination;
 mod sink;
 mod snapshots;
 
-pub use describe::Wanted;
+pub use describe::{Need, Wanted};
 pub use destination::Destination;
 pub use sink::Sink;
 pub use snapshots::Snapshots;

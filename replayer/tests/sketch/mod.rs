@@ -164,6 +164,7 @@ impl Sketch {
             entered_at: EventId(entered_at),
             stack_bytes: Vec::new(),
             stack_start: Address(0),
+            return_slots: Vec::new(),
         })));
         let Some(Fact::Crash(crash)) = self.facts.last_mut() else { unreachable!() };
         crash

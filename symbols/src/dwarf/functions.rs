@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use gimli::{AttributeValue, UnitOffset};
 
+use super::entry::Entry;
 use super::lines::Position;
 use super::live;
 use super::units::Unit;
@@ -60,6 +61,10 @@ impl Functions {
                 _ => return scopes,
             }
         }
+    }
+
+    pub(super) fn entry(&self, scope: &Scope) -> Option<Entry> {
+        Entry::at(self.unit.clone(), scope.entry)
     }
 
     pub(super) fn name(&self, scope: &Scope) -> Option<String> {

@@ -5,10 +5,15 @@
 //! functions are parsed when an address first falls in it. The addr2line crate parses every unit's header up front, and
 //! turns paths into UTF-8, which is why this is built on gimli directly.
 
+mod entry;
 mod functions;
 mod lines;
 mod split;
+mod storage;
+mod type_names;
+mod types;
 mod units;
+mod variables;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -16,9 +21,13 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use hunt_traces::Variable;
+
 use self::functions::Functions;
 use self::lines::Lines;
 use self::split::SplitFiles;
+use self::storage::{Finder, Lists};
+pub use self::types::Types;
 use self::units::{Unit, Units};
 use crate::{Image, Location};
 
@@ -26,6 +35,7 @@ use crate::{Image, Location};
 pub(crate) struct DebugInfo {
     units: Rc<Units>,
     split_files: SplitFiles,
+    lists: Lists,
     /// Code ranges with the offset of their unit, by start.
     coverage: Vec<Covered>,
     /// The units that `.debug_aranges` lists, until the others have been added to `coverage` too.
@@ -53,6 +63,7 @@ impl DebugInfo {
         let mut info = DebugInfo {
             units,
             split_files: SplitFiles::new(program),
+            lists: Lists::new(image),
             coverage: Vec::new(),
             listed: Some(ranges.iter().map(|&(_, unit)| unit).collect()),
             parsed: HashMap::new(),
@@ -62,13 +73,33 @@ impl DebugInfo {
     }
 
     pub(crate) fn locations(&mut self, address: u64) -> Vec<Location> {
-        if let Some(locations) = self.search(address) {
-            return locations;
+        self.find(address).map(|(_, locations)| locations).unwrap_or_default()
+    }
+
+    /// A list for each of [`DebugInfo::locations`]. `cfa` is the register and the offset whose sum is the CFA.
+    pub(crate) fn variables(
+        &mut self,
+        address: u64,
+        cfa: Option<(u8, i64)>,
+        types: &mut Types,
+    ) -> Option<Vec<Vec<Variable>>> {
+        let (unit, _) = self.find(address)?;
+        let functions = &self.parsed.get(&unit)?.as_ref()?.functions;
+        let entries: Vec<_> =
+            functions.around(address).iter().map(|scope| functions.entry(scope)).collect::<Option<_>>()?;
+        let finder = Finder::new(&self.lists, entries.first()?, address, cfa);
+        Some(entries.into_iter().rev().map(|entry| variables::in_scope(entry, address, &finder, types)).collect())
+    }
+
+    /// The offset of the unit that holds `address`, and what it says.
+    fn find(&mut self, address: u64) -> Option<(usize, Vec<Location>)> {
+        if let Some(found) = self.search(address) {
+            return Some(found);
         }
         // clang and Go write no `.debug_aranges`, and their objects can be linked with ones that do.
-        let Some(listed) = self.listed.take() else { return Vec::new() };
+        let listed = self.listed.take()?;
         self.cover(unlisted_ranges(&self.units, &listed));
-        self.search(address).unwrap_or_default()
+        self.search(address)
     }
 
     fn cover(&mut self, ranges: Vec<(Range<u64>, usize)>) {
@@ -81,7 +112,7 @@ impl DebugInfo {
         }
     }
 
-    fn search(&mut self, address: u64) -> Option<Vec<Location>> {
+    fn search(&mut self, address: u64) -> Option<(usize, Vec<Location>)> {
         let before = &self.coverage[..self.coverage.partition_point(|covered| covered.range.start <= address)];
         let in_reach = before.iter().rev().take_while(|covered| covered.reach > address);
         in_reach.filter(|covered| covered.range.contains(&address)).find_map(|covered| {
@@ -93,7 +124,7 @@ impl DebugInfo {
                     functions: Functions::parse(self.split_files.full_unit(&unit).unwrap_or(unit)),
                 })
             });
-            parsed.as_ref()?.locations(address)
+            Some((covered.unit, parsed.as_ref()?.locations(address)?))
         })
     }
 }

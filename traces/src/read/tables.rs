@@ -22,6 +22,8 @@ pub struct Tables {
     stray_sites: FxHashMap<SiteId, Site>,
     pub frames: FxHashMap<FrameId, Frame>,
     pub places: FxHashMap<PlaceId, Place>,
+    pub scopes: FxHashMap<PlaceId, Scope>,
+    pub types: FxHashMap<TypeId, Type>,
     pub sources: FxHashMap<SourceId, Source>,
     pub parts: BTreeMap<PartId, FindingPart>,
     /// In the order in which the processes died.
@@ -52,6 +54,8 @@ impl Tables {
             Fact::Site(site) => _ = self.stray_sites.insert(site.id, site),
             Fact::Frame(frame) => _ = self.frames.insert(frame.id, frame),
             Fact::Place(place) => _ = self.places.insert(place.id, place),
+            Fact::Scope(scope) => _ = self.scopes.insert(scope.place, scope),
+            Fact::Type(it) => _ = self.types.insert(it.id, it),
             Fact::Source(source) => _ = self.sources.insert(source.id, source),
             Fact::Part(part) => _ = self.parts.insert(part.id, part),
             Fact::Crash(crash) => self.crashes.push(*crash),

@@ -10,6 +10,7 @@ mod source;
 mod stack;
 mod status;
 mod theme;
+mod variables;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};

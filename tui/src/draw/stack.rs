@@ -5,17 +5,19 @@ use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, Captions, fitted, fitted_place, styled, window};
 use super::theme::{ACCENT, FAINT, KEY, PLAIN, STRONG};
+use super::variables;
 use crate::command::Command;
 use crate::describe;
 use crate::scene::Scene;
 use crate::state::State;
 
-pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, _: &Scene) -> Captions {
+pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Captions {
     let frames = state.now.frames();
     if frames.is_empty() {
         canvas.notice(area, "This event has no call stack.");
         return Captions::default();
     }
+    let area = variables::draw(canvas, area, frames.len(), scene.variables(state));
     let shown = window(frames.len(), state.frame, area.height);
     let describe = |index: usize| {
         let frame = &frames[index];

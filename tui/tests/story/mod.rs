@@ -145,6 +145,7 @@ pub fn recording() -> Recording {
         entered_at: EventId(CRASH.0 - 2),
         stack_bytes: Vec::new(),
         stack_start: Address(0),
+        return_slots: Vec::new(),
     })));
     facts.extend([Fact::Totals(batch.totals()), Fact::End]);
 

@@ -1,0 +1,153 @@
+//! The machine's state in each call of a stack: its CFA, its registers and its memory, as far as the trace knows them.
+
+use std::ops::ControlFlow;
+
+use hunt_traces::*;
+
+use super::calls::CallMade;
+use crate::progress::{Progress, Stopped};
+use crate::{Direction, Placement, Recording, Search, StackFrame, Subject};
+
+const RSP: u8 = 4;
+
+/// A stack just before an event. A *depth* counts calls from the innermost; inlined frames share theirs.
+pub(super) struct Frames<'a, 'p> {
+    recording: &'a Recording,
+    thread: ThreadId,
+    space: SpaceId,
+    /// The last event that has happened.
+    now: EventId,
+    crash: Option<&'a Crash>,
+    /// By depth.
+    stacks: Vec<StackId>,
+    progress: Progress<'p>,
+}
+
+impl<'a, 'p> Frames<'a, 'p> {
+    pub fn of(
+        recording: &'a Recording,
+        at: EventId,
+        thread: ThreadId,
+        stack: StackId,
+        progress: Progress<'p>,
+    ) -> Option<Self> {
+        let crash = recording.tables().crashes.iter().find(|crash| (crash.event, crash.stack) == (at, stack));
+        if crash.is_none() && !recording.tables().run.all_writes {
+            return None;
+        }
+        let caller = |stack: &StackId| recording.stacks.path(&recording.history.trace, stack.callers);
+        let stacks = std::iter::successors(Some(stack), caller).take(MAX_STACK_DEPTH).collect();
+        Some(Frames {
+            recording,
+            thread,
+            space: recording.space_of(thread)?,
+            now: at.previous(),
+            crash,
+            stacks,
+            progress,
+        })
+    }
+
+    /// For an index into [`Stack::frames`](crate::Stack): the depth, the number among that depth's frames, and the frame.
+    pub fn find(&self, index: usize) -> Option<(usize, usize, StackFrame<'a>)> {
+        let placed = self.stacks.iter().enumerate().filter(|(_, stack)| stack.frame.0 != 0);
+        let mut all = placed.flat_map(|(depth, stack)| {
+            let frames = StackFrame::all_at(self.recording.tables(), stack.frame);
+            frames.enumerate().map(move |(inlined, frame)| (depth, inlined, frame))
+        });
+        all.nth(index)
+    }
+
+    fn frame(&self, depth: usize) -> Option<&'a Frame> {
+        self.recording.tables().frames.get(&self.stacks.get(depth)?.frame)
+    }
+
+    pub fn scope(&self, depth: usize) -> Option<&'a Scope> {
+        self.recording.tables().scopes.get(&self.frame(depth)?.place)
+    }
+
+    pub fn sum(&self, depth: usize, base: Base, offset: i64) -> Result<Option<u64>, Stopped> {
+        let base = match base {
+            Base::Cfa => self.cfa(depth)?,
+            Base::Register(register) => self.register(depth, register)?,
+            Base::Module => self.frame(depth).and_then(|frame| Some(frame.pc.0.wrapping_sub(frame.module?.1))),
+        };
+        Ok(base.map(|base| base.wrapping_add_signed(offset)))
+    }
+
+    fn call(&self, depth: usize) -> Result<Option<CallMade>, Stopped> {
+        // Coroutines have no known callers, and those that run the same code cannot be told apart by their stacks.
+        let is_whole = self.stacks.last().is_some_and(|outermost| outermost.callers != PathId::TRUNCATED);
+        match self.stacks.get(depth + 1).filter(|_| is_whole && self.recording.tables().run.all_writes) {
+            Some(caller) => self.recording.last_call(self.thread, *caller, self.now, self.progress),
+            None => Ok(None),
+        }
+    }
+
+    fn cfa(&self, depth: usize) -> Result<Option<u64>, Stopped> {
+        let slot = match self.crash {
+            Some(crash) => crash.return_slots.get(depth).copied(),
+            None => self.call(depth)?.and_then(|call| call.slot),
+        };
+        Ok(slot.map(|slot| slot.0.wrapping_add(8)))
+    }
+
+    /// A caller's register is where the nearest callee saved it, or else still in the processor.
+    fn register(&self, depth: usize, register: u8) -> Result<Option<u64>, Stopped> {
+        // Past a crash's last slot, a signal may lie between a frame and its callee.
+        if depth > 0 && self.cfa(depth)?.is_none() {
+            return Ok(None);
+        }
+        for callee in (0..depth).rev() {
+            let Some(cfa) = self.cfa(callee)? else { return Ok(None) };
+            if register == RSP {
+                return Ok(Some(cfa));
+            }
+            let saved = self.scope(callee).and_then(|scope| scope.saved.as_ref());
+            let Some(saved) = saved.filter(|_| SavedRegister::ALL.contains(&register)) else { return Ok(None) };
+            if let Some(saved) = saved.iter().find(|saved| saved.register == register) {
+                let Some(offset) = saved.offset else { return Ok(None) };
+                let bytes = self.read(Span::at(Address(cfa.wrapping_add_signed(offset)), 8))?;
+                let bytes = bytes.into_iter().collect::<Option<Vec<_>>>();
+                return Ok(bytes.and_then(|bytes| bytes.try_into().ok()).map(u64::from_le_bytes));
+            }
+        }
+        Ok(self.crash.and_then(|crash| crash.registers.general.get(usize::from(register)).copied()))
+    }
+
+    pub fn read(&self, span: Span) -> Result<Vec<Option<u8>>, Stopped> {
+        let on_stack = self.crash.and_then(|crash| {
+            let skipped = span.start.0.checked_sub(crash.stack_start.0)?;
+            crash.stack_bytes.get(skipped as usize..)?.get(..span.len() as usize)
+        });
+        match on_stack {
+            Some(bytes) => Ok(bytes.iter().copied().map(Some).collect()),
+            None => self.recording.memory(self.space, self.now, span, self.progress),
+        }
+    }
+
+    /// Whether the bytes lie in the frame, and still hold what earlier calls left there.
+    pub fn is_unset(&self, depth: usize, base: Base, span: Span) -> Result<bool, Stopped> {
+        if base != Base::Cfa || span.is_empty() {
+            return Ok(false);
+        }
+        let Some(call) = self.call(depth)?.filter(|call| call.slot.is_some_and(|slot| span.end <= slot)) else {
+            return Ok(false);
+        };
+        let (search, mut is_set) = (Search::of(Subject::Bytes(self.space, span)), false);
+        self.recording.scan(&search, (call.event, self.now), Direction::Backward, self.progress, |_| {
+            is_set = true;
+            ControlFlow::Break(())
+        })?;
+        Ok(!is_set)
+    }
+
+    /// The block that a pointer points into or just past, and whether it is live.
+    pub fn block_at(&self, address: Address) -> Result<Option<(Placement, bool)>, Stopped> {
+        let around = Span::at(Address(address.0.saturating_sub(1)), 2);
+        let blocks = self.recording.blocks_in(self.space, self.now, around, self.progress)?;
+        let inside = blocks.iter().rfind(|block| block.extent().contains(address));
+        let block = inside.or_else(|| blocks.iter().rfind(|block| block.span.end == address));
+        Ok(block.map(|block| (*block, block.is_live_at(self.now))))
+    }
+}

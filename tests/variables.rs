@@ -1,0 +1,177 @@
+//! Arguments and locals, from the compiler's DWARF to the report and the screen.
+
+mod support;
+
+use anyhow::{Context, Result};
+use hunt_replayer::{OwnCode, Recording};
+use hunt_tui::{App, Options};
+use serde_json::{Value, json};
+use support::{Need, Program, first_missing};
+
+const OVERFLOW: &str = "#include <stdlib.h>
+static void fill(int *values, int count) {
+    int later;
+    for (int i = 0; i <= count; i++)
+        values[i] = i;
+    later = 1;
+}
+int main(void) {
+    int wanted = 100;
+    fill(malloc(4 * sizeof(int)), 3);
+    fill(malloc(wanted * sizeof(int)), wanted);
+}";
+
+const KINDS: &str = r#"#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+enum colour { RED, BLUE = -2 };
+typedef struct { short x; unsigned low : 3; int high : 5; union { char tag; }; } point;
+int main(int argc, char **argv) {
+    static int calls = 7;
+    enum colour colour = BLUE;
+    bool yes = true;
+    char letter = 'x', word[8] = "hi\033";
+    uint8_t byte = 200;
+    float half = 0.5f;
+    long double wide = -2.25L;
+    point at = {-3, 5, -4, {'t'}};
+    int grid[2][2] = {{1, 2}, {3, 4}}, many[20] = {0}, shadowed = 1;
+    char *kept = malloc(500), *gone = malloc(40);
+    const char *const inside = kept + 400;
+    void (*callback)(void *) = NULL;
+    free(gone);
+    calls += argc;
+    {
+        int shadowed = 2;
+        int initialising = *(volatile int *)8;
+    }
+    int undeclared = 0;
+}"#;
+
+const OPTIMISED: &str = "#include <stdlib.h>
+volatile long sink;
+__attribute__((noinline)) void check(long n) { if (n == sink + 5) abort(); }
+__attribute__((noinline)) void walk(long count, long unused) {
+    const int limit = 42;
+    for (long i = 0; i < count; i = i + 1 + sink) {
+        check(i + sink);
+        sink = i > limit;
+    }
+}
+int main(int argc, char **argv) { walk(argc + 9, argc); }";
+
+/// The program as each compiler that is present builds it, with each version of DWARF.
+fn builds(source: &str, flags: &str) -> Result<Vec<Program>> {
+    let clang = first_missing(&[Need::named("clang")?])?.is_none().then_some("clang");
+    let scripts = ["cc"].into_iter().chain(clang).flat_map(|compiler| {
+        [4, 5].map(|version| format!("{compiler} -w -gdwarf-{version} {flags} -fno-builtin $SRC -o app"))
+    });
+    scripts.map(|script| Program::build("app.c", source, &script, vec!["./app".into()])).collect()
+}
+
+fn named<'a>(owner: &'a Value, name: &str) -> &'a Value {
+    owner["variables"].as_array().into_iter().flatten().find(|it| it["name"] == name).unwrap_or(&Value::Null)
+}
+
+#[test]
+fn a_bad_write_shows_the_values_just_before_it() -> Result<()> {
+    for program in builds(OVERFLOW, "-O0")? {
+        let recording = program.record(&["--all-writes"])?;
+        let (text, report) = (recording.text()?, recording.report()?);
+        assert!(text.contains("= with values = block 2, i = 100, count = 100, later = <not set yet>\n"), "{text}");
+        let finding = &report["findings"][0];
+        assert_eq!(named(finding, "i")["value"], 100);
+        assert_eq!(named(finding, "count")["argument"], true);
+        assert_eq!(named(finding, "values")["value"]["block"], finding["block"]["id"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_bad_write_has_none_without_all_writes() -> Result<()> {
+    assert_eq!(Program::from_c(OVERFLOW)?.record(&[])?.report()?["findings"][0]["variables"], json!([]));
+    Ok(())
+}
+
+#[test]
+fn a_forked_child_has_the_frames_of_its_parent() -> Result<()> {
+    let source = "#include <stdlib.h>\n#include <unistd.h>\n#include <sys/wait.h>
+        int main(void) { int size = 5; char *name = malloc(size); if (fork()) wait(0); else name[size] = 0; }";
+    let report = Program::from_c(source)?.record(&["--all-writes"])?.report()?;
+    assert_eq!(named(&report["findings"][0], "size")["value"], 5);
+    Ok(())
+}
+
+#[test]
+fn a_crash_shows_each_kind_of_value() -> Result<()> {
+    let expected = [
+        ("argc", "int", "1"),
+        ("calls", "int", "<not recorded>"),
+        ("colour", "enum colour", "BLUE"),
+        ("letter", "char", "'x'"),
+        ("word", "char[8]", r#""hi\x1b""#),
+        ("byte", "uint8_t", "200"),
+        ("half", "float", "0.5"),
+        ("wide", "long double", "-2.25"),
+        ("at", "point", "{x = -3, low = 5, high = -4, tag = 't'}"),
+        ("grid", "int[2][2]", "{{1, 2}, {3, 4}}"),
+        ("many", "int[20]", "{0, 0, 0, 0, 0, 0, 0, 0, ...}"),
+        ("shadowed", "int", "2"),
+        ("gone", "char *", "block 2 (freed)"),
+        ("inside", "const char *const", "block 1 + 400"),
+        ("callback", "void (*)(void *)", "NULL"),
+    ];
+    for program in builds(KINDS, "-O0")? {
+        let crash = &program.record(&[])?.report()?["crash"];
+        for (name, its_type, text) in expected {
+            assert_eq!([&named(crash, name)["type"], &named(crash, name)["text"]], [its_type, text], "{name}");
+        }
+        assert_eq!(named(crash, "yes")["value"], true);
+        assert!(named(crash, "initialising").is_null() && named(crash, "undeclared").is_null(), "{crash:#}");
+    }
+    Ok(())
+}
+
+#[test]
+fn optimised_callers_get_their_registers_back_through_libc() -> Result<()> {
+    for program in builds(OPTIMISED, "-O2")? {
+        let recording = Recording::open(&program.record(&[])?.trace, OwnCode::default())?;
+        let crash = recording.crash().context("no crash")?;
+        let frames = recording.stack(crash.stack).frames;
+        let walk = frames.iter().position(|frame| frame.function == Some("walk")).context("no frame of walk")?;
+        let variables = recording.variables((crash.event, crash.thread, crash.stack), walk, hunt_replayer::PATIENT)?;
+        let mut shown = Vec::from_iter(variables.iter().map(|it| (it.name, hunt_query::wording::value(&it.value))));
+        shown.sort();
+        let expected = [("count", "10"), ("i", "5"), ("limit", "42"), ("unused", "<optimised out>")];
+        assert_eq!(shown, expected.map(|(name, text)| (name, text.to_owned())));
+    }
+    Ok(())
+}
+
+#[test]
+fn an_inlined_frame_has_its_own_variables() -> Result<()> {
+    let source = "static inline __attribute__((always_inline)) void put(int *to, int what) { *to = what; }
+        int main(int argc, char **argv) { put((int *)argv[argc], 17); }";
+    for program in builds(source, "-O0")?.into_iter().chain(builds(source, "-O2")?) {
+        let crash = &program.record(&[])?.report()?["crash"];
+        assert_eq!(named(crash, "what")["value"], 17);
+        assert!(named(crash, "argc").is_null());
+    }
+    Ok(())
+}
+
+#[test]
+fn the_stack_pane_lists_those_of_the_selected_frame() -> Result<()> {
+    let program = Program::from_c(OVERFLOW)?;
+    let recording = Recording::open(&program.record(&["--all-writes"])?.trace, OwnCode::default())?;
+    let [inner, outer] = App::with(&recording, Options::default(), |app| {
+        ["2", "j"].map(|keys| {
+            app.type_keys(keys);
+            app.settle();
+            app.screen()
+        })
+    })?;
+    assert!(inner.contains("i = 100  int") && !inner.contains("wanted = 100  int"), "{inner}");
+    assert!(outer.contains("wanted = 100  int"), "{outer}");
+    Ok(())
+}
