@@ -200,7 +200,7 @@ impl Heap {
         self.entries.iter_mut().flatten().map(|entry| &mut entry.block).chain(&mut self.unmapped)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn regular_at(&self, address: Address) -> Option<(Slot, &Entry)> {
         let slot = Slot(self.shadow.reader().get(address).1);
         Some((slot, self.get(slot).filter(|entry| entry.claim().contains(address))?))
@@ -243,9 +243,13 @@ impl Heap {
                     entry.unmapped = true;
                     rest.start = entry.claim().end.align_up(GRANULE);
                 } else {
-                    let block = entry.block;
+                    let (block, start) = (entry.block, entry.extent.start);
                     self.remember_unmapped(block);
                     self.cut(slot, rest);
+                    // Starting over from the beginning would take quadratic time. Only pools' objects are out of order.
+                    if self.irregular.is_empty() {
+                        rest.start = rest.start.max(start);
+                    }
                 }
             }
             self.shadow.unmark(part);
@@ -304,6 +308,7 @@ impl Heap {
                 } else if entry.is_live() {
                     return Some(slot);
                 } else {
+                    rest.start = rest.start.max(entry.extent.start);
                     self.cut(slot, claim);
                 }
             }

@@ -58,6 +58,7 @@ const TOOLCHAIN_FOLDERS: &[&str] = &[
     "/lib/gcc/",
     "/lib/clang/",
     "/targets/x86_64-linux/include/",
+    "/tmpxft_",
 ];
 
 /// How the relative paths of glibc, musl, libgcc and the Rust, Go and GHC runtimes start, once linked statically.

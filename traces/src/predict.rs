@@ -21,10 +21,19 @@ pub(crate) struct Residual {
 }
 
 impl Residual {
+    /// Of the better of two [`Guess::misses`].
+    #[inline(always)]
+    pub fn of([plain, anchored]: [u64; 2]) -> Residual {
+        let (plain, anchored) = (zigzag(plain), zigzag(anchored));
+        let error = plain.min(anchored);
+        let len = ((71 - error.leading_zeros() as u8) / 8).min(7);
+        Residual { control: len | u8::from(anchored < plain) << 3, error }
+    }
+
     #[inline(always)]
     pub fn len(control: u8) -> usize {
-        let code = usize::from(control & 7);
-        code + (code + 1) / 8
+        let code = control & 7;
+        (code + u8::from(code == 7)).into()
     }
 }
 
@@ -37,13 +46,10 @@ pub(crate) struct Guess {
 
 impl Guess {
     #[inline(always)]
-    pub fn encode(&mut self, number: u64, anchor: u64) -> Residual {
+    pub fn misses(&mut self, number: u64, anchor: u64) -> [u64; 2] {
         let distance = number.wrapping_sub(anchor);
-        let (plain, anchored) = (zigzag(number.wrapping_sub(self.last)), zigzag(distance.wrapping_sub(self.distance)));
-        *self = Guess { last: number, distance };
-        let error = plain.min(anchored);
-        let len = ((71 - error.leading_zeros()) / 8).min(7) as u8;
-        Residual { control: len | u8::from(anchored < plain) << 3, error }
+        let old = std::mem::replace(self, Guess { last: number, distance });
+        [number.wrapping_sub(old.last), distance.wrapping_sub(old.distance)]
     }
 
     #[inline(always)]

@@ -13,6 +13,7 @@ use super::state::Step;
 const TOP: Address = Address(1 << 47);
 
 impl Step<'_> {
+    #[inline]
     pub fn allocate(&mut self, span: Span, request: Request, resized_from: Option<BlockId>) {
         let Request { routine, stack, pool, family, .. } = request;
         if span.end > TOP {

@@ -6,7 +6,7 @@
 use hunt_heap::Family;
 use hunt_traces::{Address, Call, Fact, IncidentKind, Pool, RoutineId, Span, StackId};
 
-use super::sites::{DetailId, Kind};
+use super::sites::{DetailId, Entrance};
 use super::stack::OpenCall;
 use super::state::Step;
 use super::writes::Written;
@@ -40,33 +40,26 @@ impl Step<'_> {
 
     #[inline]
     fn request(&self, call: &OpenCall) -> Request {
-        let Kind::Hook(routine) = self.space.sites.detail(call.entry).kind else {
-            unreachable!("it was opened at a hook")
-        };
-        let hook = self.hook(call.entry);
-        let arena = hook.can_be_reset.then_some(if hook.role == Role::Allocate && hook.pointer.is_some() {
-            call.pointer
-        } else {
-            Address(0)
-        });
-        Request { routine, stack: call.stack, pool: hook.pool, family: hook.family, arena }
+        let Entrance { routine, pool, family, role, .. } = call.of;
+        let can_be_reset = matches!(pool, Pool::Own(_)) && self.hook(call.entry).can_be_reset;
+        let has_arena = || role == Role::Allocate && self.hook(call.entry).pointer.is_some();
+        let arena = can_be_reset.then(|| if has_arena() { call.pointer } else { Address(0) });
+        Request { routine, stack: call.stack, pool, family, arena }
     }
 
     /// The innermost call under way that is an allocator at work.
+    #[inline]
     pub fn working_call(&self, layer: Pool) -> Option<&OpenCall> {
-        self.thread.stack.calls.iter().rev().find(|call| {
-            let hook = self.hook(call.entry);
-            same_layer(hook.pool, layer) && !hook.labels_only && hook.role != Role::Housekeeping
-        })
+        let is_at_work = |of: Entrance| !of.labels_only && of.role != Role::Housekeeping && same_layer(of.pool, layer);
+        self.thread.stack.calls.iter().rev().find(|call| is_at_work(call.of))
     }
 
-    pub fn on_hook(&mut self, entry: DetailId, record: Record) {
+    #[inline]
+    pub fn on_hook(&mut self, entry: DetailId, of: Entrance, record: Record) {
         let rsp = record.word(4);
         self.rise_to(rsp);
         let mut stack = self.stack_at(entry);
-        // A routine among the user's own code would be taken for the user's frame.
-        let is_linked_in = self.space.sites.detail(entry).module().is_some_and(|module| !module.is_library);
-        if is_linked_in || matches!(self.hook(entry).pool, Pool::Own(_)) {
+        if of.is_linked_in {
             stack = self.thread.stack.caller(&mut self.space.sites, self.ledger).unwrap_or(stack);
         }
         let hook = self.hook(entry);
@@ -82,6 +75,8 @@ impl Step<'_> {
         let mut call = OpenCall {
             slot: rsp,
             entry,
+            of,
+            watches: (of.watches && !hidden) || self.watches_stores(),
             pointer,
             size,
             hidden,
@@ -112,15 +107,15 @@ impl Step<'_> {
     fn is_called_by(&self, outer: &OpenCall, rsp: u64) -> bool {
         let module = |site| self.space.sites.detail(site).module().map(|module| module.number);
         outer.slot == rsp
-            || self.hook(outer.entry).pool != Pool::Malloc
+            || outer.of.pool != Pool::Malloc
             || self.thread.stack.call_sites().next().is_none_or(|caller| module(caller) == module(outer.entry))
     }
 
     /// The outermost `new` or `delete` around the innermost call for which `matches` holds.
     #[inline]
     fn label(&self, role: Role, matches: impl Fn(&OpenCall) -> bool) -> Option<&OpenCall> {
-        let labels = self.thread.stack.calls.iter().rev().take_while(|call| self.hook(call.entry).labels_only);
-        labels.filter(|call| self.hook(call.entry).role == role && matches(call)).last()
+        let labels = self.thread.stack.calls.iter().rev().take_while(|call| call.of.labels_only);
+        labels.filter(|call| call.of.role == role && matches(call)).last()
     }
 
     fn begin_release(&mut self, call: &mut OpenCall, role: Role) {
@@ -145,22 +140,18 @@ impl Step<'_> {
     /// Whether the return from this slot makes an event.
     #[inline]
     pub fn returns_block(&self, rsp: u64) -> bool {
-        let ending = self.thread.stack.calls.iter().rev().take_while(|call| call.slot <= rsp);
-        ending
-            .filter(|call| !call.hidden)
-            .any(|call| !matches!(self.hook(call.entry).role, Role::Free | Role::Housekeeping))
+        self.thread.stack.calls.iter().rev().take_while(|call| call.slot <= rsp).any(Step::has_result)
     }
 
     pub fn measures_unknown_block(&self) -> bool {
-        let call = self.thread.stack.calls.last().filter(|call| self.hook(call.entry).role == Role::Measure);
+        let call = self.thread.stack.calls.last().filter(|call| call.of.role == Role::Measure);
         call.is_some_and(|call| self.space.heap.at(call.pointer).is_none_or(|(_, entry)| !entry.is_live()))
     }
 
     /// Whether the innermost calls' results must be taken from their stores.
     #[inline]
     pub fn watches_stores(&self) -> bool {
-        let watches = |hook: &Hook| hook.out.is_some() || hook.role == Role::Duplicate;
-        self.thread.stack.calls.iter().any(|call| !call.hidden && watches(self.hook(call.entry)))
+        self.thread.stack.calls.last().is_some_and(|call| call.watches)
     }
 
     #[inline]
@@ -181,21 +172,25 @@ impl Step<'_> {
         }
     }
 
+    /// Whether a call's return makes an event.
+    #[inline]
+    pub fn has_result(call: &OpenCall) -> bool {
+        !call.hidden
+            && !call.of.labels_only
+            && matches!(call.of.role, Role::Allocate | Role::Duplicate | Role::Resize | Role::Measure)
+    }
+
+    #[inline]
     pub fn close_call(&mut self, call: &OpenCall, result: u64) {
         let hook = self.hook(call.entry);
-        if call.hidden || hook.labels_only {
-            return;
-        }
         let (role, allocator, granule) = (hook.role, hook.allocator, hook.granule);
         // The program's own routines may return nothing, or true for success.
         let has_status = hook.out.is_some() && !matches!(hook.pool, Pool::Own(_));
         let error = Some(result as i32).filter(|error| has_status && *error != 0);
         let address = if hook.out.is_some() { call.stored.filter(|_| error.is_none()) } else { Some(Address(result)) };
         let address = address.filter(|address| address.0 != 0);
-        match role {
-            Role::Allocate | Role::Duplicate | Role::Resize => {}
-            Role::Measure => return self.widen(call.pointer, result, self.request(call)),
-            _ => return,
+        if role == Role::Measure {
+            return self.widen(call.pointer, result, self.request(call));
         }
         let (request, size) = self.labelled(call);
         let mut size = size.saturating_mul(call.pitch);
@@ -213,7 +208,7 @@ impl Step<'_> {
                 if role == Role::Duplicate {
                     size = self.thread.copied.end.0.saturating_sub(address.0);
                 }
-                let span = Span::at(address, size.checked_next_multiple_of(granule).unwrap_or(size));
+                let span = Span::at(address, size.saturating_add(granule - 1) & !(granule - 1));
                 self.allocate(span, request, call.resizing.map(|(_, old)| old));
             }
             None if size == 0 && error.is_none() => {}
@@ -251,7 +246,7 @@ impl Step<'_> {
 
     /// Where a fortified routine under way was to write, and how much room it was told of.
     pub fn fortified_calls(&self) -> impl Iterator<Item = (Address, u64)> {
-        let calls = self.thread.stack.calls.iter().filter(|call| self.hook(call.entry).role == Role::Fortified);
+        let calls = self.thread.stack.calls.iter().filter(|call| call.of.role == Role::Fortified);
         let has_failed = calls.clone().any(|call| self.hook(call.entry).name == "__chk_fail");
         calls.filter(move |_| has_failed).map(|call| (call.pointer, call.size))
     }
@@ -263,10 +258,10 @@ impl Step<'_> {
 
     /// The outermost allocator call under way, as a crash names it.
     pub fn call_in_progress(&self) -> Option<(RoutineId, &OpenCall)> {
-        let calls = self.thread.stack.calls.iter().rev().filter(|call| self.hook(call.entry).role.serves());
+        let calls = self.thread.stack.calls.iter().rev().filter(|call| call.of.role.serves());
         // A pool that calls `malloc` and dies there is only its caller.
-        let pool = self.hook(calls.clone().next()?.entry).pool;
-        let call = calls.take_while(|call| same_layer(self.hook(call.entry).pool, pool)).last()?;
+        let pool = calls.clone().next()?.of.pool;
+        let call = calls.take_while(|call| same_layer(call.of.pool, pool)).last()?;
         Some((self.request(call).routine, call))
     }
 }

@@ -9,19 +9,12 @@ use super::merge::Window;
 use super::paths::UNNAMED;
 use super::sites::{Hot, RecentPaths};
 use super::stack::{self, Level};
-use super::state::Step;
+use super::state::{Step, Strand};
 use crate::log::layout::Ring;
 use crate::log::record::{self, Record};
 
 /// No record that makes an event is shorter.
 const SHORTEST_STORE: usize = 12;
-
-/// What the loop changes of a thread.
-struct Position {
-    at: usize,
-    key: u32,
-    serial: u32,
-}
 
 /// What it only reads.
 #[derive(Clone, Copy)]
@@ -45,15 +38,13 @@ impl Step<'_> {
             (false, true) => fast_loop::<false, true>,
             (true, true) => fast_loop::<true, true>,
         };
-        let mut position = Position { at: thread.at, key: thread.key, serial: thread.serial };
         loop {
             let given = Given { ring, end, window, heap: space.heap.prober(), paths: &space.sites.recent_paths };
-            if !run(&mut position, given, &mut space.sites.hot, &mut thread.stack.levels, &mut ledger.batch) {
+            if !run(thread, &given, &mut space.sites.hot, &mut ledger.batch) {
                 break;
             }
             thread.stack.path(&mut space.sites, ledger);
         }
-        Position { at: thread.at, key: thread.key, serial: thread.serial } = position;
     }
 }
 
@@ -61,13 +52,12 @@ impl Step<'_> {
 /// knows them to be apart and keeps them in registers.
 #[inline(never)]
 fn fast_loop<const INSIDE: bool, const ALL_WRITES: bool>(
-    position: &mut Position,
-    Given { ring, end, window, heap, paths }: Given,
+    thread: &mut Strand,
+    &Given { ring, end, window, heap, paths }: &Given,
     sites: &mut [Hot],
-    levels: &mut Vec<Level>,
     batch: &mut Batch,
 ) -> bool {
-    let (mut at, mut lacks_path) = (position.at, false);
+    let (mut at, mut lacks_path, levels) = (thread.at, false, &mut thread.stack.levels);
     let mut path = levels.last().map_or(UNNAMED, |top| top.path);
     while at < end {
         let mut record = Record::in_ring(ring, at);
@@ -77,7 +67,7 @@ fn fast_loop<const INSIDE: bool, const ALL_WRITES: bool>(
                 break;
             }
             // A stamp is published with its record.
-            (position.key, at) = (header, at + 4);
+            (thread.key, at) = (header, at + 4);
             record = Record::in_ring(ring, at);
             header = record.half_word(0);
         }
@@ -115,12 +105,12 @@ fn fast_loop<const INSIDE: bool, const ALL_WRITES: bool>(
             if ALL_WRITES || levels.last().is_none_or(|top| slot >= top.slot) {
                 break;
             }
-            (position.serial, path) = (position.serial.wrapping_add(1), UNNAMED);
+            (thread.serial, path) = (thread.serial.wrapping_add(1), UNNAMED);
             levels.push(Level {
                 slot,
                 site: record::site_of(header) as u32,
                 path,
-                serial: position.serial,
+                serial: thread.serial,
                 special: false,
             });
             at += record::CALL_LEN;
@@ -136,6 +126,6 @@ fn fast_loop<const INSIDE: bool, const ALL_WRITES: bool>(
             break;
         }
     }
-    position.at = at;
+    thread.at = at;
     lacks_path
 }

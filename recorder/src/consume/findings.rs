@@ -6,6 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Past this many, only a kind and stack that have none yet get a part.
 const MOST_PARTS: usize = 100_000;
+/// A copy has a few stores, each of which may cross some blocks, and moves on by at most four vectors.
+const MOST_PARTS_OF_COPY: usize = 1024;
+const WIDEST_STEP: u64 = 256;
 
 /// One bad write, free or fault.
 pub struct Offence {
@@ -67,6 +70,28 @@ impl Findings {
             });
         } else {
             self.overflowed = true;
+        }
+    }
+
+    /// Makes the bad writes of one call an overflow of `block`, if they lead up to its `end` from beyond.
+    pub fn hold_against(&mut self, block: Block, end: Address, call: (ThreadId, u64)) {
+        let recent = (0..self.parts.len()).rev().take(MOST_PARTS_OF_COPY);
+        let own: Vec<_> =
+            recent.filter(|index| (self.parts[*index].thread, self.parts[*index].activation) == call).collect();
+        let Some(all) = own.iter().map(|index| self.parts[*index].illegal).reduce(Span::hull) else { return };
+        let is_right = |index: &usize| self.parts[*index].block == Some(block);
+        if all.start > end + WIDEST_STEP || all.end <= end || own.iter().all(is_right) {
+            return;
+        }
+        for index in own {
+            let part = &mut self.parts[index];
+            self.index.remove(&(part.kind, part.block.map(|block| block.id), part.stack, part.faulted));
+            (part.kind, part.block, part.blame, part.rival) =
+                (FindingKind::Overflow, Some(block), Blame::BaseRegister, None);
+            let start = if part.illegal.start == all.start { end } else { part.illegal.start.max(end) };
+            (part.illegal, part.first_illegal) =
+                (Span { start, end: part.illegal.end.max(start + 1) }, part.first_illegal.max(end));
+            self.changed.insert(index);
         }
     }
 

@@ -49,9 +49,14 @@ impl Step<'_> {
     #[inline]
     pub fn on_return(&mut self, rsp: u64, result: u64) {
         self.rise_to(rsp);
+        if let Some((_, activation)) = self.thread.bad_copy.take_if(|copy| copy.0 == rsp) {
+            self.on_copy_returned(activation, Address(result));
+        }
         // `delete[]` reaches `free` by jumps, so one return can end several calls.
-        while let Some(call) = self.thread.stack.calls.pop_if(|call| call.slot == rsp) {
-            self.close_call(&call, result);
+        while let Some(call) = self.thread.stack.calls.last().filter(|call| call.slot == rsp) {
+            let call = if Step::has_result(call) { Some(*call) } else { None };
+            self.thread.stack.calls.pop();
+            call.inspect(|call| self.close_call(call, result));
         }
         self.thread.stack.unwind(rsp.saturating_add(1));
     }

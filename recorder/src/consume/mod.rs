@@ -2,6 +2,7 @@
 
 mod blocks;
 mod calls;
+mod copies;
 mod crash;
 mod devices;
 mod fast;

@@ -3,8 +3,9 @@
 use hunt_traces::{PathId, StackId};
 use rustc_hash::FxHashMap;
 
-/// Recursion can make new chains without end. Past this many they are forgotten, and one that returns gets a new number.
-const MOST_REMEMBERED: usize = 1_800_000;
+/// Recursion can make new chains without end, and a larger table would not stay in the cache.
+/// Past this many they are forgotten, and one that returns gets a new number.
+const MOST_REMEMBERED: usize = 220_000;
 /// Not a path: the level has not been given one yet.
 pub const UNNAMED: PathId = PathId(u32::MAX);
 

@@ -81,8 +81,8 @@ impl Step<'_> {
             record::STORE | record::SPECIAL => {
                 let site = self.space.sites.find(number, self.ledger).ok_or(Pause::Garbled)?;
                 match self.space.sites.detail(site).kind {
-                    Kind::Hook(_) => {
-                        self.on_hook(site, record);
+                    Kind::Hook(entrance) => {
+                        self.on_hook(site, entrance, record);
                         Ok(HOOK_LEN)
                     }
                     Kind::Store(store) => {

@@ -3,8 +3,8 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use hunt_heap::Hint;
-use hunt_traces::{Address, FrameId, Origin, PathId, RoutineId, Shape, SiteId};
+use hunt_heap::{Family, Hint};
+use hunt_traces::{Address, FrameId, Origin, PathId, Pool, RoutineId, Shape, SiteId};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::ledger::Ledger;
@@ -12,7 +12,7 @@ use super::paths::UNNAMED;
 use crate::log::record::{self, header};
 use crate::log::site::{Site, SiteKind, Sites, Store, Value};
 use crate::module::Module;
-use crate::tables::hooks::Hook;
+use crate::tables::hooks::{Hook, Role};
 
 const CALL_RELATIVE: u8 = 0xe8;
 
@@ -65,8 +65,31 @@ pub enum Kind {
         direct: bool,
         return_to: Address,
     },
-    Hook(RoutineId),
+    Hook(Entrance),
     Switch,
+}
+
+/// What each call of an allocator's routine needs of its [`Hook`], small enough to travel with the call.
+#[derive(Clone, Copy)]
+pub struct Entrance {
+    pub routine: RoutineId,
+    pub role: Role,
+    pub pool: Pool,
+    pub family: Family,
+    pub labels_only: bool,
+    /// Its result must be taken from its stores.
+    pub watches: bool,
+    /// It is among the user's own code, and would be taken for the user's frame.
+    pub is_linked_in: bool,
+}
+
+impl Entrance {
+    fn of(hook: &Hook, site: &Site, ledger: &mut Ledger) -> Entrance {
+        let Hook { role, pool, family, labels_only, .. } = *hook;
+        let watches = hook.out.is_some() || role == Role::Duplicate;
+        let is_linked_in = site.module().is_some_and(|module| !module.is_library) || matches!(pool, Pool::Own(_));
+        Entrance { routine: ledger.routine(hook), role, pool, family, labels_only, watches, is_linked_in }
+    }
 }
 
 impl Detail {
@@ -183,7 +206,7 @@ impl SiteTable {
                 let opcode = site.excerpt.bytes.get(site.pc.offset_from(site.excerpt.start) as usize);
                 Kind::Call { direct: opcode == Some(&CALL_RELATIVE), return_to: *return_to }
             }
-            SiteKind::Hook(hook) => Kind::Hook(ledger.routine(hook)),
+            SiteKind::Hook(hook) => Kind::Hook(Entrance::of(hook, &site, ledger)),
             SiteKind::Switch | SiteKind::Interrupted => Kind::Switch,
         };
         self.details.push(Detail { kind, site, frame: FrameId(0) });

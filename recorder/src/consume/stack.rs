@@ -10,7 +10,7 @@ use hunt_traces::{Address, BlockId, EventId, PathId, Span, StackId};
 
 use super::ledger::Ledger;
 use super::paths::UNNAMED;
-use super::sites::{DetailId, RecentPaths, SiteTable};
+use super::sites::{DetailId, Entrance, RecentPaths, SiteTable};
 
 /// A switch may come back to a little below where it left, and push its way up.
 const RESUME_SLACK: u64 = 256;
@@ -36,6 +36,7 @@ pub struct Level {
 pub struct OpenCall {
     pub slot: u64,
     pub entry: DetailId,
+    pub of: Entrance,
     /// The block that it frees or resizes, or where it stores its result.
     pub pointer: Address,
     pub size: u64,
@@ -43,6 +44,8 @@ pub struct OpenCall {
     pub hidden: bool,
     /// Writes are the allocator's own while it runs.
     pub inside: bool,
+    /// It or a call around it takes its result from its stores.
+    pub watches: bool,
     pub stack: StackId,
     pub entered_at: EventId,
     pub resizing: Option<(Slot, BlockId)>,

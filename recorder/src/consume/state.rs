@@ -61,6 +61,8 @@ pub struct Strand {
     /// The system call that it was in when the code cache was emptied, with its old number.
     pub carried: Option<(usize, DetailId)>,
     pub recent: Option<Recent>,
+    /// The slot and the number of a call of libc's that has made a bad write.
+    pub bad_copy: Option<(u64, u64)>,
     /// The bytes that the allocator has written last, end to end.
     pub copied: Span,
     /// The `mremap` under way: its bytes, the event before it, and whether they were heap.
@@ -148,6 +150,7 @@ impl Strand {
             awaited: None,
             carried: None,
             recent: None,
+            bad_copy: None,
             copied: Span::default(),
             moving: None,
             taken_meanwhile: Vec::new(),

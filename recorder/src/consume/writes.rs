@@ -41,7 +41,9 @@ impl Step<'_> {
 
     pub fn write(&mut self, written: &Written) {
         let span = written.span;
-        self.watch_store(written);
+        if self.watches_stores() {
+            self.watch_store(written);
+        }
         let heap = &self.space.heap;
         let in_heap = heap.holds(span.start)
             || heap.holds(span.end - 1)
@@ -49,7 +51,7 @@ impl Step<'_> {
         let mut inside = self.thread.stack.is_inside_allocator();
         let mut verdict = None;
         if !inside && self.space.unseen_threads == 0 {
-            verdict = self.continue_run(written);
+            verdict = self.judge_by_destination(span).or_else(|| self.continue_run(written));
             if verdict.is_none() && in_heap {
                 match self.judge(written) {
                     Some(_) if self.is_housekeeping(written.site) => inside = true,
@@ -69,6 +71,7 @@ impl Step<'_> {
             let offence =
                 Offence { verdict, event, thread, stack, access: span, activation, routine: None, faulted: false };
             self.ledger.findings.add(&offence);
+            self.await_destination(written);
         }
         let stays_in_heap = self.space.heap.holds(span.start) && self.space.heap.holds(span.end - 1);
         if !stays_in_heap && !self.ledger.all_writes {
@@ -139,10 +142,7 @@ impl Step<'_> {
     pub fn is_housekeeping(&mut self, site: DetailId) -> bool {
         self.path();
         let (sites, stack) = (&self.space.sites, &self.thread.stack);
-        let in_routine = stack
-            .calls
-            .iter()
-            .any(|call| sites.detail(call.entry).hook().is_some_and(|it| it.role == Role::Housekeeping));
+        let in_routine = stack.calls.iter().any(|call| call.of.role == Role::Housekeeping);
         let is_dedicated = |site| sites.detail(site).module().is_some_and(|module| module.is_dedicated);
         let is_entry = matches!(sites.detail(site).kind, Kind::Hook(_));
         // The allocator's code calls memset and pthread_mutex_lock, which are a frame or two deep.

@@ -15,6 +15,7 @@ use crate::error::{Error, plain};
 
 /// One consumer cannot keep more packers than this busy.
 const MOST_PACKERS: usize = 3;
+const PACKER_NICENESS: i32 = 5;
 /// Keeps a chunk of facts well under the format's limit.
 const FACTS_PER_CHUNK: usize = 1 << 14;
 
@@ -51,6 +52,12 @@ pub struct Sink {
     threads: Vec<JoinHandle<()>>,
 }
 
+/// Lets the consumer, which the program waits for, run first where cores are few.
+fn give_way() {
+    // SAFETY: it touches no memory, and on Linux changes the calling thread alone.
+    unsafe { libc::nice(PACKER_NICENESS) };
+}
+
 impl Sink {
     pub fn start(destination: &Destination) -> Result<Sink, Error> {
         let file = destination.file.try_clone().and_then(TraceFile::start);
@@ -65,6 +72,7 @@ impl Sink {
                 (store.clone(), to_pack.clone(), packed.clone(), Encoder::new()?);
             let next = move || to_pack.lock().recv().ok();
             threads.push(thread::Builder::new().name("packer".into()).spawn(move || {
+                give_way();
                 while let Some(batch) = next() {
                     let chunk = encoder.events(&batch);
                     // The consumer may have finished.

@@ -47,7 +47,7 @@ pub struct Hook {
     pub size: Option<u8>,
     pub count: Option<u8>,
     pub fixed_size: u64,
-    /// The size is rounded up to a multiple of this.
+    /// The size is rounded up to a multiple of this, a power of two.
     pub granule: u64,
     /// The size argument is where the routine stores the size of a row.
     pub pitch: bool,

@@ -88,7 +88,8 @@ impl Recording {
 
 impl Inquest<'_> {
     fn cause(&self) -> Option<Cause> {
-        let plain = |evidence| move |(finding, _): (usize, &Finding)| Cause { finding, evidence, hit: None, consequence: None };
+        let plain =
+            |evidence| move |(finding, _): (usize, &Finding)| Cause { finding, evidence, hit: None, consequence: None };
         if let Some(bad_free) = self.fatal_free().filter(|it| it.1.kind != FindingKind::MismatchedFree) {
             let pointer = self.crash.inside.filter(|_| bad_free.1.kind == FindingKind::InvalidFree);
             let spoiled = pointer.and_then(|(_, pointer)| self.spoiled_pointer(&[pointer], 0, Evidence::PointerFreed));

@@ -191,6 +191,7 @@ impl Writes {
         let (mut address, mut path) = (0, PathId::ROOT);
         // Second words are appended to `data`, behind the long writes' bytes.
         let (mut data_at, data_end) = (0, data.len());
+        data.extend([0; Writes::PADDING]);
         for (ordinal, token) in tokens.iter().map(|token| u16::from_le_bytes(*token)).enumerate() {
             let mut id = SiteId((token & LONG_SITE).into());
             if token & LONG_SITE == LONG_SITE {
@@ -215,8 +216,9 @@ impl Writes {
                 Shape::Bytes => (value, take_data(value)? as u64, false),
                 Shape::Fill => (value, u64::from_le_bytes(*data[take_data(8)?..].first_chunk()?), true),
                 Shape::Pair => {
-                    let [control] = take_array(controls)?;
-                    let second = predictor.second_word(id).decode(values.take(control)?, value);
+                    let control = data[take_data(1)?];
+                    let mut error = Residuals(&data[take_data(Residual::len(control) as u64)?..]);
+                    let second = predictor.second_word(id).decode(error.take(control)?, value);
                     let start = data.len() as u64;
                     if is_wanted(16) {
                         data.extend_from_slice([value, second].map(u64::to_le_bytes).as_flattened());

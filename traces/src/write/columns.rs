@@ -9,7 +9,7 @@ use crate::predict::{Predictor, Residual};
 use crate::{PathId, SiteId};
 
 /// This many writes stay in the first-level cache from one pass to the next.
-const STRIDE: usize = 512;
+const STRIDE: usize = 256;
 /// More than any column of a chunk needs, and a power of two, so that a mask proves an index to be in range.
 const ROOM: usize = 32 * MAX_CHUNK_EVENTS;
 
@@ -42,12 +42,6 @@ impl Cursor<'_> {
         self.bytes[self.len % ROOM..][..8].copy_from_slice(&word.to_le_bytes());
         self.len += len;
     }
-
-    #[inline(always)]
-    fn put_residual(&mut self, residual: Residual) -> u64 {
-        self.put(residual.error, Residual::len(residual.control));
-        residual.control.into()
-    }
 }
 
 pub(super) struct Columns {
@@ -73,6 +67,8 @@ impl RawWrite {
 /// What runs on from one write to the next.
 struct Carried<'a> {
     predictor: Predictor,
+    /// Of the addresses and of the values.
+    misses: [Misses; 2],
     callers: PathId,
     address: u64,
     /// The rest of the batch's data, and where that of long writes goes.
@@ -93,29 +89,36 @@ impl Columns {
     }
 
     pub fn fill(&mut self, batch: &Batch, long_data: &mut Vec<u8>, footprint: &mut FootprintBuilder) {
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("lzcnt") {
-            #[target_feature(enable = "avx2,bmi2,lzcnt")]
-            fn with_new_instructions(
-                columns: &mut Columns,
-                batch: &Batch,
-                long_data: &mut Vec<u8>,
-                footprint: &mut FootprintBuilder,
-            ) {
-                columns.run_passes(batch, long_data, footprint);
-            }
-            #[allow(unsafe_code, reason = "the same safe code, compiled for a newer processor")]
-            // SAFETY: the processor has just been found to have these instructions.
-            return unsafe { with_new_instructions(self, batch, long_data, footprint) };
+        macro_rules! try_with {
+            ($($feature:tt),*) => {
+                #[cfg(target_arch = "x86_64")]
+                if $(is_x86_feature_detected!($feature))&&* {
+                    $(#[target_feature(enable = $feature)])*
+                    fn fill(columns: &mut Columns, batch: &Batch, data: &mut Vec<u8>, footprint: &mut FootprintBuilder) {
+                        columns.run_passes(batch, data, footprint);
+                    }
+                    #[allow(unsafe_code, reason = "the same safe code, compiled for a newer processor")]
+                    // SAFETY: the processor has just been found to have these instructions.
+                    return unsafe { fill(self, batch, long_data, footprint) };
+                }
+            };
         }
+        try_with!("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl", "bmi2", "lzcnt");
+        try_with!("avx2", "bmi2", "lzcnt");
         self.run_passes(batch, long_data, footprint);
     }
 
     #[inline(always)]
     fn run_passes(&mut self, batch: &Batch, long_data: &mut Vec<u8>, footprint: &mut FootprintBuilder) {
         (self.tokens.len, self.callers.len, self.controls.len, self.addresses.len, self.values.len) = (0, 0, 0, 0, 0);
-        let mut carried =
-            Carried { predictor: Predictor::new(), callers: PathId::ROOT, address: 0, data: &batch.data, long_data };
+        let mut carried = Carried {
+            predictor: Predictor::new(),
+            misses: [Misses::NONE; 2],
+            callers: PathId::ROOT,
+            address: 0,
+            data: &batch.data,
+            long_data,
+        };
         for writes in batch.writes.chunks(STRIDE) {
             self.put_tokens(writes, &mut carried);
             self.put_residuals(writes, &mut carried);
@@ -142,29 +145,63 @@ impl Columns {
 
     #[inline(always)]
     fn put_residuals(&mut self, writes: &[RawWrite], carried: &mut Carried) {
-        let (mut controls, mut addresses, mut values) =
-            (self.controls.cursor(), self.addresses.cursor(), self.values.cursor());
+        let [addresses, values] = &mut carried.misses;
         let mut previous = carried.address;
-        for write in writes {
+        for (index, write) in writes.iter().enumerate().take(STRIDE) {
             let (slot, address) = (carried.predictor.slot(write.site()), write.address.0);
-            let low = addresses.put_residual(slot.address.encode(address, previous));
-            let high = values.put_residual(slot.value.encode(write.value, address));
-            controls.put(low | high << 4, 1);
+            [addresses.plain[index], addresses.anchored[index]] = slot.address.misses(address, previous);
+            [values.plain[index], values.anchored[index]] = slot.value.misses(write.value, address);
             previous = address;
             if write.class() >= class::PAIR {
                 let extra;
                 (extra, carried.data) =
                     carried.data.split_at(if write.class() == class::BYTES { write.value as usize } else { 8 });
                 if let (class::PAIR, Ok(word)) = (write.class(), extra.try_into()) {
-                    let residual =
-                        carried.predictor.second_word(write.site()).encode(u64::from_le_bytes(word), write.value);
-                    controls.put(values.put_residual(residual), 1);
+                    let second = Residual::of(
+                        carried.predictor.second_word(write.site()).misses(u64::from_le_bytes(word), write.value),
+                    );
+                    let end = carried.long_data.len() + 1 + Residual::len(second.control);
+                    carried
+                        .long_data
+                        .extend_from_slice(&(u128::from(second.error) << 8 | u128::from(second.control)).to_le_bytes());
+                    carried.long_data.truncate(end);
                 } else {
                     carried.long_data.extend_from_slice(extra);
                 }
             }
         }
-        (self.controls.len, self.addresses.len, self.values.len, carried.address) =
-            (controls.len, addresses.len, values.len, previous);
+        carried.address = previous;
+        let count = writes.len().min(STRIDE);
+        addresses.put(count, &mut self.addresses);
+        values.put(count, &mut self.values);
+        let controls = self.controls.bytes[self.controls.len..][..count].iter_mut();
+        controls
+            .zip(addresses.controls.iter().zip(&values.controls))
+            .for_each(|(both, (low, high))| *both = low | high << 4);
+        self.controls.len += count;
+    }
+}
+
+/// By how much both guesses missed, for a stride of numbers. As plain arrays, they are compared many at a time.
+struct Misses {
+    plain: [u64; STRIDE],
+    anchored: [u64; STRIDE],
+    controls: [u8; STRIDE],
+    lens: [u8; STRIDE],
+}
+
+impl Misses {
+    const NONE: Misses = Misses { plain: [0; STRIDE], anchored: [0; STRIDE], controls: [0; STRIDE], lens: [0; STRIDE] };
+
+    #[inline(always)]
+    fn put(&mut self, count: usize, column: &mut Column) {
+        for index in 0..STRIDE {
+            let Residual { control, error } = Residual::of([self.plain[index], self.anchored[index]]);
+            (self.plain[index], self.controls[index], self.lens[index]) =
+                (error, control, Residual::len(control) as u8);
+        }
+        let mut cursor = column.cursor();
+        self.plain[..count].iter().zip(&self.lens).for_each(|(error, len)| cursor.put(*error, (*len).into()));
+        column.len = cursor.len;
     }
 }
