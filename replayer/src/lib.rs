@@ -49,6 +49,7 @@ mod locator;
 mod memory;
 mod own_code;
 mod progress;
+mod reach;
 mod recording;
 mod search;
 mod stack;

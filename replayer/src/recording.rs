@@ -14,6 +14,7 @@ use crate::frame::{StackFrame, path_of};
 use crate::history::{Chunk, History};
 use crate::index::{Index, Placement};
 use crate::own_code::OwnCode;
+use crate::reach;
 use crate::stack::{Stack, Stacks};
 use crate::suppress::Suppressions;
 use crate::variables::KnownCalls;
@@ -137,7 +138,9 @@ impl Recording {
 
     fn sorted_findings(&self) -> &(Vec<Finding>, Vec<Finding>) {
         self.findings.get_or_init(|| {
-            let all = finding::join(self.tables().parts.values(), |id| self.stack(id));
+            let mut all = finding::join(self.tables().parts.values(), |id| self.stack(id));
+            all.iter_mut().take(reach::MOST_FOLLOWED).for_each(|finding| self.follow_overflow(finding));
+            all.sort_by_key(|finding| finding.event);
             all.into_iter().partition(|finding| !self.suppressions.cover(finding, || self.stack(finding.stack)))
         })
     }

@@ -64,6 +64,7 @@ pub fn evidence(recording: &Recording, cause: &Cause) -> String {
         Some(Target::Field(Field::Size, Some(block))) => format!("the size field of block {}", block.id),
         Some(Target::Field(field, _)) => format!("a {}", field.name()),
         Some(Target::TopSize) => "the top chunk's size".to_owned(),
+        Some(Target::Freed(_)) => "a freed block".to_owned(),
         _ => "bytes outside any block".to_owned(),
     };
     let pointer = || {

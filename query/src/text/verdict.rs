@@ -11,7 +11,7 @@ use super::palette::{Palette, Tone};
 use super::{explain, finding, names, summary};
 use crate::escape::{printable, shell_word};
 
-/// Writes how the run ended, what was found and the command to run next. Only a crash makes it read any events.
+/// Writes how the run ended, what was found and the command to run next. Only a crash or a finding makes it read any events.
 pub fn write_verdict(recording: &Recording, trace: &Path, palette: Palette, out: &mut dyn Write) -> io::Result<()> {
     let flaws = recording.evident_flaws();
     let findings = recording.findings();
