@@ -27,13 +27,15 @@ const fn hardware(name: &'static str, probe: &'static str) -> Need {
 }
 
 /// What a `needs:` directive may name. `.ci/run` installs the packages that the cases name.
-const DECLARED: [Need; 9] = [
+const DECLARED: [Need; 11] = [
     software("clang", "clang --version"),
     software("gfortran", "gfortran --version"),
     software("ghc", "ghc --version"),
     software("golang-go", "go version"),
     // The loader only warns of a library that it cannot preload.
     software("libjemalloc2", "LD_PRELOAD=libjemalloc.so.2 grep -q libjemalloc /proc/self/maps"),
+    software("libmimalloc2.0", "LD_PRELOAD=libmimalloc.so.2 grep -q libmimalloc /proc/self/maps"),
+    software("libtcmalloc-minimal4", "LD_PRELOAD=libtcmalloc_minimal.so.4 grep -q libtcmalloc /proc/self/maps"),
     software("musl-tools", "musl-gcc --version"),
     software("nodejs", "node --version"),
     software("python3", "/usr/bin/python3 -c 'import ctypes'"),
