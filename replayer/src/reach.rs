@@ -26,8 +26,12 @@ impl Recording {
             _ = self.scan(&search, range, direction, PATIENT, |seen| {
                 let Seen::Write(write) = seen else { return ControlFlow::Break(()) };
                 let beyond = Span { start: block.span.end, end: finding.illegal.end + WIDEST_STEP };
-                if write.stack.callers != finding.stack.callers || !beyond.contains(write.span.start) {
+                let is_legal = block.span.covers(write.span);
+                if write.stack.callers != finding.stack.callers || !(is_legal || beyond.contains(write.span.start)) {
                     return ControlFlow::Break(());
+                } else if is_legal {
+                    // A copy keeps its first and last vectors for the end.
+                    return ControlFlow::Continue(());
                 }
                 (finding.event, finding.last) = (finding.event.min(write.event), finding.last.max(write.event));
                 (finding.illegal, finding.count) = (finding.illegal.hull(write.span), finding.count.saturating_add(1));

@@ -71,6 +71,12 @@ impl Case {
         Case::parse(file_name, source).with_context(|| format!("in {name}"))
     }
 
+    /// Reads a program to time, which is correct and need not say so.
+    pub fn workload(path: &Path) -> Result<Case> {
+        let (file_name, source) = (path.file_name().unwrap_or_default().to_string_lossy(), fs::read_to_string(path)?);
+        Ok(Case { source: source.clone(), ..Case::parse(&file_name, source + "\n# tier: wide\n# first: none")? })
+    }
+
     /// The names of all cases, sorted.
     pub fn names() -> Result<Vec<String>> {
         let mut names = Vec::new();

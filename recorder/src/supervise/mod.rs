@@ -216,7 +216,7 @@ impl<'a> Supervisor<'a> {
                 self.answer_askers();
             }
             Order::Stop => {
-                self.outcome.stopped = self.root_ending.is_none();
+                self.outcome.stopped |= self.root_ending.is_none();
                 self.kill_all();
             }
             Order::Fail(reason) => self.fail(Error::Broken(reason)),

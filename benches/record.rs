@@ -1,0 +1,95 @@
+//! Times each workload natively, under `hunt record` and under Valgrind Memcheck, in turn, and prints the ratios.
+//!
+//! `cargo bench --bench record -- [--no-memcheck] [NAME...]`
+
+#[path = "../tests/support/mod.rs"]
+mod support;
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use support::{Case, Program, run_within};
+
+const WORKLOADS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/workloads");
+/// Its fastest settings.
+const MEMCHECK: [&str; 5] = ["valgrind", "-q", "--trace-children=yes", "--leak-check=no", "--undef-value-errors=no"];
+const RECORD: [&str; 5] = [env!("CARGO_BIN_EXE_hunt"), "record", "-o", "bench.hunt", "--"];
+const RUNS: usize = 3;
+const LIMIT: Duration = Duration::from_secs(900);
+
+/// Times in seconds.
+struct Row {
+    native: f64,
+    hunt: f64,
+    memcheck: Option<f64>,
+    writes: f64,
+    trace_bytes: f64,
+}
+
+fn timed(program: &Program, prefix: &[&str], wanted: &[u8]) -> Result<f64> {
+    let mut words = prefix.iter().copied().chain(program.argv.iter().map(String::as_str));
+    let mut command = Command::new(words.next().context("the command is empty")?);
+    let start = Instant::now();
+    let run = run_within(command.args(words).current_dir(program.folder()), LIMIT)?;
+    ensure!(run.status == 0 && run.stdout == wanted, "it ran otherwise under {prefix:?}: {}", run.stderr_text());
+    Ok(start.elapsed().as_secs_f64())
+}
+
+fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
+fn measure(program: &Program, with_memcheck: bool) -> Result<Row> {
+    let last = program.run()?;
+    let both = |_| Ok((timed(program, &[], &last.stdout)?, timed(program, &RECORD, &last.stdout)?));
+    let (native, hunt) = (0..RUNS).map(both).collect::<Result<(Vec<_>, Vec<_>)>>()?;
+    let memcheck = with_memcheck.then(|| timed(program, &MEMCHECK, &last.stdout)).transpose()?;
+    let recording = support::Recording { run: last, trace: program.folder().join("bench.hunt") };
+    let report = recording.report()?;
+    ensure!(report["complete"] == true && report["findings"][0].is_null(), "the trace is incomplete or has a finding");
+    let writes = report["totals"]["writes"].as_f64().context("the report has no totals")?;
+    Ok(Row {
+        native: median(native),
+        hunt: median(hunt),
+        memcheck,
+        writes,
+        trace_bytes: recording.trace.metadata()?.len() as f64,
+    })
+}
+
+fn geometric_mean(rows: &[Row], ratio: impl Fn(&Row) -> Option<f64>) -> Option<f64> {
+    Some((rows.iter().map(|row| ratio(row).map(f64::ln)).sum::<Option<f64>>()? / rows.len() as f64).exp())
+}
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let names: Vec<_> = arguments.iter().filter(|word| !word.starts_with("--")).collect();
+    let with_memcheck = !arguments.iter().any(|word| word == "--no-memcheck");
+    let mut paths = fs::read_dir(WORKLOADS)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    let name_of = |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    paths.retain(|path| names.is_empty() || names.contains(&&name_of(path)));
+    ensure!(!paths.is_empty(), "there is no such workload in {WORKLOADS}");
+    paths.sort();
+
+    let times = |ratio: Option<f64>| ratio.map_or("-".to_owned(), |ratio| format!("{ratio:.1}x"));
+    println!("{:10} {:>9} {:>7} {:>9} {:>9} {:>8}", "workload", "native s", "hunt", "memcheck", "M writes", "B/write");
+    let mut rows = Vec::new();
+    for path in paths {
+        let row = measure(&Case::workload(&path)?.build()?, with_memcheck).with_context(|| name_of(&path))?;
+        let [hunt, memcheck] = [Some(row.hunt), row.memcheck].map(|time| times(time.map(|time| time / row.native)));
+        let (writes, density) = (row.writes / 1e6, row.trace_bytes / row.writes);
+        println!("{:10} {:9.2} {hunt:>7} {memcheck:>9} {writes:9.1} {density:8.2}", name_of(&path), row.native);
+        rows.push(row);
+    }
+    println!(
+        "geometric mean: {} native, {} as fast as Memcheck, {:.2} bytes a write",
+        times(geometric_mean(&rows, |row| Some(row.hunt / row.native))),
+        times(geometric_mean(&rows, |row| Some(row.memcheck? / row.hunt))),
+        geometric_mean(&rows, |row| Some(row.trace_bytes / row.writes)).unwrap_or_default(),
+    );
+    Ok(())
+}
