@@ -71,7 +71,11 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     };
     // This reads the whole file, which a point question should not wait for.
     let flaws = thread::Builder::new().spawn(|| recording.flaws()).context("cannot start a thread")?;
+    let has_dropped = !recording.dropped().is_empty();
     let warn = || {
+        if has_dropped {
+            output::say("old history was dropped to stay within --max-size, and has no rows");
+        }
         if let Some(flaw) = flaws.join().unwrap_or_default().first() {
             output::say(format_args!("the trace is incomplete, so rows may be missing: {flaw}"));
         }

@@ -1,14 +1,17 @@
 //! `hunt record`
 
 use std::ffi::OsString;
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use anyhow::{Context, Result, bail};
 use hunt_query::Palette;
 use hunt_query::wording::counted;
-use hunt_recorder::{Options, Progress, Recorded, Routine, Snapshots};
+use hunt_recorder::{MaxSize, Options, Progress, Recorded, Routine, Snapshots};
 use hunt_replayer::{Comparison, Recording};
 
 use crate::output::say;
@@ -16,6 +19,9 @@ use crate::reading::Reading;
 
 /// The status when hunt itself fails, as with `env`: the usual ones belong to the program.
 pub const FAILED: u8 = 125;
+
+/// A shorter wait shows no progress.
+const UNNOTICED: Duration = Duration::from_millis(300);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -35,6 +41,10 @@ pub struct Arguments {
     /// Where to write the trace [default: <program>.<pid>.hunt]
     #[arg(short, long, value_name = "TRACE")]
     output: Option<PathBuf>,
+    /// Keep the trace within this size, such as 200M or 4G, by dropping its oldest history; or `unlimited`
+    /// [default: 8G, or half of the free space if that is less]
+    #[arg(long, value_name = "SIZE")]
+    max_size: Option<MaxSize>,
     /// Exit with this status when there are findings
     #[arg(long, value_name = "N")]
     error_exitcode: Option<u8>,
@@ -70,6 +80,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     options.output.clone_from(&arguments.output);
     (options.verify, options.guard, options.stop_on_finding) =
         (arguments.verify, arguments.guard, arguments.stop_on_finding);
+    options.max_size = arguments.max_size.unwrap_or_default();
     options.all_writes = arguments.all_writes;
     options.allocators.clone_from(&arguments.allocator);
     let mut runs = 0;
@@ -102,6 +113,9 @@ fn conclude(arguments: &Arguments, recorded: Recorded, recording: Result<Recordi
         say("killed the program after its first finding");
     }
     if let Ok(recording) = &recording {
+        if recording.crash().is_some() && io::stderr().is_terminal() {
+            index_with_progress(recording);
+        }
         // The program's status matters more than a verdict that nobody is reading.
         _ = hunt_query::write_verdict(
             recording,
@@ -135,8 +149,36 @@ fn verify(recording: &Recording, snapshots: &Snapshots) -> Result<()> {
 }
 
 pub fn show_progress(progress: Progress) {
-    if let Progress::WaitingFor(names) = progress {
-        say(format_args!("the program has ended; waiting for {names}. Ctrl-C lets them go and ends the recording."));
+    match progress {
+        Progress::WaitingFor(names) => {
+            say(format_args!("the program has ended; waiting for {names}. Ctrl-C lets them go and ends the recording."))
+        }
+        Progress::Finishing(stored) => {
+            rewrite_line(&format!("hunt: finishing the trace, {} MiB written", stored >> 20))
+        }
+        Progress::Finished => rewrite_line(""),
+        _ => {}
+    }
+}
+
+/// The verdict on a crash needs the index of blocks, which takes seconds for a large trace.
+fn index_with_progress(recording: &Recording) {
+    let (started, shown) = (Instant::now(), AtomicU8::new(0));
+    _ = recording.block_join(&|share| {
+        let percent = (share * 100.0) as u8;
+        if started.elapsed() > UNNOTICED && shown.fetch_max(percent, Ordering::Relaxed) < percent {
+            rewrite_line(&format!("hunt: looking into the crash, {percent}%"));
+        }
+        true
+    });
+    if shown.into_inner() > 0 {
+        rewrite_line("");
+    }
+}
+
+fn rewrite_line(text: &str) {
+    if io::stderr().is_terminal() {
+        _ = io::stderr().write_all(format!("\r\x1b[K{text}").as_bytes());
     }
 }
 

@@ -19,6 +19,7 @@ struct Report<'a> {
     schema: u32,
     complete: bool,
     flaws: Vec<String>,
+    dropped: Vec<Value>,
     command: Vec<String>,
     status: Option<i32>,
     totals: Value,
@@ -37,6 +38,7 @@ pub fn write_json(recording: &Recording, out: &mut dyn Write) -> io::Result<()> 
         schema: SCHEMA,
         complete: flaws.is_empty(),
         flaws,
+        dropped: recording.dropped().iter().map(|it| json!({"first": it.start().0, "last": it.end().0})).collect(),
         command: recording.tables().run.command.iter().map(|word| text(word)).collect(),
         status: recording.first_process().and_then(|process| process.ended).map(|(_, ending)| ending.status()),
         totals: json!({

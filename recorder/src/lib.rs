@@ -29,8 +29,8 @@ use hunt_traces::{Ending, Run};
 pub use self::error::Error;
 use self::error::plain;
 use self::log::ring::Reader;
-pub use self::output::Snapshots;
 use self::output::{Destination, Sink};
+pub use self::output::{MaxSize, Snapshots};
 use self::space::{Clock, Common};
 use self::supervise::Supervisor;
 use self::supervise::launch::{Launch, find_program};
@@ -45,6 +45,8 @@ pub struct Options {
     pub command: Vec<OsString>,
     /// By default `<program>.<pid>.hunt` in the current folder.
     pub output: Option<PathBuf>,
+    /// How large the trace may grow.
+    pub max_size: MaxSize,
     /// Pad each request and delay each free.
     pub guard: bool,
     /// Also keep the writes to mapped memory, globals and stacks.
@@ -69,6 +71,10 @@ impl Options {
 pub enum Progress<'a> {
     /// The first process has ended, and these have not.
     WaitingFor(&'a str),
+    /// The program has ended, and the trace is still being written. This many bytes have been stored so far.
+    Finishing(u64),
+    /// Follows the last [`Progress::Finishing`].
+    Finished,
 }
 
 /// A finished recording.
@@ -97,7 +103,7 @@ pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<R
     let signals = Signals::block();
     let mut launch = Launch::fork(&program, &options.command, &signals)?;
     let destination = Destination::create(options.output.as_deref(), &program, launch.pid)?;
-    let sink = Sink::start(&destination)?;
+    let (sink, meter) = Sink::start(&destination, options.max_size)?;
 
     let run = Run {
         command: options.command.iter().map(|argument| argument.as_bytes().to_vec()).collect(),
@@ -131,6 +137,14 @@ pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<R
     let supervised = Supervisor::new(Arc::new(common), mode, &signals, first, progress).run();
     gone.store(true, Ordering::SeqCst);
     consumer.thread().unpark();
+    let mut was_slow = false;
+    meter.wait(|stored| {
+        was_slow = true;
+        progress(Progress::Finishing(stored));
+    });
+    if was_slow {
+        progress(Progress::Finished);
+    }
     let written = consumer.join().unwrap_or(Ok(()));
 
     let (ending, outcome) = supervised?;

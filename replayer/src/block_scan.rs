@@ -95,7 +95,12 @@ impl<'a> BlockReader<'a> {
         let by_event = self.recording.chunks_of(&filter.allocated);
         let through = |id: &BlockId| self.recording.chunks().partition_point(|range| range.first_block <= *id);
         let end = if filter.ids.is_empty() { 0 } else { by_event.end.min(through(filter.ids.end())) };
-        let chunks = by_event.start.max(through(filter.ids.start()).saturating_sub(1))..end;
+        let mut chunks = by_event.start.max(through(filter.ids.start()).saturating_sub(1))..end;
+        if !self.recording.dropped().is_empty() && !filter.ids.is_empty() {
+            // Blocks from dropped history come with the chunk that follows it.
+            let (is_one, count) = (filter.ids.start() == filter.ids.end(), self.recording.chunks().len());
+            chunks = if is_one { 0..count.min(1) } else { chunks.start..count.min(end + 1) };
+        }
         let chunk_count = chunks.len();
         BlockScan { reader: self, filter, direction, chunks, chunk_count, blocks: Arc::default(), rows: 0..0 }
     }
@@ -111,6 +116,9 @@ impl<'a> BlockReader<'a> {
     /// Where the block was freed.
     pub fn freed_stack(&self, block: &Placement, progress: Progress) -> Result<Option<StackId>, Stopped> {
         let (recording, Some(freed)) = (self.recording, block.freed_at()) else { return Ok(None) };
+        if recording.is_dropped(freed) {
+            return Ok(recording.life_of(*block).and_then(|life| life.block.freed).map(|call| call.stack));
+        }
         // Old blocks die all over the trace, so a scan would decode a chunk for each.
         let survivor = recording.index.get().and_then(|index| Some((index, index.position(block.id)?)));
         let Some((index, position)) = survivor.filter(|_| self.far_frees.fetch_add(1, Ordering::Relaxed) >= FEW) else {
@@ -133,7 +141,8 @@ impl<'a> BlockReader<'a> {
     }
 
     fn one(&self, id: BlockId, progress: Progress) -> Result<Option<Placement>, Stopped> {
-        if self.recording.index.get().is_none() && self.searches.fetch_add(1, Ordering::Relaxed) < FEW {
+        let can_follow = self.recording.index.get().is_none() && self.recording.dropped().is_empty();
+        if can_follow && self.searches.fetch_add(1, Ordering::Relaxed) < FEW {
             self.recording.follow(id, progress)
         } else {
             self.recording.placement(id, progress)
@@ -155,6 +164,9 @@ impl BlockScan<'_> {
             report(progress, self.chunk_count - self.chunks.len() - 1, self.chunk_count)?;
             self.blocks = if ids.start() == ids.end() {
                 Arc::new(self.reader.one(*ids.start(), progress)?.into_iter().collect())
+            } else if recording.is_dropped(recording.chunks()[number].first.previous()) {
+                let own = recording.blocks_of_chunk(number, progress)?;
+                Arc::new(recording.carried_to(number, progress)?.chain(own.iter().copied()).collect())
             } else if *starts == Span::ALL || recording.history.may_touch(number, Touch::Blocks, [*starts].into_iter())
             {
                 recording.blocks_of_chunk(number, progress)?

@@ -56,6 +56,17 @@ impl Recording {
         }))
     }
 
+    /// The known blocks that were allocated in dropped history just before chunk number `chunk`, by id.
+    pub(crate) fn carried_to(
+        &self,
+        chunk: usize,
+        progress: Progress,
+    ) -> Result<impl Iterator<Item = Placement> + use<'_>, Stopped> {
+        let index = self.index(progress)?;
+        let sighted = index.bridge.born_before(&self.history.trace, chunk).iter();
+        Ok(sighted.filter_map(|it| Some(index.survivors[index.position(it.block.id)?])))
+    }
+
     /// Where and when a block lived; `None` where the trace does not have its allocation.
     pub fn placement(&self, id: BlockId, progress: Progress) -> Result<Option<Placement>, Stopped> {
         let index = self.index(progress)?;
@@ -77,11 +88,16 @@ impl Recording {
     /// The calls that begin and end a placement.
     pub fn life_of(&self, placement: Placement) -> Option<Life> {
         let call = |it: BlockEvent| Call { event: it.event, thread: it.thread, routine: it.routine, stack: it.stack };
-        let birth = self.block_event(placement.allocated_at)?;
-        let BlockChange::Allocated { resized_from, .. } = birth.change else { return None };
-        let freed = placement.freed_at().and_then(|event| self.block_event(event)).map(call);
+        let sighted = self.index.get().and_then(|index| index.bridge.sighting(placement.id)).map(|it| it.block);
+        let (allocated, resized_from) = match self.block_event(placement.allocated_at) {
+            Some(birth @ BlockEvent { change: BlockChange::Allocated { resized_from, .. }, .. }) => {
+                (call(birth), resized_from)
+            }
+            _ => (sighted?.allocated, None),
+        };
+        let freed = placement.freed_at().and_then(|event| self.block_event(event).map(call).or_else(|| sighted?.freed));
         Some(Life {
-            block: Block { id: placement.id, span: placement.span, allocated: call(birth), freed },
+            block: Block { id: placement.id, span: placement.span, allocated, freed },
             placement,
             resized_from,
         })
@@ -112,6 +128,12 @@ impl Recording {
             progress,
             visit,
         )
+    }
+
+    /// The blocks of all spaces that are live when chunk number `chunk` begins, less forked copies.
+    pub fn live_before(&self, chunk: usize, progress: Progress) -> Result<impl Iterator<Item = &Placement>, Stopped> {
+        let at = self.chunks().get(chunk).map(|range| range.first.previous()).unwrap_or_default();
+        Ok(self.index(progress)?.survivors.iter().filter(move |block| block.is_live_at(at)))
     }
 
     /// The blocks in `span` that are live just after `at`, oldest first. The objects of a pool follow their host.
@@ -179,7 +201,10 @@ impl Recording {
         let is_host = |block: &&Placement| self.has_own_pools() && self.pool_of(block) == Pool::Malloc;
         found.iter().filter(|block| !is_host(block)).for_each(|block| take(&mut bare, block));
         let count = self.history.count_through(at);
-        for chunk in (0..count).rev().take_while(|chunk| self.chunks()[*chunk].last >= lineage.start) {
+        // Any block may have had the bytes in history that was dropped.
+        let resumed = self.dropped().iter().rfind(|it| *it.end() < at).map(|it| it.end().next());
+        let start = lineage.start.max(resumed.unwrap_or_default());
+        for chunk in (0..count).rev().take_while(|chunk| self.chunks()[*chunk].last >= start) {
             if bare.is_empty() {
                 break;
             }
@@ -195,6 +220,11 @@ impl Recording {
                     found.extend((!block.is_live_at(at)).then_some(block));
                 }
             }
+        }
+        if let Some(resumed) = resumed {
+            let older = index.overlapping(span).filter(|it| it.allocated_at < resumed && bare.overlaps(it.extent()));
+            let is_freed_since = |it: &Placement| it.freed_at().is_some_and(|freed| (resumed..=at).contains(&freed));
+            found.extend(older.filter_map(|block| index.seen_by(&lineage, block)).filter(is_freed_since));
         }
         found.sort_unstable_by_key(|block| block.id);
         Ok(found)
@@ -215,6 +245,8 @@ impl Recording {
         let mut found = Vec::new();
         for chunk in 0..self.chunks().len() {
             report(progress, chunk, self.chunks().len())?;
+            let carried = self.carried_to(chunk, progress)?.filter(|block| block.extent().contains(address));
+            found.extend(carried.filter_map(|block| index.seen_by(&lineage, &block)));
             if self.history.may_touch(chunk, Touch::Blocks, [index.reach(Span::at(address, 1))].into_iter()) {
                 let blocks = self.blocks_of_chunk(chunk, progress)?;
                 let there = blocks.iter().filter(|block| block.extent().contains(address));

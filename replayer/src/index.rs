@@ -7,9 +7,10 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread;
 
 use hunt_traces::read::{Outline, Tables, Trace};
-use hunt_traces::{Address, BlockChange, BlockEvent, BlockId, EventId, RoutineId, SpaceId, Span, StackId};
+use hunt_traces::{Address, Block, BlockChange, BlockEvent, BlockId, Call, EventId, RoutineId, SpaceId, Span, StackId};
 use rustc_hash::FxHashMap;
 
+use crate::dropped::{Bridge, Sighting};
 use crate::lineage::Lineage;
 use crate::progress::{Progress, Stopped, report};
 
@@ -40,7 +41,8 @@ pub struct Placement {
 }
 
 impl Placement {
-    /// When it was freed, which may be after the event that was asked about.
+    /// When it was freed, which may be after the event that was asked about. If that is in dropped history, it is the
+    /// earliest event that can have freed it.
     pub fn freed_at(&self) -> Option<EventId> {
         (self.freed_at.0 != 0).then_some(self.freed_at)
     }
@@ -53,6 +55,11 @@ impl Placement {
     /// The bytes that the program may write. An empty block still holds its address.
     pub fn extent(&self) -> Span {
         Span::at(self.span.start, self.span.len().saturating_add(self.widened_by.into()).max(1))
+    }
+
+    pub(crate) fn sighted(&Sighting { block, space, widened_by, .. }: &Sighting) -> Placement {
+        let (Block { id, span, .. }, Call { event, routine, stack, .. }) = (block, block.allocated);
+        Placement { id, span, space, routine, stack, allocated_at: event, widened_by, freed_at: EventId(0) }
     }
 
     pub(crate) fn apply(&mut self, event: &BlockEvent) {
@@ -115,17 +122,20 @@ pub(crate) struct Index {
     /// The most that a block grew beyond the footprint of the chunk that allocated it.
     widest: u16,
     by_address: OnceLock<ByAddress>,
+    pub bridge: Bridge,
 }
 
 impl Index {
     pub fn build(trace: &Trace, progress: Progress) -> Result<Index, Stopped> {
         let tables = trace.tables();
         let forks: Vec<_> = tables.spaces.values().filter_map(|space| Some(space.forked_from?.1)).collect();
+        let bridge = Bridge::new(trace);
         let summarise = |number| {
             let (mut own, others) =
                 trace.outline(number).map(|outline| placements(&outline, tables)).unwrap_or_default();
             let next_fork = |it: &Placement| forks.get(forks.partition_point(|fork| *fork < it.allocated_at));
             own.retain(|it| it.freed_at().is_none_or(|freed| next_fork(it).is_some_and(|fork| *fork < freed)));
+            own.splice(..0, bridge.born_before(trace, number).iter().map(Placement::sighted));
             own.shrink_to_fit();
             (own, others)
         };
@@ -153,7 +163,21 @@ impl Index {
                 (0..helpers).filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
             helpers.into_iter().fold(work(), |all, helper| all.and(helper.join().unwrap_or(Err(Stopped))))
         })?;
-        Ok(state.into_inner().unwrap_or_else(PoisonError::into_inner).0)
+        let mut index = Index { bridge, ..state.into_inner().unwrap_or_else(PoisonError::into_inner).0 };
+        if !trace.dropped().is_empty() {
+            index.cross_dropped();
+        }
+        Ok(index)
+    }
+
+    /// Makes up for the frees and widenings that were dropped.
+    fn cross_dropped(&mut self) {
+        for block in &mut self.survivors {
+            let end = block.freed_at().or_else(|| self.bridge.end_of(block.id, block.allocated_at));
+            block.freed_at = end.unwrap_or_default();
+            block.widened_by = block.widened_by.max(self.bridge.sighting(block.id).map_or(0, |it| it.widened_by));
+            self.widest = self.widest.max(block.widened_by);
+        }
     }
 
     fn absorb(&mut self, own: Vec<Placement>, others: &[(BlockEvent, SpaceId)]) {
@@ -205,6 +229,7 @@ impl Index {
                 .spaces
                 .iter()
                 .find_map(|&(space, last)| self.inherited.get(&(block.id, space)).copied().filter(|it| *it <= last))
+                .or_else(|| self.bridge.end_of_copy(block.id, block.space, lineage))
         };
         let seen = || Placement { freed_at: own_free.or_else(copys_free).unwrap_or_default(), ..*block };
         lineage.includes(block.space, block.allocated_at).then(seen)

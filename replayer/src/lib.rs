@@ -36,6 +36,7 @@ mod block_scan;
 mod blocks;
 mod cache;
 mod cursor;
+mod dropped;
 mod event;
 mod explain;
 mod finding;

@@ -1,5 +1,6 @@
 //! An open trace, and the questions that it answers.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -65,6 +66,17 @@ impl Recording {
     /// The stretches of events that the trace has, in order. Where one does not follow the last, history is missing.
     pub fn chunks(&self) -> &[ChunkRange] {
         self.history.ranges()
+    }
+
+    /// The events that were dropped to keep the trace within its size limit, in order. They are no flaw.
+    pub fn dropped(&self) -> &[RangeInclusive<EventId>] {
+        self.history.trace.dropped()
+    }
+
+    /// Whether the event is one of [`Recording::dropped`].
+    pub fn is_dropped(&self, event: EventId) -> bool {
+        let dropped = self.dropped();
+        dropped.get(dropped.partition_point(|it| *it.end() < event)).is_some_and(|it| it.contains(&event))
     }
 
     /// The events of one of [`Recording::chunks`]; `None` if it is damaged.
@@ -151,6 +163,9 @@ impl Recording {
         let end = EventId(self.totals().events).next();
         let mut expected = EventId(1);
         for (first, last) in stored.chain([(end, end)]) {
+            if let Some(dropped) = self.dropped().last().filter(|_| self.is_dropped(expected)) {
+                expected = dropped.end().next();
+            }
             if first > expected {
                 flaws.push(format!("events {expected} to {} are missing", first.previous()));
             }

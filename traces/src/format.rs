@@ -39,6 +39,12 @@ pub(crate) enum ChunkKind {
     Facts = 1,
     Paths = 2,
     Events = 3,
+    /// A piece of the list of blocks that are live just after the event `first`. `count` is the piece's number.
+    Checkpoint = 4,
+    /// `first` unused bytes, counting its own header.
+    Padding = 5,
+    /// Events up to `first` may have been dropped. It is the first chunk, and is rewritten in place.
+    Horizon = 6,
 }
 
 /// The sections of an events chunk, in order. A question about blocks or addresses unpacks only the first few.
@@ -88,6 +94,17 @@ pub(crate) struct ChunkHeader {
 impl ChunkHeader {
     const FIXED_LEN: usize = 26;
     pub const MAX_LEN: usize = Self::len_with(MAX_SECTIONS);
+    pub const BARE_LEN: usize = Self::len_with(0);
+
+    /// The header of a chunk without sections.
+    pub fn bare(kind: ChunkKind, first: u64) -> ChunkHeader {
+        ChunkHeader { kind, first, count: 0, first_block: 0, sections: Vec::new() }
+    }
+
+    /// Whether a piece of a checkpoint is its last.
+    pub fn ends_checkpoint(&self) -> bool {
+        self.first_block == 1
+    }
 
     const fn len_with(sections: usize) -> usize {
         Self::FIXED_LEN + 12 * sections + 4
@@ -103,7 +120,7 @@ impl ChunkHeader {
     }
 
     pub fn chunk_len(&self) -> u64 {
-        self.offset_of(self.sections.len())
+        self.offset_of(self.sections.len()).max(if self.kind == ChunkKind::Padding { self.first } else { 0 })
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -127,6 +144,9 @@ impl ChunkHeader {
             [1, 1] => (ChunkKind::Facts, 1),
             [2, 1] => (ChunkKind::Paths, 1),
             [3, count] if usize::from(count) == MAX_SECTIONS => (ChunkKind::Events, MAX_SECTIONS),
+            [4, 1] => (ChunkKind::Checkpoint, 1),
+            [5, 0] => (ChunkKind::Padding, 0),
+            [6, 0] => (ChunkKind::Horizon, 0),
             _ => return None,
         };
         let checked_len = Self::len_with(section_count) - 4;

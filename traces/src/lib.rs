@@ -5,6 +5,7 @@
 #![deny(unsafe_code)]
 
 mod address;
+mod checkpoint;
 mod event;
 mod fact;
 mod footprint;
@@ -16,6 +17,7 @@ mod snapshot;
 pub mod write;
 
 pub use address::{Address, Span, SpanSet};
+pub use checkpoint::{Checkpoint, LiveBlock};
 pub use event::*;
 pub use fact::*;
 pub use footprint::Footprint;

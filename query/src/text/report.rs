@@ -55,6 +55,9 @@ pub fn write_text(recording: &Recording, palette: Palette, out: &mut dyn Write) 
     list(&mut page, "failed allocations", "the program may have handled them", &advice::failures(recording));
     let gaps: Vec<_> = recording.gaps().iter().map(|gap| printable(format!("{}: {}", gap.kind, gap.detail))).collect();
     list(&mut page, "gaps", "what hunt could not see", &gaps);
+    let dropped: Vec<_> =
+        recording.dropped().iter().map(|it| format!("events {} to {}", it.start(), it.end())).collect();
+    list(&mut page, "dropped", "history that was checked, and then made way to stay within --max-size", &dropped);
     list(&mut page, "incomplete", "part of the run is not in the trace, and findings may be missing", &flaws);
 
     let totals = recording.totals();

@@ -25,6 +25,8 @@ pub struct Findings {
     index: FxHashMap<(FindingKind, Option<BlockId>, StackId, bool), usize>,
     stacks: FxHashSet<(FindingKind, StackId)>,
     changed: FxHashSet<usize>,
+    /// How many parts [`Findings::take_new`] has given.
+    taken: usize,
     /// Some were left out.
     pub overflowed: bool,
 }
@@ -46,7 +48,6 @@ impl Findings {
             || self.parts.len() < MOST_PARTS
         {
             self.index.insert(key, self.parts.len());
-            self.changed.insert(self.parts.len());
             self.parts.push(FindingPart {
                 id: PartId(self.parts.len() as u32 + 1),
                 kind,
@@ -68,6 +69,12 @@ impl Findings {
         } else {
             self.overflowed = true;
         }
+    }
+
+    pub fn take_new(&mut self) -> &[FindingPart] {
+        let new = std::mem::replace(&mut self.taken, self.parts.len())..self.parts.len();
+        new.clone().for_each(|index| _ = self.changed.remove(&index));
+        &self.parts[new]
     }
 
     pub fn take_changed(&mut self) -> impl Iterator<Item = FindingPart> {

@@ -49,6 +49,9 @@ pub struct Ledger {
     places: FxHashMap<(ModuleId, u64), PlaceId>,
     routines: FxHashMap<(String, Pool), RoutineId>,
     gaps: FxHashSet<Gap>,
+    /// The trace is on its way to its size limit. Facts are never dropped, so those that only update a count now wait
+    /// for a checkpoint.
+    is_long: bool,
     sink: Sink,
 }
 
@@ -68,6 +71,7 @@ impl Ledger {
             places: FxHashMap::default(),
             routines: FxHashMap::default(),
             gaps: FxHashSet::default(),
+            is_long: false,
             sink,
             snapshots,
             described: FxHashSet::default(),
@@ -115,9 +119,13 @@ impl Ledger {
         self.describe();
         let (first, paths) = self.paths.take_new();
         self.sink.paths(first, &paths);
-        self.facts.extend(self.findings.take_changed().map(Fact::Part));
-        if !self.batch.is_empty() {
-            self.facts.push(Fact::Totals(self.batch.totals()));
+        for part in self.findings.take_new() {
+            let calls = part.block.into_iter().flat_map(|block| block.freed.into_iter().chain([block.allocated]));
+            self.sink.pin(calls.map(|call| call.event).chain([part.first]));
+            self.facts.push(Fact::Part(part.clone()));
+        }
+        if !self.is_long && !self.batch.is_empty() {
+            self.note_counts();
         }
         self.sink.facts(&std::mem::take(&mut self.facts));
         if !self.batch.is_empty() {
@@ -126,10 +134,30 @@ impl Ledger {
         self.flushed_at = Instant::now();
     }
 
+    fn note_counts(&mut self) {
+        self.facts.extend(self.findings.take_changed().map(Fact::Part));
+        self.facts.push(Fact::Totals(self.batch.totals()));
+    }
+
+    pub fn wants_checkpoint(&self) -> bool {
+        self.sink.wants_checkpoint()
+    }
+
+    /// Ends the chunk of events, and stores the blocks that are live after it.
+    pub fn checkpoint(&mut self, live: impl Iterator<Item = LiveBlock>) {
+        self.is_long = true;
+        self.note_counts();
+        self.flush();
+        self.sink.checkpoint(self.last_event(), live);
+    }
+
     pub fn finish(mut self, in_good_order: bool) -> io::Result<()> {
         if self.findings.overflowed {
             let detail = "there were too many findings to list; further ones from the same call stacks were left out";
             self.gap(Gap::new("too-many-findings", detail));
+        }
+        if self.is_long || self.batch.is_empty() {
+            self.note_counts();
         }
         self.flush();
         self.sink.finish(in_good_order)

@@ -2,6 +2,7 @@
 
 mod blocks;
 mod calls;
+mod checkpoint;
 mod crash;
 mod devices;
 mod fast;
@@ -105,6 +106,9 @@ fn consume(groups: &mut Vec<Group>, ledger: &mut Ledger, settings: &Settings, go
         groups.retain(|group| !group.threads.is_empty());
         groups.append(&mut born);
         ledger.describe();
+        if ledger.wants_checkpoint() {
+            ledger.checkpoint(checkpoint::live_blocks(groups));
+        }
         if ledger.flushed_at.elapsed() >= FLUSH_INTERVAL {
             ledger.flush();
         }

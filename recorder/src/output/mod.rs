@@ -2,10 +2,12 @@
 
 mod describe;
 mod destination;
+mod limit;
 mod sink;
 mod snapshots;
 
 pub use describe::Wanted;
 pub use destination::Destination;
+pub use limit::MaxSize;
 pub use sink::Sink;
 pub use snapshots::Snapshots;

@@ -1,28 +1,50 @@
 //! Takes batches and facts from the consumer, and has them packed and stored.
 
 use std::io;
-use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
-use hunt_traces::write::{Batch, Chunk, Encoder, TraceFile};
-use hunt_traces::{Fact, MAX_CHUNK_EVENTS, PathId, StackId};
+use hunt_traces::write::{Batch, Chunk, Encoder, TraceFile, pack_checkpoint};
+use hunt_traces::{EventId, Fact, LiveBlock, MAX_CHUNK_EVENTS, PathId, StackId};
 use parking_lot::Mutex;
 
-use super::Destination;
 use super::describe::{Wanted, describe};
+use super::{Destination, MaxSize};
 use crate::error::{Error, plain};
 
 /// One consumer cannot keep more packers than this busy.
 const MOST_PACKERS: usize = 3;
 /// Keeps a chunk of facts well under the format's limit.
 const FACTS_PER_CHUNK: usize = 1 << 14;
+/// A trace that is smaller than this, or finished within one interval, shows no progress.
+const LARGE: u64 = 1 << 20;
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(300);
 
 /// The file, for all threads that write to it. After an error nothing more is stored.
 pub(super) struct Store {
     file: TraceFile,
     fact_chunks: u64,
     error: Option<io::Error>,
+    /// Dropping it wakes the [`Meter`].
+    _open: Sender<()>,
+}
+
+/// Watches a sink from another thread.
+pub struct Meter {
+    store: Weak<Mutex<Store>>,
+    closed: Receiver<()>,
+}
+
+impl Meter {
+    /// Waits until the sink is gone, and now and then tells how many bytes it has stored.
+    pub fn wait(self, mut tell: impl FnMut(u64)) {
+        while self.closed.recv_timeout(PROGRESS_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            let stored = self.store.upgrade().map(|store| store.lock().file.stored());
+            stored.filter(|stored| *stored >= LARGE).into_iter().for_each(&mut tell);
+        }
+    }
 }
 
 impl Store {
@@ -52,10 +74,15 @@ pub struct Sink {
 }
 
 impl Sink {
-    pub fn start(destination: &Destination) -> Result<Sink, Error> {
-        let file = destination.file.try_clone().and_then(TraceFile::start);
+    pub fn start(destination: &Destination, max_size: MaxSize) -> Result<(Sink, Meter), Error> {
+        let file = destination.file.try_clone().and_then(|file| match max_size.for_file(&file) {
+            Some(limit) => TraceFile::start_within(file, limit),
+            None => TraceFile::start(file),
+        });
         let file = file.map_err(|error| Error::Output { path: destination.path.clone(), reason: plain(&error) })?;
-        let store = Arc::new(Mutex::new(Store { file, fact_chunks: 0, error: None }));
+        let (_open, closed) = mpsc::channel();
+        let store = Arc::new(Mutex::new(Store { file, fact_chunks: 0, error: None, _open }));
+        let meter = Meter { store: Arc::downgrade(&store), closed };
         let ((full, to_pack), (packed, empty)) = (mpsc::channel::<Batch>(), mpsc::channel());
         let to_pack = Arc::new(Mutex::new(to_pack));
         let packers = thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_PACKERS));
@@ -77,7 +104,7 @@ impl Sink {
         let (shared, encoder) = (store.clone(), Encoder::new()?);
         threads
             .push(thread::Builder::new().name("describer".into()).spawn(move || describe(&wanted, &shared, encoder))?);
-        Ok(Sink { store, encoder: Encoder::new()?, full, empty, unmade: packers + 1, places, threads })
+        Ok((Sink { store, encoder: Encoder::new()?, full, empty, unmade: packers + 1, places, threads }, meter))
     }
 
     /// Stores at once, so that a trace that is cut short has whatever its events name.
@@ -90,6 +117,20 @@ impl Sink {
             let chunk = self.encoder.paths(PathId(first), paths);
             self.store.lock().put(chunk);
         }
+    }
+
+    /// Asks that the history around these events outlast the size limit.
+    pub fn pin(&self, events: impl Iterator<Item = EventId>) {
+        events.for_each(|event| self.store.lock().file.pin(event));
+    }
+
+    /// The consumer asks after every round, so this does not wait for a packer's write.
+    pub fn wants_checkpoint(&self) -> bool {
+        self.store.try_lock().is_some_and(|store| store.error.is_none() && store.file.wants_checkpoint())
+    }
+
+    pub fn checkpoint(&self, at: EventId, blocks: impl Iterator<Item = LiveBlock>) {
+        pack_checkpoint(at, blocks, |piece| self.store.lock().put(piece));
     }
 
     pub fn places(&self, wanted: Vec<Wanted>) {

@@ -88,7 +88,8 @@ impl Recording {
 
 impl Inquest<'_> {
     fn cause(&self) -> Option<Cause> {
-        let plain = |evidence| move |(finding, _): (usize, &Finding)| Cause { finding, evidence, hit: None, consequence: None };
+        let plain =
+            |evidence| move |(finding, _): (usize, &Finding)| Cause { finding, evidence, hit: None, consequence: None };
         if let Some(bad_free) = self.fatal_free().filter(|it| it.1.kind != FindingKind::MismatchedFree) {
             let pointer = self.crash.inside.filter(|_| bad_free.1.kind == FindingKind::InvalidFree);
             let spoiled = pointer.and_then(|(_, pointer)| self.spoiled_pointer(&[pointer], 0, Evidence::PointerFreed));
@@ -143,6 +144,17 @@ impl Inquest<'_> {
         suspects(self.crash, self.recording.stack(self.crash.stack).frames.first().and_then(|frame| frame.code))
     }
 
+    /// The bytes at the crash. Where the history since a finding was dropped, they are taken to be as it left them.
+    fn left_by(&self, finding: &Finding, span: Span) -> Option<Vec<Option<u8>>> {
+        let recording = self.recording;
+        let mut bytes = recording.memory(self.space, self.crash.event, span, PATIENT).ok()?;
+        if let Some(next) = recording.dropped().iter().find(|it| finding.event < *it.start()) {
+            let left = recording.memory(self.space, finding.last.min(next.start().previous()), span, PATIENT).ok()?;
+            bytes.iter_mut().zip(left).for_each(|(byte, left)| *byte = byte.or(left));
+        }
+        Some(bytes)
+    }
+
     /// The latest finding that changed a word into one of `values`, which the word still holds.
     fn spoiled_pointer(&self, values: &[u64], tolerance: u64, evidence: Evidence) -> Option<Cause> {
         let recording = self.recording;
@@ -153,7 +165,7 @@ impl Inquest<'_> {
         let writers = self.findings.iter().rev().filter(|(_, it)| !it.kind.is_free() && !values.is_empty());
         writers.take(MOST_TRIED).find_map(|&(index, finding)| {
             let words = Span::at(finding.illegal.start, MOST_SEARCHED).intersect(finding.illegal).aligned(WORD);
-            let bytes = recording.memory(self.space, self.crash.event, words, PATIENT).ok()?;
+            let bytes = self.left_by(finding, words)?;
             let word_of = |bytes: &[Option<u8>]| {
                 bytes.iter().rev().try_fold(0, |word, byte| Some(word << 8 | u64::from((*byte)?)))
             };

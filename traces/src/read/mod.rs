@@ -1,6 +1,7 @@
 //! Reading a trace. Any file can be opened without a panic; what is damaged is left out and reported.
 
 mod decode;
+mod dropped;
 mod scan;
 mod tables;
 
@@ -13,6 +14,7 @@ use std::path::Path;
 use zstd::bulk::Decompressor;
 
 pub use decode::{Outline, Writes};
+use dropped::Dropped;
 use scan::Stored;
 pub use tables::Tables;
 
@@ -54,6 +56,7 @@ pub struct Trace {
     events: Vec<Stored>,
     ranges: Vec<ChunkRange>,
     paths: Vec<Stored>,
+    dropped: Dropped,
     damage: Vec<String>,
 }
 
@@ -69,9 +72,10 @@ impl Trace {
         let mut events: Vec<_> = of_kind(ChunkKind::Events).filter(|chunk| chunk.header.count > 0).collect();
         events.dedup_by(|later, kept| later.header.first < kept.header.first + u64::from(kept.header.count));
         events.retain(|chunk| chunk.header.first > 0);
-        let ranges = events.iter().map(Stored::range).collect();
+        let ranges: Vec<_> = events.iter().map(Stored::range).collect();
+        let dropped = Dropped::find(&chunks, &ranges);
         let paths = of_kind(ChunkKind::Paths).collect();
-        let mut trace = Trace { file, tables: Tables::default(), events, ranges, paths, damage };
+        let mut trace = Trace { file, tables: Tables::default(), events, ranges, paths, dropped, damage };
         for (number, chunk) in (0..).zip(of_kind(ChunkKind::Facts)) {
             if chunk.header.first != number && trace.damage.is_empty() {
                 trace.damage.push("a chunk of tables is missing".to_owned());
@@ -98,12 +102,13 @@ impl Trace {
         &self.damage
     }
 
-    /// Holds all events and paths against their checksums, and lists what fails.
+    /// Holds all events, paths and live blocks against their checksums, and lists what fails.
     pub fn check(&self) -> Vec<String> {
         let mut buffer = Vec::new();
         let mut check =
             |chunk: &Stored| (0..chunk.header.sections.len()).try_for_each(|at| self.load(chunk, at, &mut buffer));
-        self.events.iter().chain(&self.paths).filter_map(|chunk| Some(check(chunk).err()?.to_string())).collect()
+        let chunks = self.events.iter().chain(&self.paths).chain(&self.dropped.checkpoint);
+        chunks.filter_map(|chunk| Some(check(chunk).err()?.to_string())).collect()
     }
 
     /// The bytes that chunk number `chunk` writes, zeroes, moves or makes unknown.

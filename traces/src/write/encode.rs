@@ -9,7 +9,7 @@ use crate::format::*;
 use crate::*;
 
 /// Higher levels cost more time than recording can spare.
-const ZSTD_LEVEL: i32 = 1;
+pub(super) const ZSTD_LEVEL: i32 = 1;
 
 /// A finished piece of a trace file.
 pub struct Chunk {
@@ -126,7 +126,7 @@ impl Encoder {
     }
 }
 
-fn pack(
+pub(super) fn pack(
     compressor: &mut zstd::bulk::Compressor<'static>,
     kind: ChunkKind,
     (first, count, first_block): (u64, usize, u64),

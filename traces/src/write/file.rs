@@ -4,21 +4,50 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use super::Chunk;
+use super::ring::Ring;
+use crate::EventId;
 use crate::format::file_header;
 
 /// A trace being written. Nothing is buffered, so whatever was stored survives the recorder's death.
 pub struct TraceFile {
     file: File,
+    ring: Option<Ring>,
+    stored: u64,
 }
 
 impl TraceFile {
     /// Starts a trace in an empty file.
     pub fn start(mut file: File) -> io::Result<TraceFile> {
         file.write_all(&file_header())?;
-        Ok(TraceFile { file })
+        Ok(TraceFile { file, ring: None, stored: 0 })
+    }
+
+    /// Starts a trace that drops its oldest events to stay within `limit` bytes. The file must be open for reading too.
+    pub fn start_within(file: File, limit: u64) -> io::Result<TraceFile> {
+        let plain = TraceFile::start(file)?;
+        Ok(TraceFile { ring: Some(Ring::start(plain.file.try_clone()?, limit)?), ..plain })
     }
 
     pub fn store(&mut self, chunk: &Chunk) -> io::Result<()> {
-        self.file.write_all(&chunk.bytes)
+        self.stored += chunk.bytes.len() as u64;
+        match &mut self.ring {
+            Some(ring) => ring.store(&chunk.bytes),
+            None => self.file.write_all(&chunk.bytes),
+        }
+    }
+
+    /// The bytes of all chunks so far, with those that were dropped.
+    pub fn stored(&self) -> u64 {
+        self.stored
+    }
+
+    /// Asks that the history around an event be kept.
+    pub fn pin(&mut self, event: EventId) {
+        self.ring.iter_mut().for_each(|ring| ring.pin(event));
+    }
+
+    /// Whether it is time for a point up to which history can be dropped.
+    pub fn wants_checkpoint(&self) -> bool {
+        self.ring.as_ref().is_some_and(Ring::wants_checkpoint)
     }
 }

@@ -2,10 +2,14 @@
 //! stores chunks in any order. The three steps can run on different threads.
 
 mod batch;
+mod checkpoint;
 mod columns;
 mod encode;
+mod extents;
 mod file;
+mod ring;
 
 pub use batch::Batch;
+pub use checkpoint::pack_checkpoint;
 pub use encode::{Chunk, Encoder};
 pub use file::TraceFile;

@@ -56,6 +56,11 @@ fn timeline(canvas: &mut Canvas, area: Rect, state: &State) {
     };
     let mut cells: Vec<_> = (0..width).map(cell).collect();
     let mut labels = Vec::new();
+    for dropped in recording.dropped() {
+        let (first, last) = (column(*dropped.start()), column(*dropped.end()));
+        cells[first..=last].fill(("┄", FAINT, dropped.end().next()));
+        labels.push((first.midpoint(last), "dropped"));
+    }
     for finding in recording.findings().iter().rev() {
         cells[column(finding.event)] = ("▲", BAD, finding.event);
         labels.push((column(finding.event), finding.kind.name()));

@@ -72,6 +72,13 @@ impl Rows for HeapSize {
             if !progress(at.next_chunk as f32 / recording.chunks().len() as f32) {
                 return Err(Stopped);
             }
+            if recording.is_dropped(recording.chunks()[at.next_chunk].first.previous()) {
+                at.totals.clear();
+                for block in recording.live_before(at.next_chunk, progress)? {
+                    let (blocks, bytes) = at.totals.entry((block.space, recording.pool_of(block))).or_default();
+                    (*blocks, *bytes) = (*blocks + 1, bytes.wrapping_add(block.span.len()));
+                }
+            }
             at.young = recording.blocks_of_chunk(at.next_chunk, progress)?;
             (at.outline, at.next_step, at.next_chunk) = (recording.outline(at.next_chunk), 0, at.next_chunk + 1);
         }
