@@ -5,6 +5,7 @@
 #![deny(unsafe_code)]
 
 mod address;
+mod checkpoint;
 mod event;
 mod fact;
 mod footprint;
@@ -17,6 +18,7 @@ mod snapshot;
 pub mod write;
 
 pub use address::{Address, Span, SpanSet};
+pub use checkpoint::{Checkpoint, LiveBlock};
 pub use event::*;
 pub use fact::*;
 pub use footprint::Footprint;
