@@ -6,6 +6,7 @@
 use std::io;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
+use std::time::Duration;
 
 /// A segment, attached to the recorder. The kernel removes it when its last user is gone.
 pub struct Shared {
@@ -102,16 +103,25 @@ impl Drop for Shared {
     }
 }
 
-fn futex(word: &AtomicU32, operation: i32, value: u32) {
-    // SAFETY: the word is valid, and there is no timeout to read.
-    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, value, 0usize) };
+fn futex(word: &AtomicU32, operation: i32, value: u32, most: Option<Duration>) {
+    let most = most.map(|it| libc::timespec { tv_sec: it.as_secs() as i64, tv_nsec: it.subsec_nanos().into() });
+    // SAFETY: the word is valid, and so is the timeout unless it is null.
+    unsafe {
+        libc::syscall(
+            libc::SYS_futex,
+            word.as_ptr(),
+            operation,
+            value,
+            most.as_ref().map_or(ptr::null(), ptr::from_ref),
+        )
+    };
 }
 
 /// Sleeps while the word holds `value`. May return early.
-pub fn wait(word: &AtomicU32, value: u32) {
-    futex(word, libc::FUTEX_WAIT, value);
+pub fn wait(word: &AtomicU32, value: u32, most: Option<Duration>) {
+    futex(word, libc::FUTEX_WAIT, value, most);
 }
 
 pub fn wake(word: &AtomicU32) {
-    futex(word, libc::FUTEX_WAKE, 1);
+    futex(word, libc::FUTEX_WAKE, 1, None);
 }

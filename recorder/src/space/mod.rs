@@ -9,10 +9,12 @@ mod recover;
 mod seccomp;
 mod service;
 mod syscall;
+mod ticks;
 
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use hunt_traces::{Address, Span};
 use parking_lot::{Mutex, MutexGuard};
@@ -68,6 +70,7 @@ pub struct Guest {
     /// It left the cache at this instruction, which could not be translated.
     escaped_at: Option<Address>,
     pending: Pending,
+    ticker: Option<ticks::Ticker>,
 }
 
 pub struct State {
@@ -75,6 +78,8 @@ pub struct State {
     pub guests: FxHashMap<i32, Guest>,
     /// The cache is full, and nothing is translated until every thread has left it.
     pub flushing: bool,
+    /// When a thread without a ticker last met new code.
+    translated_at: Instant,
     code: CodeMap,
     memory: Arc<Memory>,
     common: Arc<Common>,
@@ -104,6 +109,7 @@ impl Space {
             cache: Cache::new(text.clone(), base, mode),
             guests: FxHashMap::default(),
             flushing: false,
+            translated_at: Instant::now(),
             code: CodeMap::new(pid),
             memory: memory.clone(),
             common: common.clone(),
@@ -184,8 +190,14 @@ impl State {
         let lookup = self.cache.address(self.cache.runtime.lookup);
         let log = Arc::new(ThreadLog::new(self.spare.pop()?, self.data.clone(), self.common.reader.clone(), lookup));
         log.set(field::GS_BASE, gs_base);
-        let guest =
-            Guest { log: log.clone(), dying: false, referred: false, escaped_at: None, pending: Pending::default() };
+        let guest = Guest {
+            log: log.clone(),
+            dying: false,
+            referred: false,
+            escaped_at: None,
+            pending: Pending::default(),
+            ticker: None,
+        };
         self.guests.insert(tid, guest);
         Some(log)
     }

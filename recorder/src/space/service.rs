@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use hunt_traces::{Address, Registers};
 
-use super::{Space, State};
+use super::syscall::call_of;
+use super::{Space, State, ticks};
 use crate::log::layout::{Request, control, field};
 use crate::log::notice::Notice;
 use crate::log::ring::ThreadLog;
@@ -37,7 +38,8 @@ impl Space {
                 if word(control::READER_ASLEEP).load(Ordering::SeqCst) != 0 {
                     common.reader.thread.unpark();
                 }
-                if space.lock().answer_all() && has_spare_core {
+                let (was_asked, holds_tick) = space.lock().answer_all();
+                if was_asked && has_spare_core {
                     let since = Instant::now();
                     while word(control::DOORBELL).load(Ordering::Relaxed) == rung && since.elapsed() < SPIN {
                         std::hint::spin_loop();
@@ -45,7 +47,7 @@ impl Space {
                 }
                 if word(control::DOORBELL).load(Ordering::SeqCst) == rung {
                     word(control::ASLEEP).store(1, Ordering::SeqCst);
-                    shared::wait(word(control::DOORBELL), rung);
+                    shared::wait(word(control::DOORBELL), rung, holds_tick.then_some(ticks::QUIET / 4));
                     word(control::ASLEEP).store(0, Ordering::SeqCst);
                 }
             }
@@ -64,18 +66,27 @@ fn saved_registers(log: &ThreadLog) -> Registers {
 }
 
 impl State {
-    /// Says whether there was a request.
-    fn answer_all(&mut self) -> bool {
+    /// Says whether there was a request, and whether one must be looked at again soon.
+    fn answer_all(&mut self) -> (bool, bool) {
         let asking = self.guests.iter().filter(|(_, guest)| !guest.referred).filter_map(|(tid, guest)| {
             Request::from_word(guest.log.get(field::REQUEST)).map(|request| (*tid, guest.log.clone(), request))
         });
         let asking: Vec<_> = asking.collect();
+        let mut holds_tick = false;
         for (tid, log, request) in &asking {
-            if self.answer(*tid, log, *request) {
+            let ticker = self.guests.get_mut(tid).and_then(|guest| guest.ticker.as_mut());
+            if ticker.is_none() && matches!(request, Request::Link | Request::Lookup) {
+                self.translated_at = Instant::now();
+            }
+            if *request == Request::Settle
+                && ticker.is_some_and(|it| it.holds(&call_of(log, &saved_registers(log)), self.translated_at))
+            {
+                holds_tick = true;
+            } else if self.answer(*tid, log, *request) {
                 log.answer();
             }
         }
-        !asking.is_empty()
+        (!asking.is_empty(), holds_tick)
     }
 
     /// Says whether the thread may go on.

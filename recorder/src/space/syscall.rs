@@ -13,6 +13,7 @@ use libc::*;
 use super::State;
 use super::outputs::{self, Call, Written};
 use super::seccomp::{self, Sandbox};
+use super::ticks::Ticker;
 use crate::log::layout::{Field, Owed, PAGE, field};
 use crate::log::notice::{Backing, MemoryChange, Notice};
 use crate::log::ring::ThreadLog;
@@ -61,7 +62,7 @@ fn argument(registers: &mut Registers, index: u8) -> &mut u64 {
     &mut registers.general[usize::from(ARGUMENT_REGISTERS[usize::from(index)])]
 }
 
-fn call_of(log: &ThreadLog, registers: &Registers) -> Call {
+pub(super) fn call_of(log: &ThreadLog, registers: &Registers) -> Call {
     let arguments = ARGUMENT_REGISTERS.map(|register| registers.general[usize::from(register)]);
     Call { number: log.get(field::SYSCALL) as i32 as c_long, arguments, result: registers.general[0] as i64 }
 }
@@ -204,16 +205,20 @@ impl State {
         let log = guest.log.clone();
         if let Some((index, value)) = guest.pending.edited.take() {
             *argument(registers, index) = value;
-            log.set(field::REPORT_BACK, 0);
+            log.set(field::REPORT_BACK, guest.ticker.is_some().into());
         }
         let concern = describe(call_of(&log, registers).number).concern;
         let emulated = guest
             .pending
             .result
             .take()
-            .filter(|_| !matches!(concern, None | Some(Concern::Timeout(_) | Concern::Gap(_))));
+            .filter(|_| !matches!(concern, None | Some(Concern::Timeout(_) | Concern::Gap(_) | Concern::Timer)));
         registers.general[0] = emulated.map_or(registers.general[0], |result| result as u64);
         let call = call_of(&log, registers);
+        if concern == Some(Concern::Timer) {
+            guest.ticker = Ticker::set_by(&call, &self.memory);
+            log.set(field::REPORT_BACK, guest.ticker.is_some().into());
+        }
         for written in outputs::written(&call, &guest.pending.room, &self.memory) {
             match written {
                 Written::Bytes(span) => self.log_output(&log, span),

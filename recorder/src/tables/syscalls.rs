@@ -77,6 +77,8 @@ pub enum Concern {
     Memory,
     /// It gets an answer other than the kernel's.
     Emulated,
+    /// It may start a runtime's preemption timer.
+    Timer,
     /// The thread may have to be let go first.
     Tracing,
     /// It can write what hunt cannot see. The text names the gap.
@@ -213,6 +215,7 @@ const fn concern(number: c_long) -> Option<Concern> {
     Some(match number {
         SYS_mmap | SYS_munmap | SYS_mremap | SYS_mprotect | SYS_pkey_mprotect | SYS_brk | SYS_madvise => Concern::Memory,
         SYS_shmat | SYS_shmdt => Concern::Memory,
+        SYS_timerfd_settime => Concern::Timer,
         SYS_rseq | SYS_arch_prctl => Concern::Emulated,
         SYS_ptrace | SYS_execve | SYS_execveat | SYS_clone | SYS_clone3 => Concern::Tracing,
         SYS_prctl | SYS_seccomp => Concern::Tracing,
@@ -285,7 +288,7 @@ fn compact(call: Syscall) -> [u8; row::LEN] {
     flags |= match call.concern {
         None => 0,
         Some(Concern::Timeout(_)) => row::TIMED,
-        Some(Concern::Gap(_)) => row::ASK_AFTER,
+        Some(Concern::Gap(_) | Concern::Timer) => row::ASK_AFTER,
         Some(Concern::Memory | Concern::Emulated | Concern::Tracing) => row::ASK_BEFORE | row::ASK_AFTER,
     };
     let mut bytes = [0; row::LEN];
