@@ -123,3 +123,14 @@ fn a_backward_copy_is_measured_to_its_end_inside_a_live_neighbour() -> anyhow::R
     assert_eq!(findings, Some(vec![Some(100 + 4500 - 2000)]));
     Ok(())
 }
+
+#[test]
+fn of_words_with_the_same_value_the_one_in_a_block_is_fatal() -> anyhow::Result<()> {
+    let source = "#include <stdlib.h>
+        #include <string.h>
+        int main(void) { char *name = malloc(24), **link = calloc(1, 24); memset(name, 'B', 40); return **link; }";
+    let report = support::Program::from_c(source)?.record(&[])?.report()?;
+    let hits = report["crash"]["damage"].as_array().into_iter().flatten();
+    assert_eq!(Vec::from_iter(hits.filter(|hit| hit["fatal"] == true).map(|hit| &hit["target"])), ["block"]);
+    Ok(())
+}

@@ -78,6 +78,12 @@ pub(super) fn show(page: &mut Page, finding: &Finding, is_cause: bool) {
         1 => page.note(format_args!("at {moment}")),
         _ => page.note(format_args!("first at {moment}; last at event {}", finding.last)),
     }
+    let routines = [finding.block.map(|block| block.allocated.routine), finding.routine];
+    if finding.kind == FindingKind::InvalidFree
+        && routines.map(|it| recording.routine_name(it?)) == [Some("new[]"), Some("delete")]
+    {
+        page.note("the block came from new[], which keeps a count before the elements; it needs delete[]");
+    }
     if finding.kind == FindingKind::DevicePointer {
         page.note("this memory is on the GPU, where the processor cannot reach it; copy it over with cudaMemcpy first");
     }

@@ -3,7 +3,7 @@
 use hunt_heap::glibc::WORD;
 use hunt_traces::{Address, Crash, FindingKind, SpaceId, Span};
 
-use super::damage::Hit;
+use super::damage::{Hit, Target};
 use super::rejected::{Tie, rejected};
 use super::suspects::{Suspect, suspects};
 use crate::lineage::Lineage;
@@ -172,12 +172,18 @@ impl Inquest<'_> {
             let held = (words.start.0..).step_by(WORD as usize).zip(bytes.chunks(WORD as usize).map(word_of));
             let places =
                 held.filter_map(|(address, word)| Some((Address(address), word.filter(|word| matches(*word))?)));
-            let hit = places.take(MOST_TRIED).find_map(|(address, word)| {
+            let mut hits = places.take(MOST_TRIED).filter_map(|(address, word)| {
                 let is_telling = |(old, new)| new == word && old != new && (word >= 1 << 16 || is_pointer(old));
-                let is_read =
-                    |hit: &Hit| hit.target != super::Target::Padding && hit.word.map_or(word >= 1 << 16, is_telling);
+                let is_read = |hit: &Hit| hit.target != Target::Padding && hit.word.map_or(word >= 1 << 16, is_telling);
                 recording.hits(finding, Span::at(address, WORD)).into_iter().find(is_read)
-            })?;
+            });
+            // A fill leaves the value in the allocator's words too, but the program reads its own blocks.
+            let first = hits.next()?;
+            let hit = [first.clone()]
+                .into_iter()
+                .chain(hits)
+                .find(|hit| matches!(hit.target, Target::Block(_)))
+                .unwrap_or(first);
             Some(Cause { finding: index, evidence, hit: Some(hit), consequence: None })
         })
     }

@@ -179,7 +179,7 @@ impl Inquest<'_> {
         _ = self.recording.scan(&Search::default(), (first, self.crash.event), Direction::Backward, PATIENT, |seen| {
             let Seen::Write(write) = seen else { return ControlFlow::Continue(()) };
             let skipped = write.span.start.align_up(WORD).0 - write.span.start.0;
-            for offset in (skipped..write.span.len().saturating_sub(WORD - 1)).step_by(WORD as usize) {
+            for offset in (0..write.span.len().saturating_sub(skipped) / WORD).rev().map(|word| skipped + word * WORD) {
                 let mut word = [0; WORD as usize];
                 write.data.copy_to(offset, &mut word);
                 let word = u64::from_le_bytes(word);
