@@ -1,7 +1,6 @@
 # about: xz compresses 2 MB of text; scattered writes into a few very large blocks
 # build: python3 $SRC > words.txt
 # run: xz -6 -T1 -c words.txt
-# needs: xz-utils
 import random
 
 rng = random.Random(1)

@@ -1,6 +1,5 @@
 -- about: SQLite fills, indexes and joins in-memory tables
 -- run: sqlite3 :memory: ".read $SRC"
--- needs: sqlite3
 CREATE TABLE orders(id INTEGER PRIMARY KEY, customer INTEGER, note TEXT, total INTEGER);
 WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 250000)
 INSERT INTO orders SELECT i, i * 7919 % 5003, printf('note %x', i * 2654435761 % 1000003), i % 977 FROM n;

@@ -1,6 +1,5 @@
 # about: CPython encodes, decodes and sorts records, with every object on the malloc heap
 # run: env PYTHONMALLOC=malloc PYTHONHASHSEED=0 /usr/bin/python3 $SRC
-# needs: python3
 import json
 
 records = [{"id": i, "name": f"item-{i * 7919 % 10007}", "tags": [i % 3, i % 5]} for i in range(60000)]

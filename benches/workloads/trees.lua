@@ -1,6 +1,5 @@
 -- about: Lua builds and drops small trees; almost all of its time is allocation
 -- run: lua5.4 $SRC
--- needs: lua5.4
 local function grow(depth)
   if depth == 0 then return {} end
   return { grow(depth - 1), grow(depth - 1) }
