@@ -1,6 +1,6 @@
 //! Holds the memory that a trace gives against the real process's.
 
-use hunt_traces::{Address, Snapshot, Span};
+use hunt_traces::{Address, Snapshot};
 
 use crate::Recording;
 use crate::progress::PATIENT;
@@ -22,9 +22,8 @@ pub struct Comparison {
 impl Comparison {
     /// Adds the bytes of one snapshot.
     pub fn add(&mut self, recording: &Recording, snapshot: &Snapshot) {
-        let spans: Vec<Span> = snapshot.spans.clone();
-        let rebuilt = recording.memory_of(snapshot.space, snapshot.at, &spans, PATIENT).unwrap_or_default();
-        let addresses = spans.iter().flat_map(|span| span.start.0..span.end.0);
+        let rebuilt = recording.memory_of(snapshot.space, snapshot.at, &snapshot.spans, PATIENT).unwrap_or_default();
+        let addresses = snapshot.spans.iter().flat_map(|span| span.start.0..span.end.0);
         for ((address, rebuilt), &real) in addresses.zip(rebuilt).zip(&snapshot.bytes) {
             match rebuilt {
                 None => self.unknown += 1,

@@ -137,17 +137,8 @@ impl Step<'_> {
         };
         let access = Span::at(call.pointer, 0);
         let verdict = Verdict { kind, block, blame: Blame::Inside, rival: None, illegal: access };
-        let (thread, activation) = (self.thread.fact.id, self.activation());
-        self.ledger.findings.add(&Offence {
-            verdict,
-            event,
-            thread,
-            stack,
-            access,
-            activation,
-            routine: Some(routine),
-            faulted: false,
-        });
+        let offence = Offence { routine: Some(routine), ..self.offence(verdict, event, stack, access) };
+        self.ledger.findings.add(&offence);
         slot
     }
 }

@@ -3,7 +3,6 @@
 use hunt_heap::Verdict;
 use hunt_traces::{Address, Blame, Contents, Gap, IncidentKind, Span, StackId};
 
-use super::findings::Offence;
 use super::state::Step;
 
 impl Step<'_> {
@@ -30,16 +29,7 @@ impl Step<'_> {
         };
         let verdict = Verdict::against(entry, span, Blame::Inside);
         let event = self.ledger.incident(Some(stack), IncidentKind::Memory { span, contents: Contents::Unknown });
-        let (thread, activation) = (self.thread.fact.id, self.activation());
-        self.ledger.findings.add(&Offence {
-            verdict,
-            event,
-            thread,
-            stack,
-            access: span,
-            activation,
-            routine: None,
-            faulted: false,
-        });
+        let offence = self.offence(verdict, event, stack, span);
+        self.ledger.findings.add(&offence);
     }
 }

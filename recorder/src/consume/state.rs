@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use hunt_heap::{Heap, Slot};
+use hunt_heap::{Heap, Slot, Verdict};
 use hunt_traces::*;
 use rustc_hash::FxHashMap;
 
 use super::crash::Candidate;
+use super::findings::Offence;
 use super::ledger::Ledger;
 use super::runs::{Recent, Run};
 use super::sites::{DetailId, SiteTable};
@@ -172,6 +173,12 @@ impl Step<'_> {
     #[inline]
     pub fn stack_at(&mut self, site: DetailId) -> StackId {
         StackId { callers: self.path(), frame: self.space.sites.frame(site, self.ledger) }
+    }
+
+    /// A bad access by the running function.
+    pub fn offence(&self, verdict: Verdict, event: EventId, stack: StackId, access: Span) -> Offence {
+        let (thread, activation) = (self.thread.fact.id, self.activation());
+        Offence { verdict, event, thread, stack, access, activation, routine: None, faulted: false }
     }
 
     pub fn activation(&self) -> u64 {

@@ -4,7 +4,6 @@ use hunt_heap::{Access, Judgement, Probe, Verdict};
 use hunt_traces::write::Batch;
 use hunt_traces::{Address, Allocator, Data, Origin, PathId, Shape, SiteId, Span, SpanSet};
 
-use super::findings::Offence;
 use super::sites::{DetailId, Kind};
 use super::state::Step;
 use crate::log::layout::PAGE;
@@ -67,9 +66,8 @@ impl Step<'_> {
         let event = self.ledger.batch.next_event();
         self.keep(written, inside);
         if let Some(verdict) = verdict {
-            let (thread, stack, activation) = (self.thread.fact.id, self.stack_at(written.site), self.activation());
-            let offence =
-                Offence { verdict, event, thread, stack, access: span, activation, routine: None, faulted: false };
+            let stack = self.stack_at(written.site);
+            let offence = self.offence(verdict, event, stack, span);
             self.ledger.findings.add(&offence);
             self.await_destination(written);
         }

@@ -1,6 +1,6 @@
 //! `blocks`
 
-use hunt_replayer::{BlockFilter, BlockId, BlockScan, Direction, Placement, Pool, Recording, SpaceId, Stopped};
+use hunt_replayer::{BlockFilter, BlockId, BlockScan, Direction, Placement, Recording, SpaceId, Stopped};
 use rustc_hash::FxHashMap;
 
 use crate::sql::source::Source;
@@ -39,16 +39,6 @@ pub const BLOCKS: Table = Table {
     rows: 1e7,
     open: |source| Box::new(Blocks { source, owners: Owners::new(source.recording), scan: None, block: None }),
 };
-
-pub fn pool_name(pool: Pool) -> &'static str {
-    match pool {
-        Pool::Malloc => "malloc",
-        Pool::Device => "device",
-        Pool::Pinned => "pinned",
-        Pool::Managed => "managed",
-        Pool::Own(_) => "own",
-    }
-}
 
 /// The process of each address space. A child of `vfork` only borrows its parent's.
 pub struct Owners(FxHashMap<SpaceId, u32>);
@@ -102,7 +92,7 @@ impl Rows for Blocks {
             ALLOCATED_STACK => integer(block.stack.to_bits()),
             FREED_STACK => optional(blocks.freed_stack(block, progress)?.map(|stack| stack.to_bits())),
             RESIZED_FROM => optional(blocks.resized_from(block).map(|id| id.0)),
-            POOL => text(pool_name(recording.pool_of(block))),
+            POOL => text(recording.pool_of(block).name()),
             _ => NULL,
         })
     }

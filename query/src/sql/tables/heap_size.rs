@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hunt_replayer::{Direction, EventId, Outline, Placement, Pool, SpaceId, Stopped};
 use rustc_hash::FxHashMap;
 
-use super::blocks::{Owners, pool_name};
+use super::blocks::Owners;
 use crate::sql::source::Source;
 use crate::sql::table::{Bounds, Cell, NULL, Rows, Table, integer, text};
 
@@ -89,7 +89,7 @@ impl Rows for HeapSize {
         Ok(match column {
             0 => integer(event.0),
             1 => self.owners.of(space),
-            2 => text(pool_name(pool)),
+            2 => text(pool.name()),
             3 => integer(self.at.totals[&(space, pool)].0),
             _ => integer(self.at.totals[&(space, pool)].1),
         })
