@@ -13,6 +13,7 @@ mod ledger;
 mod lifecycle;
 mod mappings;
 mod merge;
+mod modules;
 mod overwritten;
 mod paths;
 mod read;

@@ -1,0 +1,47 @@
+//! Modules are loaded, and bring allocators with them.
+
+use std::sync::Arc;
+
+use hunt_traces::{Fact, Mapping, Span};
+
+use super::state::Step;
+use crate::module::Module;
+use crate::tables::hooks::Role;
+
+impl Step<'_> {
+    pub fn on_loaded(&mut self, module: Arc<Module>, span: Span, bias: u64) {
+        let id = self.ledger.module(&module);
+        if self
+            .space
+            .mappings
+            .iter()
+            .any(|(known, _)| (known.module, known.bias) == (id, bias) && known.span.covers(span))
+        {
+            return;
+        }
+        self.space.has_allocator |= module.allocator.is_some() || !module.described.is_empty();
+        self.ledger.described.extend(&module.described);
+        self.space.operators_replaced |= module.replaces_operators;
+        let (space, loaded_at) = (self.space.fact.id, self.ledger.batch.next_event());
+        let mapping = Mapping { module: id, space, span, bias, loaded_at, unloaded_at: None };
+        self.ledger.note(Fact::Mapping(mapping.clone()));
+        self.space.mappings.push((mapping, module));
+    }
+
+    /// Whether `malloc` itself asks the kernel for memory. With `directly`, not through a library that it calls.
+    pub fn allocator_asks(&mut self, directly: bool) -> bool {
+        self.path();
+        let (sites, stack) = (&self.space.sites, &self.thread.stack);
+        let module = |site| sites.detail(site).module();
+        let caller = stack.call_sites().next().and_then(module);
+        let is_caller = |entry| !directly || module(entry).map(|it| it.number) == caller.map(|it| it.number);
+        let is_malloc = |entry| {
+            sites.detail(entry).hook().is_some_and(|it| it.pool == hunt_traces::Pool::Malloc && !it.labels_only)
+        };
+        let in_call = stack.calls.iter().any(|call| call.inside && is_malloc(call.entry) && is_caller(call.entry));
+        let is_forwarded =
+            stack.calls.iter().any(|call| sites.detail(call.entry).hook().is_some_and(|it| it.role == Role::Forward));
+        let mut callers = stack.call_sites().take(if directly { 1 } else { 3 });
+        in_call || (!is_forwarded && callers.any(|site| module(site).is_some_and(|it| it.is_dedicated)))
+    }
+}
