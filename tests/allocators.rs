@@ -78,3 +78,22 @@ fn a_routine_that_is_nowhere_is_a_gap() -> Result<()> {
     assert_eq!(report["gaps"][0]["kind"], "no-such-routine");
     Ok(())
 }
+
+#[test]
+fn an_arena_can_be_cut_from_another() -> Result<()> {
+    let source = |bug: &str| {
+        format!(
+            "int main(void) {{
+                 Arena outer = {{malloc(4096)}}, middle = {{get(&outer, 1000)}}, inner = {{get(&middle, 300)}};
+                 char *first = get(&inner, 20), *second = get(&inner, 20);
+                 first[0] = second[19] = 1, put(&inner, first);
+                 {bug}
+                 put(&middle, inner.start), put(&outer, middle.start); }}"
+        )
+    };
+    assert_eq!(findings_with_arena(&source(""))?, [""; 0]);
+    assert_eq!(findings_with_arena(&source("first[1] = 1;"))?, [r#""use-after-free""#]);
+    assert_eq!(findings_with_arena(&source("memset(second, 1, 21);"))?, [r#""overflow""#]);
+    assert_eq!(findings_with_arena(&source("put(&inner, first);"))?, [r#""double-free""#]);
+    Ok(())
+}

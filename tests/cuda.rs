@@ -116,3 +116,37 @@ fn a_failed_allocation_has_its_errors_name() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn an_address_that_a_graph_gives_out_again_may_be_freed_again() -> Result<()> {
+    let (report, _) = reports(
+        "char *node; cuMemAllocAsync(&node, 64, 0);
+         for (int launch = 0; launch < 3; launch++) cuGraphLaunch(0, 0), cudaFree(node);
+         cudaFree(node);",
+    )?;
+    assert_eq!(findings(&report), json!([["double-free", 0, 4, "device", "cuMemAllocAsync", 64]]));
+    Ok(())
+}
+
+#[test]
+fn every_shape_of_copy_is_held_to_its_destination() -> Result<()> {
+    // Each fills 4,096 bytes, and `more` too many of its units.
+    let calls = [
+        "cuMemsetD32_v2(to, 0, 1024 + more)",
+        "cuMemsetD16Async_ptsz(to, 0, 2048 + more, 0)",
+        "cuMemcpyPeer_ptds(to, 0, 0, 0, 4096 + more)",
+        "cudaMemcpy2D(to, 1024, 0, 8, 1024, 4 + more, 0)",
+        "cuMemsetD2D32_v2(to, 1024, 0, 256 + more, 4)",
+        "cuMemcpy2D_v2((size_t[16]){[8] = 1 + more, 2, 0, (size_t)to, 0, 1024, 1024, 3})",
+        "cudaMemset3D((struct pitched){to, 512, 512, 4}, 0, (struct extent){512, 4, 2 + more})",
+    ];
+    for more in [0, 1] {
+        let each = calls.map(|call| format!("\ncudaMalloc3D(&volume, extent), to = volume.start, {call};")).concat();
+        let start =
+            format!("struct pitched volume; struct extent extent = {{500, 4, 2}}; char *to; size_t more = {more};");
+        let (report, _) = reports(&format!("{start} cuMemcpy2D_v2(0); {each}"))?;
+        let overflow = |line| json!(["overflow", 4096, line, "device", "cudaMalloc3D", 4096]);
+        assert_eq!(findings(&report), (3..3 + more * calls.len()).map(overflow).collect::<Value>());
+    }
+    Ok(())
+}

@@ -71,8 +71,8 @@ impl Heap {
     pub fn judge(&self, access: &Access) -> Judgement {
         let span = access.span;
         let found = self.at(span.start).map(|found| found.1).filter(|entry| entry.pool != Pool::Device);
-        let host = self.regular_at(span.start).map(|found| found.1);
-        let host = host.filter(|entry| entry.is_live() && entry.hosts_pool && entry.extent.covers(span));
+        let mut around = self.around(span.start).map(|found| found.1);
+        let host = around.find(|entry| entry.is_live() && entry.hosts_pool && entry.extent.covers(span));
         let found = found.filter(|entry| host.is_none_or(|host| host.block.id != entry.block.id));
         if let Some(entry) = found.filter(|entry| entry.is_live()) {
             if entry.extent.covers(span) {
@@ -212,7 +212,12 @@ impl Heap {
     #[inline]
     pub fn meant_by(&self, address: Address, pool: Pool) -> Option<(Slot, &Entry)> {
         let regular = self.regular_at(address);
-        if regular.is_some_and(|found| found.1.pool == pool) { regular } else { self.irregular_at(address).or(regular) }
+        if regular.is_some_and(|(_, entry)| entry.pool == pool && !entry.hosts_pool) {
+            return regular;
+        }
+        let of_pool = || self.around(address).filter(|(_, entry)| entry.pool == pool);
+        let live = of_pool().find(|(_, entry)| entry.is_live() && entry.block.span.start == address);
+        live.or_else(|| of_pool().next()).or_else(|| self.at(address))
     }
 
     /// Judges a free by a routine of this pool and family.

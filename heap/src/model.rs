@@ -14,6 +14,8 @@ use crate::shadow::{GRANULE, PAGE, Probe, Prober, Shadow};
 const SMALLEST_REMAINS: u64 = 32;
 /// How many freed blocks are remembered after their pages went.
 const MOST_UNMAPPED: usize = 1024;
+/// An object that lies this deep in others takes the place of the last.
+const DEEPEST: u8 = 16;
 /// A reservation larger than this would cost more to mark than it is worth. Its blocks are still checked.
 const LARGEST_OWNED: u64 = 64 << 30;
 
@@ -31,28 +33,49 @@ pub enum Family {
     Any,
 }
 
+/// What a block's [`Family`] is worth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Maker {
+    Plain,
+    /// A C++ operator of the program's may have had a part, and others may be inlined where it is freed.
+    Replacement,
+    /// Such an operator gave it out, and called no other allocator for it.
+    ReplacementAlone,
+}
+
 /// A block as the model keeps it.
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {
     pub block: Block,
     pub pool: Pool,
     pub family: Family,
+    pub maker: Maker,
     /// The recorder cannot see all writes to it.
     pub opaque: bool,
     /// Where the program may write: the block, or its usable size once that was asked for. Once it is freed, what
     /// has not been given out again.
     pub(crate) extent: Span,
     pub(crate) hosts_pool: bool,
-    /// It is in `Heap::irregular`, not in the shadow.
-    irregular: bool,
+    /// 0 in the shadow, else its place in `Heap::irregular`, counting from 1.
+    level: u8,
     unmapped: bool,
 }
 
 impl Entry {
     #[inline]
-    fn new(block: Block, pool: Pool, family: Family, irregular: bool) -> Entry {
+    fn new(block: Block, pool: Pool, family: Family, level: u8) -> Entry {
         let extent = block.span;
-        Entry { block, pool, family, opaque: false, extent, hosts_pool: false, irregular, unmapped: false }
+        Entry {
+            block,
+            pool,
+            family,
+            maker: Maker::Plain,
+            opaque: false,
+            extent,
+            hosts_pool: false,
+            level,
+            unmapped: false,
+        }
     }
 
     #[inline]
@@ -79,8 +102,9 @@ pub struct Heap {
     shadow: Shadow,
     entries: Vec<Option<Entry>>,
     spare: Vec<Slot>,
-    /// Blocks that the shadow cannot hold: those inside another block, unaligned, or on a device.
-    irregular: BTreeMap<Address, Slot>,
+    /// Blocks that the shadow cannot hold: those inside another block, unaligned, or on a device. Those of one
+    /// level do not overlap, and lie inside those of the level before, if in any. The last level is never empty.
+    irregular: Vec<BTreeMap<Address, Slot>>,
     /// What the kernel gave to the allocator. A write there must be in a block.
     pub(crate) owned: SpanSet,
     /// Pages that hold blocks and were not seen coming from the kernel.
@@ -96,7 +120,7 @@ impl Default for Heap {
             shadow: Shadow::default(),
             entries: vec![None],
             spare: Vec::new(),
-            irregular: BTreeMap::new(),
+            irregular: Vec::new(),
             owned: SpanSet::default(),
             foreign: SpanSet::default(),
             orphaned: SpanSet::default(),
@@ -176,14 +200,46 @@ impl Heap {
     }
 
     #[inline]
-    pub(crate) fn irregular_at(&self, address: Address) -> Option<(Slot, &Entry)> {
-        let slot = *self.irregular.range(..=address).next_back()?.1;
+    fn levels(&self) -> std::ops::RangeInclusive<u8> {
+        0..=self.irregular.len() as u8
+    }
+
+    #[inline]
+    fn on_level(&self, address: Address, level: u8) -> Option<(Slot, &Entry)> {
+        let Some(index) = usize::from(level).checked_sub(1) else { return self.regular_at(address) };
+        let slot = *self.irregular.get(index)?.range(..=address).next_back()?.1;
         Some((slot, self.get(slot).filter(|entry| entry.claim().contains(address))?))
+    }
+
+    /// The blocks, live or freed, at an address, innermost first.
+    #[inline]
+    pub(crate) fn around(&self, address: Address) -> impl Iterator<Item = (Slot, &Entry)> {
+        self.levels().rev().filter_map(move |level| self.on_level(address, level))
     }
 
     /// The innermost block, live or freed, at an address.
     pub fn at(&self, address: Address) -> Option<(Slot, &Entry)> {
-        self.irregular_at(address).or_else(|| self.regular_at(address))
+        self.around(address).next()
+    }
+
+    /// The nearest live block at or below an address. Beyond a page it finds only one that is as large as its distance.
+    pub fn live_below(&self, address: Address) -> Option<&Entry> {
+        let near = (0..PAGE).step_by(GRANULE as usize);
+        let far = std::iter::successors(Some(PAGE), |back| back.checked_mul(2).filter(|it| *it <= LARGEST_OWNED));
+        near.chain(far).find_map(|back| {
+            self.regular_at(address.align_down(GRANULE) - back).filter(|it| it.1.is_live()).map(|it| it.1)
+        })
+    }
+
+    /// Whether a live block that lies in no other has any of these bytes.
+    pub fn has_live_in(&self, mut span: Span) -> bool {
+        while let Some(entry) = self.first_overlapping(span, 0).and_then(|slot| self.get(slot)) {
+            if entry.is_live() {
+                return true;
+            }
+            span.start = entry.claim().end.align_up(GRANULE);
+        }
+        false
     }
 
     /// The kernel gave these bytes to the allocator.
@@ -212,7 +268,7 @@ impl Heap {
             self.owned.remove(part);
             self.foreign.remove(part);
             let mut rest = part;
-            while let Some(slot) = self.first_overlapping(rest, false).or_else(|| self.first_overlapping(rest, true)) {
+            while let Some(slot) = self.levels().find_map(|level| self.first_overlapping(rest, level)) {
                 let Some(entry) = self.get_mut(slot) else { break };
                 if entry.is_live() {
                     // `realloc` moves pages before it returns, and only then is the old block freed.
@@ -242,29 +298,21 @@ impl Heap {
     }
 
     #[inline]
-    fn first_overlapping(&self, span: Span, irregular: bool) -> Option<Slot> {
-        if !irregular {
-            return self.shadow.first_in(span).map(Slot);
-        }
-        let first_inside = || self.irregular.range(span.start..).next().filter(|(start, _)| **start < span.end);
-        let straddling = self.irregular_at(span.start).filter(|_| !span.is_empty());
+    fn first_overlapping(&self, span: Span, level: u8) -> Option<Slot> {
+        let Some(index) = usize::from(level).checked_sub(1) else { return self.shadow.first_in(span).map(Slot) };
+        let first_inside = || self.irregular.get(index)?.range(span.start..).next().filter(|it| *it.0 < span.end);
+        let straddling = self.on_level(span.start, level).filter(|_| !span.is_empty());
         straddling.map(|found| found.0).or_else(|| first_inside().map(|found| *found.1))
     }
 
-    /// The block in which an object of `pool` at `span` would lie.
+    /// The block in which an object of `pool` at `span` would lie. One of the program's pools can be cut from itself.
     #[inline]
-    fn host_of(&self, span: Span, pool: Pool) -> Option<Slot> {
-        let hosts = |entry: &Entry| entry.is_live() && entry.pool != pool && entry.extent.covers(span);
-        if pool == Pool::Malloc {
-            None
-        } else {
-            self.regular_at(span.start).filter(|found| hosts(found.1)).map(|found| found.0)
-        }
-    }
-
-    #[inline]
-    fn is_irregular(&self, span: Span, pool: Pool) -> bool {
-        !span.start.0.is_multiple_of(GRANULE) || pool == Pool::Device || self.host_of(span, pool).is_some()
+    fn host_of(&self, span: Span, pool: Pool) -> Option<(Slot, &Entry)> {
+        let hosts = |entry: &Entry| {
+            let is_part = matches!(pool, Pool::Own(_)) && span.len() < entry.extent.len();
+            entry.is_live() && entry.extent.covers(span) && entry.level < DEEPEST && (entry.pool != pool || is_part)
+        };
+        if pool == Pool::Malloc { None } else { self.around(span.start).find(|found| hosts(found.1)) }
     }
 
     /// Forgets the freed blocks where a new one is about to lie. A live block there, whose free was not seen, stops
@@ -272,13 +320,10 @@ impl Heap {
     #[inline]
     pub fn make_room(&mut self, span: Span, pool: Pool) -> Option<Slot> {
         let claim = Span::at(span.start, span.len().max(1));
-        let nested = self.host_of(span, pool).is_some();
-        for irregular in [false, true] {
-            if if irregular { self.irregular.is_empty() } else { nested } {
-                continue;
-            }
+        let first_level = self.host_of(span, pool).map_or(0, |(_, host)| host.level + 1);
+        for level in self.levels().skip(first_level.into()) {
             let mut rest = claim;
-            while let Some(slot) = self.first_overlapping(rest, irregular) {
+            while let Some(slot) = self.first_overlapping(rest, level) {
                 let entry = self.get(slot)?;
                 if !entry.claim().overlaps(claim) {
                     // It only shares a granule with an unaligned newcomer.
@@ -301,7 +346,7 @@ impl Heap {
         let (old, span) = (entry.claim(), span.aligned(GRANULE));
         let (above, below) = (Span { start: span.end, ..old }, Span { end: span.start, ..old });
         let kept = if above.len() >= below.len() { above } else { below };
-        if entry.irregular || kept.len() < SMALLEST_REMAINS {
+        if entry.level > 0 || kept.len() < SMALLEST_REMAINS {
             return self.forget(slot);
         }
         entry.extent = kept;
@@ -312,8 +357,9 @@ impl Heap {
     #[inline]
     fn forget(&mut self, slot: Slot) {
         let Some(entry) = self.entries[slot.0 as usize].take() else { return };
-        if entry.irregular {
-            self.irregular.remove(&entry.extent.start);
+        if let Some(index) = usize::from(entry.level).checked_sub(1) {
+            self.irregular[index].remove(&entry.extent.start);
+            while self.irregular.pop_if(|level| level.is_empty()).is_some() {}
         } else {
             self.shadow.set(entry.claim(), 0);
         }
@@ -332,7 +378,7 @@ impl Heap {
         if old.is_live() || old.extent.start != span.start || !fits || !self.irregular.is_empty() {
             return false;
         }
-        *old = Entry::new(allocate(), Pool::Malloc, family, false);
+        *old = Entry::new(allocate(), Pool::Malloc, family, 0);
         self.shadow.set(added, slot);
         self.shadow.set(left, 0);
         self.shadow.open(span);
@@ -343,8 +389,10 @@ impl Heap {
     #[inline]
     pub fn allocate(&mut self, block: Block, pool: Pool, family: Family) -> (Slot, Option<SpanSet>) {
         let extent = block.span;
-        let irregular = self.is_irregular(extent, pool);
-        let entry = Entry::new(block, pool, family, irregular);
+        let host = self.host_of(extent, pool).map(|(slot, entry)| (slot, entry.level));
+        let is_irregular = !extent.start.0.is_multiple_of(GRANULE) || pool == Pool::Device;
+        let level = host.map_or(u8::from(is_irregular), |(_, level)| level + 1);
+        let entry = Entry::new(block, pool, family, level);
         // A pool's block has no header behind it, so the first byte of an overflow may be on the next page.
         let claim = entry.claim();
         let watched = Span { end: claim.end + u64::from(pool != Pool::Malloc), ..claim };
@@ -354,12 +402,13 @@ impl Heap {
             self.entries.push(None);
             Slot(self.entries.len() as u32 - 1)
         });
-        if irregular {
-            self.irregular.insert(extent.start, slot);
-            let host = self.host_of(extent, pool).and_then(|host| self.entries[host.0 as usize].as_mut());
+        if level > 0 {
+            self.irregular.resize_with(self.irregular.len().max(level.into()), BTreeMap::new);
+            self.irregular[usize::from(level) - 1].insert(extent.start, slot);
+            let host = host.and_then(|(host, _)| self.entries[host.0 as usize].as_mut());
             if let Some(host) = host.filter(|host| !host.hosts_pool) {
                 host.hosts_pool = true;
-                self.shadow.close(host.extent);
+                self.shadow.close(if host.level == 0 { host.extent } else { Span::default() });
             }
         } else {
             self.shadow.set(claim, slot.0);
@@ -389,7 +438,7 @@ impl Heap {
         if !added.is_empty() && self.make_room(added, entry.pool).is_some() {
             return false;
         }
-        if !entry.irregular {
+        if entry.level == 0 {
             self.shadow.set(extent, slot.0);
             self.shadow.open(if entry.hosts_pool { Span::default() } else { extent });
         }
@@ -402,7 +451,7 @@ impl Heap {
     pub fn free(&mut self, slot: Slot, call: Call) {
         let Some(entry) = self.entries[slot.0 as usize].as_mut() else { return };
         entry.block.freed = Some(call);
-        if !entry.irregular {
+        if entry.level == 0 {
             self.shadow.close(entry.extent);
         }
         if entry.hosts_pool || entry.unmapped {
@@ -428,6 +477,7 @@ impl Heap {
     #[inline]
     pub fn guests(&self, slot: Slot) -> Vec<Slot> {
         let Some(host) = self.get(slot).filter(|entry| entry.hosts_pool) else { return Vec::new() };
-        self.irregular.range(host.extent.start..host.extent.end).map(|(_, slot)| *slot).collect()
+        let level = self.irregular.get(usize::from(host.level));
+        level.into_iter().flat_map(|it| it.range(host.extent.start..host.extent.end)).map(|(_, slot)| *slot).collect()
     }
 }

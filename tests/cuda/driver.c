@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { OUT_OF_MEMORY = 2, SLAB = 2 << 20 };
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, SLAB = 2 << 20 };
 
 static int carve(void **out, size_t size, char **next, int protection)
 {
@@ -23,7 +23,6 @@ int cuMemAlloc_v2(void **out, size_t size) { return carve(out, size, &device, PR
 int cuMemAllocAsync(void **out, size_t size, void *stream) { return carve(out, size, &device, PROT_NONE); }
 int cuMemHostAlloc(void **out, size_t size, int flags) { return carve(out, size, &host, PROT_READ | PROT_WRITE); }
 int cuMemAllocManaged(void **out, size_t size, int flags) { return carve(out, size, &host, PROT_READ | PROT_WRITE); }
-int cuMemFree_v2(void *pointer) { return 0; }
 int cuMemFreeAsync(void *pointer, void *stream) { return 0; }
 
 int cuMemAllocPitch_v2(void **out, size_t *pitch, size_t width, size_t height, int element)
@@ -45,3 +44,22 @@ int cuMemcpyDtoH_v2(void *to, const void *from, size_t size)
         memset(to, 0x5a, size);
     return 0;
 }
+
+static void *last_freed;
+
+int cuMemFree_v2(void *pointer)
+{
+    int error = pointer == last_freed ? INVALID_VALUE : 0;
+    last_freed = pointer;
+    return error;
+}
+
+// A graph's allocation comes back at its old address with each launch.
+int cuGraphLaunch(void *graph, void *stream) { return last_freed = 0, 0; }
+
+// The device does all of their work.
+int cuMemsetD32_v2(void *to, unsigned value, size_t count) { return 0; }
+int cuMemsetD16Async_ptsz(void *to, unsigned short value, size_t count, void *stream) { return 0; }
+int cuMemsetD2D32_v2(void *to, size_t pitch, unsigned value, size_t width, size_t height) { return 0; }
+int cuMemcpyPeer_ptds(void *to, void *to_context, void *from, void *from_context, size_t size) { return 0; }
+int cuMemcpy2D_v2(const size_t *copy) { return !copy; }

@@ -27,7 +27,7 @@ const fn hardware(name: &'static str, probe: &'static str) -> Need {
 }
 
 /// What a `needs:` directive may name. `.ci/run` installs the packages that the cases name.
-const DECLARED: [Need; 11] = [
+const DECLARED: [Need; 14] = [
     software("clang", "clang --version"),
     software("gfortran", "gfortran --version"),
     software("ghc", "ghc --version"),
@@ -36,6 +36,9 @@ const DECLARED: [Need; 11] = [
     software("libjemalloc2", "LD_PRELOAD=libjemalloc.so.2 grep -q libjemalloc /proc/self/maps"),
     software("libmimalloc2.0", "LD_PRELOAD=libmimalloc.so.2 grep -q libmimalloc /proc/self/maps"),
     software("libtcmalloc-minimal4", "LD_PRELOAD=libtcmalloc_minimal.so.4 grep -q libtcmalloc /proc/self/maps"),
+    software("libtbbmalloc2", "LD_PRELOAD=libtbbmalloc_proxy.so.2 grep -q libtbbmalloc /proc/self/maps"),
+    software("libjemalloc-dev", "test -f \"$(cc -print-file-name=libjemalloc_pic.a)\""),
+    software("libclang-rt-dev", "echo 'int main() {}' | clang++ -fsanitize=scudo -xc++ - -o /dev/null"),
     software("musl-tools", "musl-gcc --version"),
     software("nodejs", "node --version"),
     software("python3", "/usr/bin/python3 -c 'import ctypes'"),

@@ -107,6 +107,8 @@ pub enum Allocator {
     Tcmalloc,
     Mimalloc,
     Other,
+    Tbb,
+    Scudo,
 }
 
 impl Allocator {
@@ -118,7 +120,13 @@ impl Allocator {
             Allocator::Tcmalloc => "tcmalloc",
             Allocator::Mimalloc => "mimalloc",
             Allocator::Other => "the program's own allocator",
+            Allocator::Tbb => "TBB's allocator",
+            Allocator::Scudo => "Scudo",
         }
+    }
+
+    pub fn is_libc(self) -> bool {
+        matches!(self, Allocator::Glibc | Allocator::Musl)
     }
 }
 
@@ -323,8 +331,9 @@ pub struct FindingPart {
     pub stack: StackId,
     pub first: EventId,
     pub last: EventId,
+    /// An update with 0 withdraws the part.
     pub count: u64,
-    /// The whole first write; for a free, the pointer.
+    /// The whole first write; for a free, the pointer, and a wrong size that it was told.
     pub access: Span,
     /// The first write's first illegal byte.
     pub first_illegal: Address,
@@ -404,6 +413,8 @@ pub struct Gap {
 impl Gap {
     /// The kind for a process that wrote to the recorder's memory in it, and was killed.
     pub const LOG_OVERWRITTEN: &str = "log-overwritten";
+    /// The kind for an allocator of which some part was not understood.
+    pub const ALLOCATOR: &str = "allocator";
 
     pub fn new(kind: &str, detail: impl Into<String>) -> Gap {
         Gap { kind: kind.to_owned(), detail: detail.into() }

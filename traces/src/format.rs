@@ -1,7 +1,7 @@
 //! The framing of a trace file, and its limits.
 
 /// The format version that this build writes.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// As in PNG, the odd bytes show at once when a transfer has treated the file as text.
 pub(crate) const MAGIC: [u8; 8] = *b"\x89HUNT\r\n\x1a";

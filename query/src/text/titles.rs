@@ -36,6 +36,9 @@ pub fn finding(recording: &Recording, finding: &Finding) -> String {
         FindingKind::DevicePointer => format!("host code read or wrote {it}"),
         FindingKind::DoubleFree => format!("{routine} of {it} that was already freed"),
         FindingKind::InvalidFree => format!("{routine} of a pointer into {it}, not to its start"),
+        FindingKind::MismatchedFree if !finding.access.is_empty() => {
+            format!("{routine} of {it} as one of {}", counted(finding.access.len(), "byte"))
+        }
         FindingKind::MismatchedFree => {
             format!("{routine} of {it} that came from {}", names::routine(recording, Some(block.allocated.routine)))
         }

@@ -1,16 +1,14 @@
 //! Changes to blocks, made in the heap model and in the trace alike.
 
-use hunt_heap::{FreeVerdict, Slot, Verdict};
+use hunt_heap::{Maker, Slot};
 use hunt_traces::*;
 
 use super::calls::Request;
-use super::findings::Offence;
 use super::ledger::Ledger;
-use super::stack::OpenCall;
 use super::state::Step;
 
 /// A routine that returns a block beyond the usual 47 bits has returned something else.
-const TOP: Address = Address(1 << 47);
+pub const TOP: Address = Address(1 << 47);
 
 impl Step<'_> {
     #[inline]
@@ -28,44 +26,56 @@ impl Step<'_> {
                 ledger.batch.block(id, span.start, routine, stack, BlockChange::Allocated { span, resized_from });
             Block { id, span, allocated, freed: None }
         };
-        if pool == Pool::Malloc && self.space.heap.reuse(span, family, || event(self.ledger)) {
-            return;
+        if self.space.trust.has_results() {
+            self.space.trust.forget_results(span);
         }
-        while let Some(slot) = self.space.heap.make_room(span, pool) {
-            self.displace(slot, request);
+        if self.space.operators_replaced {
+            self.note_wrapping();
         }
-        let (slot, adopted) = self.space.heap.allocate(event(self.ledger), pool, family);
-        if let Some(adopted) = adopted.filter(|_| !self.ledger.all_writes) {
-            for pages in adopted.iter() {
+        if !(pool == Pool::Malloc && self.space.heap.reuse(span, family, || event(self.ledger))) {
+            while let Some(slot) = self.space.heap.make_room(span, pool) {
+                self.displace(slot, request);
+            }
+            let (slot, adopted) = self.space.heap.allocate(event(self.ledger), pool, family);
+            adopted.into_iter().for_each(|pages| self.adopt_pages(&pages, request));
+            if pool.is_cuda() {
+                self.space.heap.get_mut(slot).into_iter().for_each(|entry| entry.opaque = true);
+                self.share_with_device(span);
+            }
+        }
+        if request.maker != Maker::Plain || request.arena.is_some() {
+            self.mark_newest(span, request);
+        }
+    }
+
+    /// These pages have become heap by a block in them.
+    #[cold]
+    fn adopt_pages(&mut self, adopted: &SpanSet, request: Request) {
+        for pages in adopted.iter() {
+            if request.pool == Pool::Malloc {
+                self.note_territory(request.entry, pages);
+            }
+            if !self.ledger.all_writes {
                 self.space.veils.uncover(pages, self.ledger);
                 self.ledger.incident(None, IncidentKind::Memory { span: pages, contents: Contents::Unknown });
             }
         }
-        if pool.is_cuda() {
-            self.space.heap.get_mut(slot).into_iter().for_each(|entry| entry.opaque = true);
-            self.share_with_device(span);
-        }
-        let inherited = |arena| resized_from.and_then(|old| self.arena_of(old, pool)).unwrap_or(arena);
-        if let Some(arena) = request.arena.map(inherited) {
-            let (heap, objects) = (&self.space.heap, self.space.arenas.entry((pool, arena)).or_default());
-            if objects.len() == objects.capacity() {
-                objects.retain(|&(slot, id)| heap.get(slot).is_some_and(|it| it.block.id == id && it.is_live()));
-                objects.reserve(objects.len());
-            }
-            objects.push((slot, self.ledger.batch.next_block().previous()));
+    }
+
+    /// Notes the maker and the arena of the block that has just been allocated at `span`.
+    fn mark_newest(&mut self, span: Span, request: Request) {
+        let Some((slot, id)) = self.space.heap.at(span.start).map(|(slot, it)| (slot, it.block.id)) else { return };
+        self.space.heap.get_mut(slot).into_iter().for_each(|entry| entry.maker = request.maker);
+        if let Some(arena) = request.arena {
+            self.space.arenas.add(request.pool, arena, (slot, id), &self.space.heap);
         }
     }
 
     /// A pool's objects on the stack end with their frame, and nothing says so. They are left unchecked.
     #[inline]
-    fn is_on_stack(&self, address: Address, pool: Pool) -> bool {
+    pub fn is_on_stack(&self, address: Address, pool: Pool) -> bool {
         let stack = &self.thread.stack;
         matches!(pool, Pool::Own(_)) && (stack.top().slot..stack.high()).contains(&address.0)
-    }
-
-    fn arena_of(&self, id: BlockId, pool: Pool) -> Option<Address> {
-        let mut arenas = self.space.arenas.iter().filter(|(key, _)| key.0 == pool);
-        arenas.find(|(_, objects)| objects.binary_search_by_key(&id, |object| object.1).is_ok()).map(|(key, _)| key.1)
     }
 
     /// Frees a live block whose bytes were given out again: by a `realloc` that is under way, or in a way unseen.
@@ -78,7 +88,10 @@ impl Step<'_> {
                 self.free(slot, call.routine, call.stack);
                 self.ledger.batch.set_thread(self.thread.fact.id);
             }
-            None => self.free(slot, request.routine, request.stack),
+            None => {
+                self.note_unseen_free(request.entry);
+                self.free(slot, request.routine, request.stack);
+            }
         }
     }
 
@@ -96,66 +109,5 @@ impl Step<'_> {
             self.space.parked.forget(extent);
             self.space.veils.uncover(extent, self.ledger);
         }
-    }
-
-    /// Frees the objects of one arena of a pool, or of all.
-    pub fn reset_pool(&mut self, arena: Option<Address>, request: Request) {
-        let is_meant = |key: &(Pool, Address)| key.0 == request.pool && arena.is_none_or(|arena| arena == key.1);
-        let objects: Vec<_> =
-            self.space.arenas.extract_if(|key, _| is_meant(key)).flat_map(|(_, objects)| objects).collect();
-        for (slot, id) in objects {
-            if self.space.heap.get(slot).is_some_and(|entry| entry.block.id == id) {
-                self.free(slot, request.routine, request.stack);
-            }
-        }
-    }
-
-    pub fn widen(&mut self, address: Address, size: u64, request: Request) {
-        let found =
-            self.space.heap.meant_by(address, request.pool).filter(|(_, entry)| entry.block.span.start == address);
-        let Some((slot, id)) = found.map(|(slot, entry)| (slot, entry.block.id)).filter(|_| address + size <= TOP)
-        else {
-            return;
-        };
-        if self.space.heap.widen(slot, size) {
-            self.ledger.batch.block(id, address, request.routine, request.stack, BlockChange::Widened { size });
-        }
-    }
-
-    /// Gives the block that a call releases, and notes a finding if anything is wrong with that.
-    #[inline]
-    pub fn check_free(&mut self, call: &OpenCall, request: Request) -> Option<Slot> {
-        match self.space.heap.judge_free(call.pointer, request.pool, request.family) {
-            FreeVerdict::Legal(slot) => Some(slot),
-            verdict => self.bad_free(call, request, verdict),
-        }
-    }
-
-    #[cold]
-    fn bad_free(&mut self, call: &OpenCall, request: Request, verdict: FreeVerdict) -> Option<Slot> {
-        let (kind, block, slot) = match verdict {
-            FreeVerdict::Legal(slot) => return Some(slot),
-            FreeVerdict::Mismatched(slot) => {
-                (FindingKind::MismatchedFree, self.space.heap.get(slot).map(|it| it.block), Some(slot))
-            }
-            FreeVerdict::Bad(kind, block) => (kind, block, None),
-        };
-        // CUDA has more ways to allocate than are hooked, and refuses a pointer of another pool.
-        let is_unknown = (request.pool.is_cuda() && block.is_none()) || self.is_on_stack(call.pointer, request.pool);
-        let slot = slot.filter(|_| !request.pool.is_cuda());
-        let is_nested = self.working_call(request.pool).is_some();
-        if self.space.unseen_threads > 0 || is_unknown || is_nested || self.is_housekeeping(call.entry) {
-            return slot;
-        }
-        let Request { routine, stack, .. } = request;
-        let event = match slot {
-            Some(_) => self.ledger.batch.next_event(),
-            None => self.ledger.incident(Some(stack), IncidentKind::BadFree { routine, address: call.pointer }),
-        };
-        let access = Span::at(call.pointer, 0);
-        let verdict = Verdict { kind, block, blame: Blame::Inside, rival: None, illegal: access };
-        let offence = Offence { routine: Some(routine), ..self.offence(verdict, event, stack, access) };
-        self.ledger.findings.add(&offence);
-        slot
     }
 }

@@ -1,20 +1,20 @@
 //! Turns the entries and returns of allocators' routines into allocations and frees.
 //!
 //! A free counts at its entry and an allocation at its return. Of nested calls within one allocator the outermost is
-//! the truth, and `new` and `delete` only put their names on the calls inside them.
+//! the truth.
 
-use hunt_heap::Family;
-use hunt_traces::{Address, Call, Fact, IncidentKind, Pool, RoutineId, Span, StackId};
+use hunt_heap::{Family, Maker};
+use hunt_traces::{Address, Fact, IncidentKind, Pool, RoutineId, Span, StackId};
 
+use super::devices::span_of;
 use super::sites::{DetailId, Entrance};
 use super::stack::OpenCall;
 use super::state::Step;
 use super::writes::Written;
 use crate::log::record::Record;
-use crate::tables::hooks::{Hook, Role};
-
-/// An aligned `new` rounds its size up by less than this.
-const LARGEST_ALIGNMENT: u64 = 1 << 16;
+use crate::log::site::HOOK_LEN;
+use crate::tables::fortified;
+use crate::tables::hooks::{Contract, Cuboid, Further, Hook, Role};
 
 /// This many frees take longer than a fetch from memory.
 const FREES_AHEAD: u16 = 3;
@@ -22,11 +22,13 @@ const FREES_AHEAD: u16 = 3;
 /// A call as the user made it.
 #[derive(Clone, Copy)]
 pub struct Request {
+    pub entry: DetailId,
     pub routine: RoutineId,
     pub stack: StackId,
     pub pool: Pool,
     pub family: Family,
-    /// For an object that a reset frees: its arena, or 0.
+    pub maker: Maker,
+    /// For an object that a reset may free: its arena, or 0.
     pub arena: Option<Address>,
 }
 
@@ -37,23 +39,25 @@ fn same_layer(a: Pool, b: Pool) -> bool {
 
 impl Step<'_> {
     #[inline]
-    fn hook(&self, entry: DetailId) -> &Hook {
+    pub fn hook(&self, entry: DetailId) -> &Hook {
         self.space.sites.detail(entry).hook().expect("an open call was opened at a hook")
     }
 
     #[inline]
-    fn request(&self, call: &OpenCall) -> Request {
-        let Entrance { routine, pool, family, role, .. } = call.of;
-        let can_be_reset = matches!(pool, Pool::Own(_)) && self.hook(call.entry).can_be_reset;
-        let has_arena = || role == Role::Allocate && self.hook(call.entry).pointer.is_some();
-        let arena = can_be_reset.then(|| if has_arena() { call.pointer } else { Address(0) });
-        Request { routine, stack: call.stack, pool, family, arena }
+    pub fn request(&self, call: &OpenCall) -> Request {
+        let Entrance { routine, pool, family, can_be_reset, .. } = call.of;
+        let arena = (can_be_reset && (pool != Pool::Malloc || !self.space.arenas.is_empty())).then(|| {
+            let is_given = matches!(self.hook(call.entry).contract.further, Further::Arena(_));
+            self.space.arenas.serving(if is_given { call.further } else { Address(0) }, pool, self.thread.fact.id)
+        });
+        Request { entry: call.entry, routine, stack: call.stack, pool, family, maker: Maker::Plain, arena }
     }
 
     /// The innermost call under way that is an allocator at work.
     #[inline]
     pub fn working_call(&self, layer: Pool) -> Option<&OpenCall> {
-        let is_at_work = |of: Entrance| !of.labels_only && of.role != Role::Housekeeping && same_layer(of.pool, layer);
+        let is_aside = |role| matches!(role, Role::Housekeeping | Role::Unlisted | Role::Inner);
+        let is_at_work = |of: Entrance| !of.labels_only && !is_aside(of.role) && same_layer(of.pool, layer);
         self.thread.stack.calls.iter().rev().find(|call| is_at_work(call.of))
     }
 
@@ -61,38 +65,43 @@ impl Step<'_> {
     pub fn on_hook(&mut self, entry: DetailId, of: Entrance, record: Record) {
         let rsp = record.word(4);
         self.rise_to(rsp);
+        if matches!(of.role, Role::Unlisted | Role::Inner) && !self.is_way_in(of) {
+            return;
+        }
         let mut stack = self.stack_at(entry);
         if of.is_linked_in {
             stack = self.thread.stack.caller(&mut self.space.sites, self.ledger).unwrap_or(stack);
         }
-        let (pitch_at, size) = if of.has_pitch { (Address(record.word(20)), 1) } else { (Address(0), record.word(20)) };
-        let (pointer, size) = (Address(record.word(12)), size.saturating_mul(record.word(28)));
-        let Entrance { role, labels_only, .. } = of;
-        let inside = of.works || self.thread.stack.is_inside_allocator();
         let hidden = self.working_call(of.pool).is_some_and(|outer| self.is_called_by(outer, rsp));
-        let entered_at = self.ledger.last_event();
         let mut call = OpenCall {
             slot: rsp,
             entry,
             of,
             watches: (of.watches && !hidden) || self.watches_stores(),
-            pointer,
-            size,
+            pointer: Address(record.word(12)),
+            size: record.word(20).saturating_mul(record.word(28)),
             hidden,
-            inside,
+            is_doubted: false,
+            inside: of.works || self.thread.stack.is_inside_allocator(),
             stack,
-            entered_at,
+            entered_at: self.ledger.last_event(),
             resizing: None,
             stored: None,
-            pitch_at,
-            pitch: 1,
+            further: Address(0),
+            told: None,
         };
-        if !hidden && !labels_only {
-            if matches!(role, Role::Free | Role::Resize) && pointer.0 != 0 {
+        if of.has_further_words() {
+            self.take_further_words(&mut call, record);
+        }
+        if of.is_replacement && of.labels_only && !hidden {
+            self.begin_replacement(&mut call);
+        }
+        if !hidden && !call.of.labels_only {
+            if matches!(of.role, Role::Free | Role::Resize) && call.pointer.0 != 0 {
                 let freed = |ahead| self.thread.log.freed((record.half_word(36) as u16).wrapping_add(ahead));
                 self.space.heap.expect(freed(FREES_AHEAD), freed(2 * FREES_AHEAD));
-                self.begin_release(&mut call, role);
-            } else if role != Role::Allocate {
+                self.begin_release(&mut call);
+            } else if of.role != Role::Allocate {
                 self.begin_rare_call(&call);
             }
         }
@@ -100,11 +109,37 @@ impl Step<'_> {
         self.thread.stack.calls.push(call);
     }
 
+    /// Whether the call of a routine without a row must be followed: it is not the allocator that calls it.
+    fn is_way_in(&mut self, of: Entrance) -> bool {
+        if of.pool.is_cuda() && self.working_call(of.pool).is_none() {
+            self.space.unlisted_cuda_call = self.ledger.last_event();
+        }
+        let is_at_work = |call: &OpenCall| call.inside || call.of.is_replacement;
+        !of.pool.is_cuda() && !self.thread.stack.calls.last().is_some_and(is_at_work)
+    }
+
+    #[cold]
+    fn take_further_words(&self, call: &mut OpenCall, record: Record) {
+        let word = |index: usize| record.word(HOOK_LEN + 8 * index);
+        match self.hook(call.entry).contract {
+            Contract { further: Further::Volume, .. } => {
+                (call.size, call.further) = (word(0).saturating_mul(word(1)), call.pointer + 8);
+            }
+            Contract { further: Further::Cuboid(_), unit, .. } => {
+                let span = span_of(Cuboid::from_words(word), unit);
+                (call.pointer, call.size) = (span.start, span.len());
+            }
+            _ => call.further = Address(word(0)),
+        }
+    }
+
     #[cold]
     fn begin_rare_call(&mut self, call: &OpenCall) {
         let span = Span::at(call.pointer, call.size);
         match call.of.role {
-            Role::Reset => self.reset_pool(self.hook(call.entry).pointer.map(|_| call.pointer), self.request(call)),
+            Role::Reset => {
+                self.reset_pool(self.hook(call.entry).contract.pointer.map(|_| call.pointer), self.request(call))
+            }
             Role::Copy => self.check_device_copy(span, call.stack),
             Role::Register => self.share_with_device(span),
             Role::Unregister => self.take_back_from_device(call.pointer),
@@ -119,32 +154,6 @@ impl Step<'_> {
         outer.slot == rsp
             || outer.of.pool != Pool::Malloc
             || self.thread.stack.call_sites().next().is_none_or(|caller| module(caller) == module(outer.entry))
-    }
-
-    /// The outermost `new` or `delete` around the innermost call for which `matches` holds.
-    #[inline]
-    fn label(&self, role: Role, matches: impl Fn(&OpenCall) -> bool) -> Option<&OpenCall> {
-        let labels = self.thread.stack.calls.iter().rev().take_while(|call| call.of.labels_only);
-        labels.filter(|call| call.of.role == role && matches(call)).last()
-    }
-
-    fn begin_release(&mut self, call: &mut OpenCall, role: Role) {
-        let label = self.label(Role::Free, |label| label.pointer == call.pointer);
-        let mut request = self.request(label.unwrap_or(call));
-        if self.space.operators_replaced {
-            request.family = Family::Any;
-        }
-        let Some(slot) = self.check_free(call, request) else { return };
-        if role == Role::Free {
-            return self.free(slot, request.routine, request.stack);
-        }
-        if let Some(entry) = self.space.heap.get(slot) {
-            call.resizing = Some((slot, entry.block.id));
-            let (event, thread) = (call.entered_at, self.thread.fact.id);
-            self.space
-                .resizes
-                .push((entry.block.id, Call { event, thread, routine: request.routine, stack: request.stack }));
-        }
     }
 
     /// Whether the return from this slot makes an event.
@@ -174,7 +183,7 @@ impl Step<'_> {
         };
         for call in &mut thread.stack.calls {
             call.stored = word_at(call.pointer).map(Address).or(call.stored);
-            call.pitch = word_at(call.pitch_at).unwrap_or(call.pitch);
+            call.told = word_at(call.further).or(call.told);
         }
         if self.space.heap.holds(span.start) {
             let is_near = span.start <= thread.copied.end + 256 && thread.copied.start <= span.end + 256;
@@ -182,12 +191,16 @@ impl Step<'_> {
         }
     }
 
-    /// Whether a call's return makes an event.
+    /// Whether a call's return must be dealt with in its turn.
     #[inline]
     pub fn has_result(call: &OpenCall) -> bool {
-        !call.hidden
-            && !call.of.labels_only
-            && matches!(call.of.role, Role::Allocate | Role::Duplicate | Role::Resize | Role::Measure)
+        match call.of.role {
+            _ if call.hidden => false,
+            Role::Allocate => !call.of.labels_only || call.of.is_replacement,
+            Role::Free => call.is_doubted,
+            Role::Duplicate | Role::Resize | Role::Measure | Role::Estimate | Role::Arena(_) => true,
+            role => matches!(role, Role::Unlisted | Role::Inner),
+        }
     }
 
     #[inline]
@@ -202,21 +215,40 @@ impl Step<'_> {
 
     #[inline(never)]
     fn close_any_call(&mut self, call: &OpenCall, result: u64) {
-        let hook = self.hook(call.entry);
-        let (role, allocator, granule) = (hook.role, hook.allocator, hook.granule);
-        // The program's own routines may return nothing, or true for success.
-        let has_status = hook.out.is_some() && !matches!(hook.pool, Pool::Own(_));
-        let error = Some(result as i32).filter(|error| has_status && *error != 0);
-        let address = if hook.out.is_some() { call.stored.filter(|_| error.is_none()) } else { Some(Address(result)) };
-        let address = address.filter(|address| address.0 != 0);
-        if role == Role::Measure {
-            return self.widen(call.pointer, result, self.request(call));
+        if call.is_doubted {
+            self.close_doubted(call, result);
         }
-        let (request, size) = self.labelled(call);
-        let mut size = size.saturating_mul(call.pitch);
+        match call.of.role {
+            Role::Free => {}
+            Role::Measure => _ = self.widen(call.pointer, result, self.request(call)),
+            Role::Estimate => self.note_estimate(call.size, result, self.request(call)),
+            Role::Arena(role) => self.close_arena_call(call, role, Address(result)),
+            Role::Unlisted | Role::Inner => self.close_unlisted(call, Address(result)),
+            _ if call.of.labels_only => self.close_replacement(call, Address(result)),
+            _ => self.close_allocation(call, result),
+        }
+    }
+
+    fn close_allocation(&mut self, call: &OpenCall, result: u64) {
+        let Hook { contract: Contract { role, pool, out, granule, further, .. }, allocator, .. } =
+            *self.hook(call.entry);
+        // The program's own routines may return nothing, or true for success.
+        let has_status = out.is_some() && !matches!(pool, Pool::Own(_));
+        let error = Some(result as i32).filter(|error| has_status && *error != 0);
+        let address = if out.is_some() { call.stored.filter(|_| error.is_none()) } else { Some(Address(result)) };
+        let address = address.filter(|address| address.0 != 0);
+        let (mut request, mut size) = self.labelled(call);
+        if matches!(further, Further::Pitch(_) | Further::Volume) {
+            size = size.saturating_mul(call.told.unwrap_or(u64::from(address.is_none())));
+        }
         if request.pool == Pool::Malloc && self.space.fact.allocator.is_none() {
             self.space.fact.allocator = Some(allocator);
             self.ledger.note(Fact::Space(self.space.fact.clone()));
+        }
+        // A pool's object stays in its arena, and a block of `malloc`'s does unless it moves.
+        let stays = pool != Pool::Malloc || address == Some(call.pointer);
+        if let Some((_, old)) = call.resizing.filter(|_| stays && request.arena.is_some()) {
+            request.arena = self.space.arenas.holding(old, pool);
         }
         let still_live = self.abandon_call(call);
         // `realloc` to no bytes is a free.
@@ -230,6 +262,9 @@ impl Step<'_> {
                 }
                 let span = Span::at(address, size.saturating_add(granule - 1) & !(granule - 1));
                 self.allocate(span, request, call.resizing.map(|(_, old)| old));
+                if let (Further::Usable(_), Some(usable)) = (further, call.told) {
+                    self.widen(address, usable, request);
+                }
             }
             None if size == 0 && error.is_none() => {}
             None => {
@@ -238,21 +273,6 @@ impl Step<'_> {
                     IncidentKind::FailedAllocation { routine: request.routine, size, error },
                 )
             }
-        }
-    }
-
-    /// The request and its size, as the `new` around the call had them.
-    #[inline]
-    fn labelled(&self, call: &OpenCall) -> (Request, u64) {
-        let request = self.request(call);
-        if self.label(Role::Allocate, |_| true).is_none() {
-            return (request, call.size);
-        }
-        let is_aligned = self.hook(call.entry).size != Some(0);
-        let slack = if is_aligned { LARGEST_ALIGNMENT } else { u64::from(call.size == 1) + 1 };
-        match self.label(Role::Allocate, |label| call.size.wrapping_sub(label.size) < slack) {
-            Some(label) => (self.request(label), label.size),
-            None => (Request { family: Family::Any, ..request }, call.size),
         }
     }
 
@@ -267,13 +287,13 @@ impl Step<'_> {
     /// Where a fortified routine under way was to write, and how much room it was told of.
     pub fn fortified_calls(&self) -> impl Iterator<Item = (Address, u64)> {
         let calls = self.thread.stack.calls.iter().filter(|call| call.of.role == Role::Fortified);
-        let has_failed = calls.clone().any(|call| self.hook(call.entry).name == "__chk_fail");
+        let has_failed = calls.clone().any(|call| self.hook(call.entry).name == fortified::FAILURE);
         calls.filter(move |_| has_failed).map(|call| (call.pointer, call.size))
     }
 
     /// The pointer that a call was given, or else its size.
     pub fn subject_of(&self, call: &OpenCall) -> u64 {
-        if self.hook(call.entry).pointer.is_some() { call.pointer.0 } else { call.size }
+        if self.hook(call.entry).contract.pointer.is_some() { call.pointer.0 } else { call.size }
     }
 
     /// The outermost allocator call under way, as a crash names it.

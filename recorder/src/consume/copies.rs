@@ -18,10 +18,14 @@ impl Step<'_> {
         (!entry.is_live() || !entry.extent().covers(span)).then(|| Verdict::against(entry, span, Blame::BaseRegister))
     }
 
+    pub fn may_be_copy(&self, written: &Written) -> bool {
+        let is_libc = self.space.sites.detail(written.site).module().is_some_and(|module| module.has_libc);
+        is_libc && written.span.len() >= SMALLEST_VECTOR
+    }
+
     /// After a bad write by libc, waits for the function's result: `memcpy` and its kin return their destination.
     pub fn await_destination(&mut self, written: &Written) {
-        let is_libc = self.space.sites.detail(written.site).module().is_some_and(|module| module.allocator.is_some());
-        if is_libc && written.span.len() >= SMALLEST_VECTOR {
+        if self.may_be_copy(written) {
             let slot = self.thread.stack.top().slot;
             self.thread.stack.expect_return(slot);
             self.thread.bad_copy = Some((slot, self.activation()));
@@ -33,6 +37,8 @@ impl Step<'_> {
         if let Some((_, entry)) = self.space.heap.at(destination).filter(|(_, entry)| entry.is_live()) {
             let call = (self.thread.fact.id, activation);
             self.ledger.findings.hold_against(entry.block, entry.extent().end, self.space.fact.id, call);
+        } else {
+            self.doubt_destination(destination);
         }
     }
 }

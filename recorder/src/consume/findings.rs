@@ -16,6 +16,8 @@ pub struct Offence {
     pub event: EventId,
     pub thread: ThreadId,
     pub space: SpaceId,
+    /// The executable that runs there.
+    pub program: Option<ModuleId>,
     pub stack: StackId,
     pub access: Span,
     pub activation: u64,
@@ -26,6 +28,11 @@ pub struct Offence {
 #[derive(Default)]
 pub struct Findings {
     parts: Vec<FindingPart>,
+    /// That of each part.
+    programs: Vec<Option<ModuleId>>,
+    /// The programs whose allocators are not understood, and their parts that the trace still counts.
+    withdrawn: FxHashSet<Option<ModuleId>>,
+    to_withdraw: Vec<usize>,
     /// A forked copy of a block has the same id, and is another block.
     index: FxHashMap<(FindingKind, SpaceId, Option<BlockId>, StackId, bool), usize>,
     stacks: FxHashSet<(FindingKind, StackId)>,
@@ -38,11 +45,14 @@ pub struct Findings {
 
 impl Findings {
     pub fn is_empty(&self) -> bool {
-        self.parts.is_empty()
+        self.programs.iter().all(|program| self.is_withdrawn(*program))
     }
 
     pub fn add(&mut self, offence: &Offence) {
-        let &Offence { verdict, event, thread, space, stack, access, activation, routine, faulted } = offence;
+        let &Offence { verdict, event, thread, space, program, stack, access, activation, routine, faulted } = offence;
+        if self.is_withdrawn(program) {
+            return;
+        }
         let Verdict { kind, block, blame, rival, illegal } = verdict;
         let key = (kind, space, block.map(|block| block.id), stack, faulted);
         if let Some(&index) = self.index.get(&key) {
@@ -53,6 +63,7 @@ impl Findings {
             || self.parts.len() < MOST_PARTS
         {
             self.index.insert(key, self.parts.len());
+            self.programs.push(program);
             self.parts.push(FindingPart {
                 id: PartId(self.parts.len() as u32 + 1),
                 kind,
@@ -98,10 +109,28 @@ impl Findings {
         }
     }
 
-    pub fn take_new(&mut self) -> &[FindingPart] {
+    #[inline]
+    pub fn is_withdrawn(&self, program: Option<ModuleId>) -> bool {
+        !self.withdrawn.is_empty() && self.withdrawn.contains(&program)
+    }
+
+    /// Takes back the findings of every process that runs this program, and accepts no more.
+    pub fn withdraw(&mut self, program: Option<ModuleId>) {
+        self.withdrawn.insert(program);
+        for index in (0..self.parts.len()).filter(|index| self.programs[*index] == program) {
+            self.parts[index].count = 0;
+            self.to_withdraw.extend((index < self.taken).then_some(index));
+        }
+    }
+
+    pub fn take_withdrawn(&mut self) -> impl Iterator<Item = FindingPart> {
+        self.to_withdraw.drain(..).map(|index| self.parts[index].clone())
+    }
+
+    pub fn take_new(&mut self) -> impl Iterator<Item = &FindingPart> {
         let new = std::mem::replace(&mut self.taken, self.parts.len())..self.parts.len();
         new.clone().for_each(|index| _ = self.changed.remove(&index));
-        &self.parts[new]
+        self.parts[new].iter().filter(|part| part.count > 0)
     }
 
     pub fn take_changed(&mut self) -> impl Iterator<Item = FindingPart> {

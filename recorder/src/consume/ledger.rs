@@ -38,6 +38,7 @@ pub struct Ledger {
     pub findings: Findings,
     pub counts: Counts,
     pub all_writes: bool,
+    pub guard: bool,
     pub flushed_at: Instant,
     pub snapshots: Option<Snapshots>,
     pub orders: Orders,
@@ -67,6 +68,7 @@ impl Ledger {
             findings: Findings::default(),
             counts: Counts::default(),
             all_writes: run.all_writes,
+            guard: run.guard,
             flushed_at: Instant::now(),
             facts: vec![Fact::Run(run)],
             wanted: Vec::new(),
@@ -125,6 +127,7 @@ impl Ledger {
         self.describe();
         let (first, paths) = self.paths.take_new();
         self.sink.paths(first, &paths);
+        self.facts.extend(self.findings.take_withdrawn().map(Fact::Part));
         for part in self.findings.take_new() {
             let calls = part.block.into_iter().flat_map(|block| block.freed.into_iter().chain([block.allocated]));
             self.sink.pin(calls.map(|call| call.event).chain([part.first]));
@@ -180,8 +183,8 @@ impl Ledger {
 
     pub fn routine(&mut self, hook: &Hook) -> RoutineId {
         let id = RoutineId(self.routines.len() as u16 + 1);
-        *self.routines.entry((hook.name.clone(), hook.pool)).or_insert_with(|| {
-            self.facts.push(Fact::Routine(Routine { id, name: hook.name.clone(), pool: hook.pool }));
+        *self.routines.entry((hook.name.clone(), hook.contract.pool)).or_insert_with(|| {
+            self.facts.push(Fact::Routine(Routine { id, name: hook.name.clone(), pool: hook.contract.pool }));
             id
         })
     }

@@ -12,9 +12,8 @@ impl Step<'_> {
             MemoryChange::Mapped { span, backing } => {
                 self.unmap(span);
                 self.space.heap.remapped(span);
-                let is_heap = backing != Backing::PrivateFile && self.allocator_asks(true);
-                if is_heap {
-                    self.space.heap.own(span);
+                if backing != Backing::PrivateFile {
+                    self.give_to_allocator(span, true);
                 }
                 self.set(span, if backing == Backing::Zeroes { Contents::Zero } else { Contents::Unknown });
                 if backing == Backing::Shared {
@@ -25,9 +24,7 @@ impl Step<'_> {
                 let pages = Span { start: span.start.align_up(PAGE as u64), end: span.end.align_up(PAGE as u64) };
                 self.space.heap.remapped(span);
                 self.space.veils.uncover(pages, self.ledger);
-                if self.allocator_asks(false) {
-                    self.space.heap.own(span);
-                }
+                self.give_to_allocator(span, false);
                 self.set(pages, Contents::Zero);
             }
             MemoryChange::Unmapping(span) => self.unmap(span),
@@ -94,16 +91,13 @@ impl Step<'_> {
         let (Some((from, as_of, was_heap)), Some(to)) = (self.thread.moving.take(), to) else { return };
         let kept = Span::at(to.start, from.len().min(to.len()));
         let added = Span { start: kept.end, ..to };
-        let is_heap = was_heap && self.allocator_asks(true);
         let fresh = if to.start == from.start { added } else { to };
         self.unmap(fresh);
         self.space.heap.remapped(fresh);
         if self.space.withheld.within(from).next().is_some() {
             self.space.withheld.insert(to);
         }
-        if is_heap {
-            self.space.heap.own(to);
-        }
+        let is_heap = was_heap && self.give_to_allocator(to, true);
         if to.start != from.start {
             self.set(kept, Contents::Moved { from: from.start, as_of });
         }

@@ -1,5 +1,6 @@
 //! The consumer: one thread that reads all logs, keeps the heap models and shadow stacks, and makes the events.
 
+mod arenas;
 mod blocks;
 mod calls;
 mod checkpoint;
@@ -9,18 +10,23 @@ mod devices;
 mod fast;
 mod findings;
 mod flow;
+mod frees;
+mod housekeeping;
 mod ledger;
 mod lifecycle;
 mod mappings;
 mod merge;
 mod modules;
+mod operators;
 mod overwritten;
 mod paths;
 mod read;
 mod runs;
 mod sites;
+mod sizes;
 mod stack;
 mod state;
+mod trust;
 mod veils;
 mod writes;
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use hunt_traces::{Fact, Mapping, Span};
+use hunt_traces::{Fact, Mapping, Pool, Span};
 
+use super::sites::{DetailId, Entrance};
 use super::state::Step;
 use crate::module::Module;
 use crate::tables::hooks::Role;
@@ -28,20 +29,25 @@ impl Step<'_> {
         self.space.mappings.push((mapping, module));
     }
 
-    /// Whether `malloc` itself asks the kernel for memory. With `directly`, not through a library that it calls.
-    pub fn allocator_asks(&mut self, directly: bool) -> bool {
+    /// Makes new memory heap if `malloc` itself asks the kernel for it, and says whether that is so. With `directly`,
+    /// not through a library that it calls.
+    pub fn give_to_allocator(&mut self, span: Span, directly: bool) -> bool {
+        let Some(asker) = self.asking_allocator(directly) else { return false };
+        self.space.heap.own(span);
+        self.note_territory(asker, span);
+        true
+    }
+
+    fn asking_allocator(&mut self, directly: bool) -> Option<DetailId> {
         self.path();
         let (sites, stack) = (&self.space.sites, &self.thread.stack);
         let module = |site| sites.detail(site).module();
         let caller = stack.call_sites().next().and_then(module);
         let is_caller = |entry| !directly || module(entry).map(|it| it.number) == caller.map(|it| it.number);
-        let is_malloc = |entry| {
-            sites.detail(entry).hook().is_some_and(|it| it.pool == hunt_traces::Pool::Malloc && !it.labels_only)
-        };
-        let in_call = stack.calls.iter().any(|call| call.inside && is_malloc(call.entry) && is_caller(call.entry));
-        let is_forwarded =
-            stack.calls.iter().any(|call| sites.detail(call.entry).hook().is_some_and(|it| it.role == Role::Forward));
-        let mut callers = stack.call_sites().take(if directly { 1 } else { 3 });
-        in_call || (!is_forwarded && callers.any(|site| module(site).is_some_and(|it| it.is_dedicated)))
+        let is_malloc = |of: Entrance| of.pool == Pool::Malloc && (!of.labels_only || of.is_replacement);
+        let in_call = stack.calls.iter().rfind(|call| call.inside && is_malloc(call.of) && is_caller(call.entry));
+        let is_forwarded = stack.calls.iter().any(|call| call.of.role == Role::Forward);
+        let mut callers = stack.call_sites().take(if directly { 1 } else { 3 }).filter(|_| !is_forwarded);
+        in_call.map(|call| call.entry).or_else(|| callers.find(|site| module(*site).is_some_and(|it| it.is_dedicated)))
     }
 }

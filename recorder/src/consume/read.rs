@@ -9,7 +9,7 @@ use super::writes::Written;
 use crate::log::layout::{Ring, SEGMENT_LEN, SEGMENTS};
 use crate::log::notice::Notice;
 use crate::log::record::{self, Record};
-use crate::log::site::{HOOK_LEN, SWITCH_LEN, Store};
+use crate::log::site::{SWITCH_LEN, Store};
 
 /// No address space is larger, so a longer fill is not one that ran.
 const LONGEST_FILL: u64 = 1 << 40;
@@ -59,7 +59,7 @@ impl Step<'_> {
             let site = self.space.sites.find(record::site_of(header), self.ledger).ok_or(Pause::Garbled)?;
             let Kind::Hook(entrance) = self.space.sites.detail(site).kind else { return Err(Pause::Garbled) };
             self.on_hook(site, entrance, record);
-            return Ok(HOOK_LEN);
+            return Ok(entrance.record_len.into());
         }
         let len = record::len_of(header);
         if len < record::RETURN_LEN {

@@ -76,10 +76,9 @@ impl Step<'_> {
         }
     }
 
-    /// Watches the site of a bad write, and gives the verdict in the light of the thread's last one.
-    pub fn start_run(&mut self, written: &Written, judged: Verdict) -> Verdict {
+    /// Watches the site of a bad write, and gives its verdict back.
+    pub fn start_run(&mut self, written: &Written, verdict: Verdict) -> Verdict {
         let span = written.span;
-        let verdict = self.adopt(judged, span).unwrap_or(judged);
         if let Some(number) = written.number {
             let hot = &mut self.space.sites.hot[number];
             let came_from = |block: hunt_traces::Block| block.span.hull(span).contains(hot.last);
@@ -101,7 +100,7 @@ impl Step<'_> {
     }
 
     /// Another store of the same loop or the same copy is held against the same block.
-    fn adopt(&self, judged: Verdict, span: Span) -> Option<Verdict> {
+    pub fn adopt(&self, judged: Verdict, span: Span) -> Option<Verdict> {
         let recent = self.thread.recent.filter(|recent| recent.activation == self.activation())?;
         let is_near = recent.verdict.illegal.start.0.abs_diff(span.start.0) <= recent.verdict.illegal.len() + UNROLLED;
         let reached = recent.verdict.illegal;

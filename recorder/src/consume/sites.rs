@@ -10,9 +10,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::ledger::Ledger;
 use super::paths::RecentPaths;
 use crate::log::record;
-use crate::log::site::{Site, SiteKind, Sites, Store, Value};
+use crate::log::site::{HOOK_LEN, Site, SiteKind, Sites, Store, Value};
 use crate::module::Module;
-use crate::tables::hooks::{Hook, Role};
+use crate::tables::hooks::{Contract, Further, Hook, Role};
 
 const CALL_RELATIVE: u8 = 0xe8;
 
@@ -79,34 +79,44 @@ pub struct Entrance {
     pub pool: Pool,
     pub family: Family,
     pub labels_only: bool,
+    pub is_replacement: bool,
     /// Writes are the allocator's own while it runs.
     pub works: bool,
     /// Its result is a block of just the size that was asked for, or null.
     pub is_plain: bool,
-    pub has_pitch: bool,
+    pub can_be_reset: bool,
     /// Its result must be taken from its stores.
     pub watches: bool,
     /// It is among the user's own code, and would be taken for the user's frame.
     pub is_linked_in: bool,
+    pub record_len: u8,
 }
 
 impl Entrance {
     fn of(hook: &Hook, site: &Site, ledger: &mut Ledger) -> Entrance {
-        let Hook { role, pool, family, labels_only, .. } = *hook;
-        let watches = hook.out.is_some() || role == Role::Duplicate;
+        let Hook { contract, labels_only, is_replacement, can_be_reset, .. } = *hook;
+        let Contract { role, pool, family, further, .. } = contract;
+        let watches = contract.out.is_some() || role == Role::Duplicate || matches!(further, Further::Usable(_));
         let is_linked_in = site.module().is_some_and(|module| !module.is_library) || matches!(pool, Pool::Own(_));
         Entrance {
-            routine: ledger.routine(hook),
+            // Thousands of functions can have these roles, and no event names them.
+            routine: if matches!(role, Role::Unlisted | Role::Inner) { RoutineId(0) } else { ledger.routine(hook) },
             role,
             pool,
             family,
             labels_only,
-            works: !labels_only && role.serves() && !pool.is_cuda(),
-            is_plain: role == Role::Allocate && !watches && !hook.pitch && hook.granule == 1,
-            has_pitch: hook.pitch,
+            is_replacement,
+            works: !labels_only && (role.serves() || role == Role::Unlisted) && !pool.is_cuda(),
+            is_plain: role == Role::Allocate && !labels_only && !watches && contract.granule == 1,
+            can_be_reset,
             watches,
             is_linked_in,
+            record_len: (HOOK_LEN + 8 * further.words().len()) as u8,
         }
+    }
+
+    pub fn has_further_words(self) -> bool {
+        usize::from(self.record_len) > HOOK_LEN
     }
 }
 
@@ -230,6 +240,11 @@ impl SiteTable {
         let code =
             site.module().map_or_else(|| FxBuildHasher.hash_one(&site.excerpt.bytes), |module| module.number as u64);
         *self.frames.entry((site.pc, code)).or_insert_with(|| ledger.new_frame(site))
+    }
+
+    /// Whether the site has written to the heap during a call of an allocator's.
+    pub fn has_served_allocator(&self, detail: DetailId, shape: Shape) -> bool {
+        self.ids.contains_key(&(self.detail(detail).frame, Origin::Allocator, shape))
     }
 
     /// The site's id in the trace.

@@ -42,6 +42,8 @@ pub struct OpenCall {
     pub size: u64,
     /// It is part of another call of the same allocator, which alone counts.
     pub hidden: bool,
+    /// It was given a pointer that starts no live block.
+    pub is_doubted: bool,
     /// Writes are the allocator's own while it runs.
     pub inside: bool,
     /// It or a call around it takes its result from its stores.
@@ -51,9 +53,10 @@ pub struct OpenCall {
     pub resizing: Option<(Slot, BlockId)>,
     /// What it has stored through `pointer`.
     pub stored: Option<Address>,
-    /// Where it stores what its size is to be multiplied by, and that number.
-    pub pitch_at: Address,
-    pub pitch: u64,
+    /// The arena that it was given, or where it stores a size: that of a row, or the usable one.
+    pub further: Address,
+    /// What it has stored there.
+    pub told: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

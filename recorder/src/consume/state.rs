@@ -3,16 +3,19 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use hunt_heap::{Heap, Slot, Verdict};
+use hunt_heap::{Heap, Verdict};
 use hunt_traces::*;
 use rustc_hash::FxHashMap;
 
+use super::arenas::Arenas;
 use super::crash::Candidate;
 use super::findings::Offence;
 use super::ledger::Ledger;
 use super::runs::{Recent, Run};
 use super::sites::{DetailId, SiteTable};
+use super::sizes::Estimates;
 use super::stack::{Parked, Stack};
+use super::trust::Trust;
 use super::veils::Veils;
 use crate::log::ring::ThreadLog;
 use crate::log::site::Sites;
@@ -32,12 +35,16 @@ pub struct Mirror {
     pub runs: FxHashMap<usize, Run>,
     /// The `realloc`s under way, whose old blocks another thread may be given before they return.
     pub resizes: Vec<(BlockId, Call)>,
-    /// The objects that a reset would free, by pool and arena. Some may have been freed since.
-    pub arenas: FxHashMap<(Pool, Address), Vec<(Slot, BlockId)>>,
+    pub arenas: Arenas,
+    pub estimates: Estimates,
+    pub trust: Trust,
+    /// The last event before a call of CUDA's that may have given an address out again.
+    pub unlisted_cuda_call: EventId,
     /// Some module defines `malloc`.
     pub has_allocator: bool,
-    /// `new` and `delete` may have been inlined, so which of them was called cannot be told.
+    /// Some module has a `new` and `delete` of its own, and whether one has given out a block without `malloc`.
     pub operators_replaced: bool,
+    pub operators_allocate: bool,
     /// How many threads run unseen. While any does, nothing can be judged.
     pub unseen_threads: usize,
     pub blindness: Option<Opaque>,
@@ -108,9 +115,13 @@ impl Mirror {
             mappings: Vec::new(),
             runs: FxHashMap::default(),
             resizes: Vec::new(),
-            arenas: FxHashMap::default(),
+            arenas: Arenas::default(),
+            estimates: Estimates::default(),
+            trust: Trust::default(),
+            unlisted_cuda_call: EventId(0),
             has_allocator: false,
             operators_replaced: false,
+            operators_allocate: false,
             unseen_threads: 0,
             blindness: None,
             own_memory: SpanSet::default(),
@@ -144,6 +155,8 @@ impl Mirror {
             runs: FxHashMap::default(),
             resizes: self.resizes.clone(),
             arenas: self.arenas.clone(),
+            estimates: self.estimates.clone(),
+            trust: self.trust.clone(),
             blindness,
             own_memory: SpanSet::default(),
             is_abandoned: false,
@@ -197,7 +210,14 @@ impl Step<'_> {
     /// A bad access by the running function.
     pub fn offence(&self, verdict: Verdict, event: EventId, stack: StackId, access: Span) -> Offence {
         let (thread, space, activation) = (self.thread.fact.id, self.space.fact.id, self.activation());
-        Offence { verdict, event, thread, space, stack, access, activation, routine: None, faulted: false }
+        let program = self.space.fact.executable;
+        Offence { verdict, event, thread, space, program, stack, access, activation, routine: None, faulted: false }
+    }
+
+    /// Whether a verdict on this space can be stood behind.
+    #[inline]
+    pub fn can_judge(&self) -> bool {
+        self.space.unseen_threads == 0 && !self.ledger.findings.is_withdrawn(self.space.fact.executable)
     }
 
     pub fn activation(&self) -> u64 {

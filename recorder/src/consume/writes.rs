@@ -2,13 +2,11 @@
 
 use hunt_heap::{Access, Judgement, Probe, Verdict};
 use hunt_traces::write::Batch;
-use hunt_traces::{Address, Allocator, Data, Origin, PathId, Shape, SiteId, Span, SpanSet};
+use hunt_traces::{Address, Data, Origin, Shape, SiteId, Span, SpanSet};
 
-use super::sites::{DetailId, Kind};
-use super::stack::OpenCall;
+use super::sites::DetailId;
 use super::state::Step;
 use crate::log::layout::PAGE;
-use crate::tables::hooks::Role;
 
 /// Bytes that one instruction wrote.
 #[derive(Clone, Copy)]
@@ -50,13 +48,19 @@ impl Step<'_> {
             || (span.len() > PAGE as u64 && !heap.held(span).is_empty());
         let mut inside = self.thread.stack.is_inside_allocator();
         let mut verdict = None;
-        if !inside && self.space.unseen_threads == 0 {
+        if !inside && self.can_judge() {
             verdict = self.judge_by_destination(span).or_else(|| self.continue_run(written));
             if verdict.is_none() && in_heap {
                 match self.judge(written) {
                     Some(_) if self.is_housekeeping(written.site) => inside = true,
                     Some(judged) if self.is_drivers_own(written.site, &judged) => inside = true,
-                    Some(judged) => verdict = Some(self.start_run(written, judged)),
+                    Some(_) if self.widen_to_estimate(span) => {}
+                    Some(judged) => {
+                        let adopted = self.adopt(judged, span);
+                        if !self.doubt_write(written, &judged, adopted.is_some()) {
+                            verdict = Some(self.start_run(written, adopted.unwrap_or(judged)));
+                        }
+                    }
                     None => {}
                 }
             }
@@ -133,52 +137,5 @@ impl Step<'_> {
             (_, Data::Bytes(bytes)) => batch.bytes(site, callers, span.start, bytes),
             (_, Data::Word(word)) => batch.fill(site, callers, span, word),
         }
-    }
-
-    /// CUDA's driver reuses the pinned and managed memory that it gets back, and keeps its own data beside blocks.
-    fn is_drivers_own(&mut self, site: DetailId, verdict: &Verdict) -> bool {
-        self.path();
-        let is_driver = |site| self.space.sites.detail(site).module().is_some_and(|module| module.is_cuda_driver);
-        let entry = verdict.block.and_then(|block| self.space.heap.at(block.span.start));
-        entry.is_some_and(|(_, entry)| entry.pool.is_cuda())
-            && self.thread.stack.call_sites().take(1).chain([site]).any(is_driver)
-    }
-
-    /// Whether the allocator is at work outside its public routines, as at the end of a thread.
-    pub fn is_housekeeping(&mut self, site: DetailId) -> bool {
-        self.path();
-        let (sites, stack) = (&self.space.sites, &self.thread.stack);
-        let mut routines = stack.calls.iter().filter(|call| call.of.role == Role::Housekeeping);
-        let in_routine = routines.any(|call| !self.has_called_back(call, site));
-        let is_dedicated = |site| sites.detail(site).module().is_some_and(|module| module.is_dedicated);
-        let is_entry = matches!(sites.detail(site).kind, Kind::Hook(_));
-        // The allocator's code calls memset and pthread_mutex_lock, which are a frame or two deep.
-        let in_library = (!is_entry && is_dedicated(site)) || stack.call_sites().take(3).any(is_dedicated);
-        in_routine || in_library || self.is_glibc_thread_exit(site)
-    }
-
-    /// Whether a routine of libc's has called the program's code, as `fork` does its handlers.
-    fn has_called_back(&self, call: &OpenCall, site: DetailId) -> bool {
-        let sites = &self.space.sites;
-        let allocator = |site| sites.detail(site).module().and_then(|module| module.allocator);
-        let inward = self.thread.stack.call_sites_below(call.slot).chain([site]);
-        let is_direct = |site: &DetailId| !matches!(sites.detail(*site).kind, Kind::Call { direct: false, .. });
-        matches!(allocator(call.entry), Some(Allocator::Glibc | Allocator::Musl))
-            && inward.skip_while(is_direct).nth(1).is_some_and(|callee| allocator(callee).is_none())
-    }
-
-    /// A stripped glibc empties a thread's cache in a function without a name. It is known by the way there: from the
-    /// thread's start through direct calls alone, none of which can lead to the program's code.
-    fn is_glibc_thread_exit(&self, site: DetailId) -> bool {
-        let (sites, stack) = (&self.space.sites, &self.thread.stack);
-        let is_shared_glibc = |site| {
-            let module = sites.detail(site).module().filter(|module| module.allocator == Some(Allocator::Glibc));
-            module.and_then(|module| module.image.as_ref()?.soname()).is_some_and(|name| name.starts_with(b"libc.so"))
-        };
-        let is_direct = |site| matches!(sites.detail(site).kind, Kind::Call { direct: true, .. });
-        !self.thread.is_first
-            && stack.levels[0].path == PathId::ROOT
-            && stack.call_sites().chain([site]).all(is_shared_glibc)
-            && stack.call_sites().rev().skip(1).all(is_direct)
     }
 }

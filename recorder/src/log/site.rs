@@ -44,8 +44,8 @@ pub enum SiteKind {
     Call {
         return_to: Address,
     },
-    /// An allocator's entry. The record holds rsp, the pointer or out-pointer, two factors of the size, and the
-    /// number of a free.
+    /// An allocator's entry. The record holds rsp, the pointer or out-pointer, two factors of the size, the
+    /// number of a free, and the hook's further words.
     Hook(Arc<Hook>),
     /// An instruction that loads rsp. The record holds it before and after.
     Switch,

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use hunt_heap::Family;
 use hunt_traces::{Allocator, Pool};
 
-use super::hooks::{Hook, Role};
+use super::hooks::{Contract, Further, Hook, Role};
 
 /// Further arguments are on the stack, where a hook does not look.
 const MOST_ARGUMENTS: u8 = 6;
@@ -16,7 +16,8 @@ pub struct Routine {
     pub(crate) entry: Entry,
     /// Routines with the same one belong together. `malloc` is the program's main allocator.
     pool: String,
-    hook: Hook,
+    name: String,
+    contract: Contract,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,7 +72,7 @@ impl Routine {
         let mut terms = rest.split(',').map(str::trim);
         let name = terms.next().unwrap_or_default();
         let (entry, mut pool) = (Entry::parse(name)?, "own");
-        let mut hook = Hook { name: name.to_owned(), family: Family::Any, ..Hook::of(role) };
+        let mut contract = Contract { family: Family::Any, ..Contract::of(role) };
         for term in terms {
             let (key, value) = term.split_once('=').map_or((term, ""), |(key, value)| (key.trim(), value.trim()));
             let number = value.parse().ok().filter(|number| (1..=MOST_ARGUMENTS).contains(number));
@@ -84,40 +85,42 @@ impl Routine {
                 _ if !keys.contains(&key) => {
                     return Err(format!("{role_name} takes {}, and not `{key}`", keys.join(", ")));
                 }
-                "size" => hook.size = argument()?,
-                "count" => hook.count = argument()?,
-                "out" => hook.out = argument()?,
-                "pointer" | "arena" => hook.pointer = argument()?,
+                "size" => contract.size = argument()?,
+                "count" => contract.count = argument()?,
+                "out" => contract.out = argument()?,
+                "arena" if role == Role::Allocate => {
+                    contract.further = argument()?.map_or(Further::Nothing, Further::Arena)
+                }
+                "pointer" | "arena" => contract.pointer = argument()?,
                 "bytes" => {
-                    hook.fixed_size =
+                    contract.fixed_size =
                         value.parse().ok().filter(|bytes| *bytes > 0).ok_or("bytes= takes the size of an object")?
                 }
                 _ => pool = value,
             }
         }
         match role {
-            Role::Allocate | Role::Resize if hook.size.is_some() == (hook.fixed_size > 0) => Err(format!(
+            Role::Allocate | Role::Resize if contract.size.is_some() == (contract.fixed_size > 0) => Err(format!(
                 "{role_name} needs size=N, the argument that gives the size{}",
                 if role == Role::Allocate { ", or else bytes=N" } else { "" }
             )),
-            Role::Resize | Role::Free if hook.pointer.is_none() => {
+            Role::Resize | Role::Free if contract.pointer.is_none() => {
                 Err(format!("{role_name} needs pointer=N, the argument that gives the object"))
             }
-            _ if hook.pointer.is_some() && hook.out.is_some() => Err("arena= and out= cannot be combined".to_owned()),
-            _ => Ok(Routine { entry, pool: pool.to_owned(), hook }),
+            _ => Ok(Routine { entry, pool: pool.to_owned(), name: name.to_owned(), contract }),
         }
     }
 
     pub(crate) fn name(&self) -> &str {
-        &self.hook.name
+        &self.name
     }
 
     /// Its hook, among all the routines that were described.
     pub(crate) fn hook(&self, all: &[Routine]) -> Hook {
         let first_of_pool = all.iter().position(|other| other.pool == self.pool).unwrap_or(0);
         let pool = if self.pool == "malloc" { Pool::Malloc } else { Pool::Own(first_of_pool as u8) };
-        let can_be_reset = all.iter().any(|other| other.pool == self.pool && other.hook.role == Role::Reset);
-        Hook { pool, can_be_reset, allocator: Allocator::Other, ..self.hook.clone() }
+        let can_be_reset = all.iter().any(|other| other.pool == self.pool && other.contract.role == Role::Reset);
+        Hook { can_be_reset, ..Hook::new(&self.name, Contract { pool, ..self.contract }, Allocator::Other) }
     }
 }
 
@@ -130,7 +133,9 @@ mod tests {
         let texts = ["alloc:Arena::get, size=2, arena=1", "free:libx.so+0x1a0,pointer=2,pool=b", "reset:0x40"];
         let all = texts.map(|text| text.parse::<Routine>().unwrap());
         let [get, put, reset] = all.each_ref().map(|routine| routine.hook(&all));
-        assert_eq!((get.size, get.pointer, get.can_be_reset, put.pointer), (Some(1), Some(0), true, Some(1)));
+        assert!(get.can_be_reset && !put.can_be_reset);
+        let [get, put, reset] = [get, put, reset].map(|hook| hook.contract);
+        assert_eq!((get.size, get.further, put.pointer), (Some(1), Further::Arena(0), Some(1)));
         assert_eq!([get.pool, put.pool, reset.pool], [Pool::Own(0), Pool::Own(1), Pool::Own(0)]);
         let entries =
             [Entry::Named("Arena::get".into()), Entry::At(Some("libx.so".into()), 0x1a0), Entry::At(None, 0x40)];

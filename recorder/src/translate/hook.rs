@@ -7,12 +7,12 @@ use hunt_traces::{Allocator, Pool};
 use super::effect::Usage;
 use super::emit::*;
 use super::region::Translator;
-use super::runtime::{spill, unspill};
+use super::runtime::{control_word, spill, unspill};
 use super::store::Order;
-use crate::log::layout::{QUARANTINE_LEN, field};
+use crate::log::layout::{QUARANTINE_LEN, control, field};
 use crate::log::record::{self, header};
 use crate::log::site::{HOOK_LEN, SiteKind};
-use crate::tables::hooks::{Hook, Role};
+use crate::tables::hooks::{ArenaRole, Contract, Hook, Padding, Role, Word};
 
 const ARGUMENTS: [Reg; 6] = [RDI, RSI, RDX, RCX, R8, R9];
 /// `--guard` adds this to a request, and its size again up to `MOST_PADDING`.
@@ -22,6 +22,8 @@ const MOST_PADDING: u64 = 4096;
 const LARGEST_HELD: i32 = 64 << 10;
 /// Other allocators do not show a block's size, so fewer of theirs are held.
 const SHORT_QUARANTINE_LEN: usize = 8 * 256;
+/// Set once frees are no longer held back.
+const QUARANTINE_ENDED: usize = control::READER_ASLEEP + 128;
 
 fn argument(index: Option<u8>) -> Option<Reg> {
     index.map(|index| ARGUMENTS[usize::from(index)])
@@ -31,36 +33,67 @@ impl Translator<'_> {
     /// Gives the routine that is to run in this one's place, if any.
     pub fn enter_hook(&mut self, pc: u64, hook: Arc<Hook>) -> Option<u64> {
         let site = self.site(pc, SiteKind::Hook(hook.clone()));
+        let contract = hook.contract;
         // Another thread can be given the address before a free returns, so it is ordered at its entry.
-        let releases = matches!(hook.role, Role::Free | Role::Resize | Role::Reset) && !hook.labels_only;
+        let releases = matches!(contract.role, Role::Free | Role::Resize | Role::Reset)
+            && (!hook.labels_only || hook.is_replacement);
         let order = if releases { Order::Ticket } else { Order::Unordered };
         let open = self.open_record(&Usage::default(), order, header(record::HOOK, 0, site));
         self.e.store(open.at(4), RSP);
-        let words = [(12, hook.pointer.or(hook.out), 0), (20, hook.size, hook.fixed_size), (28, hook.count, 1)];
+        let words = [
+            (12, contract.pointer.or(contract.out), 0),
+            (20, contract.size, contract.fixed_size),
+            (28, contract.count, contract.unit),
+        ];
         for (offset, index, otherwise) in words {
             match argument(index) {
                 Some(register) => self.e.store(open.at(offset), register),
                 None => self.e.store_word(open.at(offset), otherwise),
             }
         }
-        if let Some(pointer) = argument(hook.pointer).filter(|_| releases) {
+        if let Some(pointer) = argument(contract.pointer).filter(|_| releases) {
             self.announce_free(pointer, open.at(36));
         }
-        self.publish(open, HOOK_LEN);
+        let further = contract.further.words();
+        further.iter().enumerate().for_each(|(index, word)| self.log_word(*word, open.at(HOOK_LEN + 8 * index)));
+        self.publish(open, HOOK_LEN + 8 * further.len());
+        let is_guarded = self.mode.guard && contract.pool == Pool::Malloc && !hook.labels_only;
+        is_guarded.then(|| self.guard(pc, &hook)).flatten()
+    }
 
-        if self.mode.guard && hook.pool == Pool::Malloc && !hook.labels_only && !hook.is_bounded {
-            // The program may give any size up to the usable one, so the right padding cannot be told.
-            if let Some(distance) = hook.unsized_twin {
-                return Some(pc.wrapping_add_signed(distance));
+    /// By the calling convention the flags are dead at the entry of a routine that has a structure to read.
+    fn log_word(&mut self, word: Word, to: Mem) {
+        let from = match word {
+            Word::Constant(value) => return self.e.store_word(to, value.into()),
+            Word::Argument(index) => return self.e.store(to, ARGUMENTS[usize::from(index)]),
+            Word::Stacked(offset) => RSP.plus(8 + u32::from(offset)),
+            Word::Field(offset) => RDI.plus(offset),
+        };
+        spill(self.e, RAX);
+        self.e.load(RAX, from.base.unwrap_or(RSP));
+        // The routine answers a null pointer with an error.
+        self.e.test(RAX);
+        let is_null = self.e.branch(Branch::If(Cc::EQUAL));
+        self.e.load(RAX, from);
+        self.e.bind_here(is_null);
+        self.e.store(to, RAX);
+        unspill(self.e, RAX);
+    }
+
+    /// By the calling convention the flags are dead here. Gives the routine that is to run in this one's place.
+    fn guard(&mut self, pc: u64, hook: &Hook) -> Option<u64> {
+        let Contract { role, pointer, size, count, .. } = hook.contract;
+        match (role, hook.padding, argument(size)) {
+            // A free that is held back could outlive its arena.
+            (Role::Reset | Role::Arena(ArenaRole::Open), ..) => {
+                self.e.store_constant(Size::Dword, control_word(self.e, QUARANTINE_ENDED), 1);
             }
-            // By the calling convention the flags are dead here.
-            match (argument(hook.size), hook.role) {
-                (Some(size), _) => self.pad(size, argument(hook.count)),
-                (None, Role::Free) if hook.pointer == Some(0) && *self.guarded_free.get_or_insert(pc) == pc => {
-                    self.quarantine(hook.allocator == Allocator::Glibc);
-                }
-                _ => {}
+            (_, Padding::RunTwin(distance), _) => return Some(pc.wrapping_add_signed(distance)),
+            (Role::Allocate | Role::Resize | Role::Free, Padding::Add, Some(size)) => self.pad(size, argument(count)),
+            (Role::Free, _, None) if pointer == Some(0) && *self.guarded_free.get_or_insert(pc) == pc => {
+                self.quarantine(hook.allocator == Allocator::Glibc);
             }
+            _ => {}
         }
         None
     }
@@ -87,6 +120,10 @@ impl Translator<'_> {
         let mut unchanged = Vec::new();
         self.e.load(RAX, size);
         if let Some(count) = count {
+            // The product is signed, and that of two huge factors would be small.
+            self.e.alu(Alu::Or, RAX, count);
+            unchanged.push(self.e.branch(Branch::If(Cc::SIGN)));
+            self.e.load(RAX, size);
             self.e.multiply(RAX, count);
             unchanged.push(self.e.branch(Branch::If(Cc::OVERFLOW)));
         }
@@ -108,6 +145,8 @@ impl Translator<'_> {
         [RAX, R10, RDI].into_iter().for_each(|register| spill(self.e, register));
         self.e.test(RDI);
         let mut at_once = vec![self.e.branch(Branch::If(Cc::EQUAL))];
+        self.e.alu_constant(Alu::Cmp, Size::Dword, control_word(self.e, QUARANTINE_ENDED), 0);
+        at_once.push(self.e.branch(Branch::If(Cc::NOT_EQUAL)));
         if glibc {
             self.e.alu_constant(Alu::Cmp, Size::Qword, RDI.plus(-8), LARGEST_HELD);
             at_once.push(self.e.branch(Branch::If(Cc::ABOVE)));

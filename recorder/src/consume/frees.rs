@@ -1,0 +1,130 @@
+//! Judges a call that frees.
+
+use hunt_heap::{Entry, Family, FreeVerdict, Maker, Slot, Verdict};
+use hunt_traces::{Blame, Call, FindingKind, Gap, IncidentKind, Span};
+
+use super::calls::Request;
+use super::findings::Offence;
+use super::stack::OpenCall;
+use super::state::Step;
+use crate::tables::hooks::Role;
+
+/// No allocator has a smaller block.
+const SMALLEST_CLASS: u64 = 16;
+
+/// Whether a free that is told this size is told that of another block.
+#[inline]
+fn is_wrong_size(told: u64, entry: &Entry, family: Family) -> bool {
+    let (asked, usable) = (entry.block.span.len(), entry.extent().len());
+    if (asked..=usable).contains(&told) {
+        return false;
+    }
+    if matches!(family, Family::New | Family::NewArray) {
+        return entry.family == family;
+    }
+    // An allocator's own routine takes any size of the block's class, which its alignment can enlarge.
+    let alignment = 1 << entry.block.span.start.0.trailing_zeros().min(32);
+    told.max(SMALLEST_CLASS) <= asked / 2 || told / 2 >= usable.max(SMALLEST_CLASS) && told > alignment
+}
+
+impl Step<'_> {
+    /// At the entry of a free or a `realloc`.
+    pub fn begin_release(&mut self, call: &mut OpenCall) {
+        let named = self.label(Role::Free, |label| label.pointer == call.pointer).unwrap_or(call);
+        let request = self.request(named);
+        // A free that is told no size has 0 in its place.
+        let told = Some(named.size).filter(|size| *size > 0 && named.of.role == Role::Free);
+        let slot = match self.space.heap.judge_free(call.pointer, request.pool, request.family) {
+            FreeVerdict::Legal(slot) => {
+                let is_wrong =
+                    |told: &u64| self.space.heap.get(slot).is_some_and(|it| is_wrong_size(*told, it, request.family));
+                if let Some(told) = told.filter(is_wrong) {
+                    self.bad_free(call, request, FreeVerdict::Mismatched(slot), told);
+                }
+                slot
+            }
+            // Whether CUDA knew the address is seen when it returns.
+            FreeVerdict::Bad(..) if request.pool.is_cuda() => return call.is_doubted = true,
+            verdict => {
+                call.is_doubted = matches!(verdict, FreeVerdict::Bad(..));
+                let Some(slot) = self.bad_free(call, request, verdict, 0) else { return };
+                slot
+            }
+        };
+        if call.of.role == Role::Free {
+            return self.free(slot, request.routine, request.stack);
+        }
+        if let Some(entry) = self.space.heap.get(slot) {
+            call.resizing = Some((slot, entry.block.id));
+            let (event, thread) = (call.entered_at, self.thread.fact.id);
+            self.space
+                .resizes
+                .push((entry.block.id, Call { event, thread, routine: request.routine, stack: request.stack }));
+        }
+    }
+
+    /// A free that looked bad has returned.
+    #[cold]
+    pub fn close_doubted(&mut self, call: &OpenCall, result: u64) {
+        let request = self.request(call);
+        let verdict = self.space.heap.judge_free(call.pointer, request.pool, request.family);
+        let FreeVerdict::Bad(kind, block) = verdict else { return };
+        if !request.pool.is_cuda() {
+            return self.doubt_accepted_free(call, kind, block);
+        }
+        // CUDA has more ways to give out an address than are hooked, as the launch of a graph.
+        let Some(block) = block else { return };
+        let since = block.freed.unwrap_or(block.allocated).event;
+        if result as i32 != 0 || self.space.unlisted_cuda_call < since {
+            self.bad_free(call, request, verdict, 0);
+        }
+    }
+
+    /// Notes the finding, if it is one, and gives the block that the call releases all the same.
+    #[cold]
+    fn bad_free(&mut self, call: &OpenCall, request: Request, verdict: FreeVerdict, told: u64) -> Option<Slot> {
+        let (kind, entry, block, slot) = match verdict {
+            FreeVerdict::Legal(slot) => return Some(slot),
+            FreeVerdict::Mismatched(slot) => {
+                let entry = self.space.heap.get(slot).copied();
+                (FindingKind::MismatchedFree, entry, entry.map(|it| it.block), Some(slot))
+            }
+            FreeVerdict::Bad(kind, block) => (kind, None, block, None),
+        };
+        // CUDA refuses a pointer of another pool.
+        let slot = slot.filter(|_| !request.pool.is_cuda());
+        let is_nested = self.working_call(request.pool).is_some();
+        if !self.can_judge()
+            || self.is_on_stack(call.pointer, request.pool)
+            || is_nested
+            || self.is_housekeeping(call.entry)
+            || (slot.is_none() && self.doubt_pointer(call.pointer))
+            || entry.is_some_and(|entry| told == 0 && self.may_be_inlined(call, request, &entry))
+        {
+            return slot;
+        }
+        let Request { routine, stack, .. } = request;
+        let event = match slot {
+            Some(_) => self.ledger.batch.next_event(),
+            None => self.ledger.incident(Some(stack), IncidentKind::BadFree { routine, address: call.pointer }),
+        };
+        let verdict = Verdict { kind, block, blame: Blame::Inside, rival: None, illegal: Span::at(call.pointer, 0) };
+        let offence =
+            Offence { routine: Some(routine), ..self.offence(verdict, event, stack, Span::at(call.pointer, told)) };
+        self.ledger.findings.add(&offence);
+        slot
+    }
+
+    /// Whether an inlined operator would make the families differ so. That is noted as a gap.
+    fn may_be_inlined(&mut self, call: &OpenCall, request: Request, entry: &Entry) -> bool {
+        let may_be = entry.pool == request.pool && (entry.maker != Maker::Plain || self.may_be_replaced(call));
+        if may_be {
+            let detail = format!(
+                "{} replaces operator new or delete, which may be inlined, so mismatched frees of their blocks were not checked",
+                self.space.name
+            );
+            self.ledger.gap(Gap::new(Gap::ALLOCATOR, detail));
+        }
+        may_be
+    }
+}

@@ -1,0 +1,205 @@
+//! Notices an allocator that hunt has not understood.
+//!
+//! A block that came by a way which is not hooked is in no model, so each use of it looks like a bug. Some things can
+//! only be such a use, or cannot be told from one. After the first of them every finding in the program is withdrawn,
+//! and a gap names the allocator. The price is that a true bug can end as that gap, with an allocator whose code has
+//! no names. libc's allocator is never doubted.
+
+use std::collections::BTreeMap;
+
+use hunt_heap::Verdict;
+use hunt_traces::{Address, Blame, Block, BlockId, FindingKind, Gap, Pool, Span, SpanSet};
+use rustc_hash::FxHashSet;
+
+use super::sites::DetailId;
+use super::stack::OpenCall;
+use super::state::Step;
+use super::writes::Written;
+use crate::tables::hooks::Role;
+
+/// The first use of an unknown block ends the doubt, so few need be remembered.
+const MOST_RESULTS: usize = 4096;
+/// How far into an unknown block its first write is looked for.
+const LARGEST_UNKNOWN: u64 = 64 << 20;
+/// An overflow starts nearer to its block than the next one's header does, unless a register shows the block.
+const HEADER: u64 = 8;
+
+#[derive(Clone, Default)]
+pub struct Trust {
+    /// What routines without a row have returned, where that may be a block. A routine without a result leaves any
+    /// pointer in its place, so only a use of the address tells.
+    results: BTreeMap<Address, DetailId>,
+    /// The memory of the allocators that have unnamed code, each with a site in its module.
+    territories: Vec<(DetailId, SpanSet)>,
+    /// Blocks there that were written after their free.
+    revived: FxHashSet<BlockId>,
+}
+
+impl Trust {
+    /// These bytes are a known block's.
+    #[inline]
+    pub fn forget_results(&mut self, span: Span) {
+        while let Some((&address, _)) = self.results.range(span.start..).next().filter(|it| span.contains(*it.0)) {
+            self.results.remove(&address);
+        }
+    }
+
+    #[inline]
+    pub fn has_results(&self) -> bool {
+        !self.results.is_empty()
+    }
+
+    fn owner(&self, address: Address) -> Option<DetailId> {
+        self.territories.iter().find(|(_, all)| all.within(Span::at(address, 1)).next().is_some()).map(|it| it.0)
+    }
+}
+
+impl Step<'_> {
+    pub fn module_name(&self, site: DetailId) -> String {
+        self.space.sites.detail(site).module().map_or_else(|| self.space.name.clone(), |it| it.file_name().into_owned())
+    }
+
+    fn is_same_module(&self, a: DetailId, b: DetailId) -> bool {
+        let module = |site| self.space.sites.detail(site).module().map(|module| module.number);
+        module(a) == module(b)
+    }
+
+    /// The allocator of the site `entry` keeps its blocks in these bytes.
+    pub fn note_territory(&mut self, entry: DetailId, span: Span) {
+        let detail = self.space.sites.detail(entry);
+        let is_libcs = detail.hook().is_some_and(|hook| hook.allocator.is_libc() && !hook.is_replacement);
+        let is_unnamed = !is_libcs && detail.module().is_some_and(|module| module.has_unnamed_code);
+        let known = self.space.trust.territories.iter().position(|it| self.is_same_module(it.0, entry));
+        let territories = &mut self.space.trust.territories;
+        territories.iter_mut().for_each(|(_, all)| all.remove(span));
+        match known {
+            _ if !is_unnamed => {}
+            Some(index) => territories[index].1.insert(span),
+            None => territories.push((entry, span.into())),
+        }
+    }
+
+    /// A routine without a row, which no other routine of its allocator has called, has returned.
+    pub fn close_unlisted(&mut self, call: &OpenCall, result: Address) {
+        let heap = &self.space.heap;
+        let block = heap.at(result).map(|found| found.1).filter(|entry| entry.is_live());
+        let may_be_block = match (call.of.role, block) {
+            // An inner function that is given a block is as likely `memset`.
+            (Role::Inner, _) => block.is_none() && heap.at(call.pointer).is_none(),
+            (_, None) => true,
+            (_, Some(entry)) if entry.block.allocated.event > call.entered_at => entry.block.span.start != result,
+            // It may have enlarged the block in its place.
+            (_, Some(entry)) => entry.block.span.start == result && [call.pointer.0, call.size].contains(&result.0),
+        };
+        let results = &mut self.space.trust.results;
+        if may_be_block && result.0 != 0 {
+            results.insert(result, call.entry);
+            if results.len() > MOST_RESULTS {
+                results.pop_first();
+            }
+        }
+    }
+
+    fn distrust(&mut self, entry: DetailId, evidence: &str) {
+        if self.can_judge() {
+            let (module, program) = (self.module_name(entry), &self.space.name);
+            let allocator = self.space.sites.detail(entry).hook().map(|hook| hook.allocator);
+            let allocator = allocator.filter(|it| *it != hunt_traces::Allocator::Other && !it.is_libc());
+            let detail = format!(
+                "hunt does not understand {} in {module}: {evidence}, so nothing in {program} was checked",
+                allocator.map_or("the allocator", |it| it.name())
+            );
+            self.ledger.gap(Gap::new(Gap::ALLOCATOR, detail));
+            self.ledger.findings.withdraw(self.space.fact.executable);
+        }
+    }
+
+    fn distrust_result(&mut self, entry: DetailId) {
+        self.distrust(
+            entry,
+            &format!("the program uses what {} returned, which no --allocator describes", self.hook(entry).name),
+        );
+    }
+
+    /// Says whether a pointer that starts no known block is one that a routine without a row has returned.
+    pub fn doubt_pointer(&mut self, pointer: Address) -> bool {
+        let entry = self.space.trust.results.get(&pointer).copied();
+        entry.inspect(|entry| self.distrust_result(*entry)).is_some()
+    }
+
+    /// The routine without a row whose result may be a block that reaches to `address`.
+    fn unknown_block_at(&self, address: Address) -> Option<DetailId> {
+        let (&start, &entry) = self.space.trust.results.range(address - LARGEST_UNKNOWN..=address).next_back()?;
+        let heap = &self.space.heap;
+        let own_end = heap.at(start).filter(|it| it.1.is_live()).map_or(start, |it| it.1.extent().end.align_up(8));
+        (heap.holds(start) && !heap.has_live_in(Span { start: own_end, end: address })).then_some(entry)
+    }
+
+    /// Says whether a write that looks bad may as well be the allocator's, or be to a block that hunt does not know.
+    /// With `goes_on`, it follows a bad write of the same call.
+    pub fn doubt_write(&mut self, written: &Written, verdict: &Verdict, goes_on: bool) -> bool {
+        let address = verdict.illegal.start;
+        if let Some(entry) = self.unknown_block_at(address) {
+            self.distrust_result(entry);
+            return true;
+        }
+        let Some(owner) = self.space.trust.owner(address) else { return false };
+        let is_allocators = |site| {
+            self.is_same_module(site, owner) && self.space.sites.detail(site).module().is_some_and(|it| !it.has_libc)
+        };
+        let is_adrift = verdict.block.is_none_or(|block| {
+            let reach = Span { start: block.span.start - HEADER, end: block.span.end + HEADER };
+            verdict.blame == Blame::Nearest && !reach.overlaps(verdict.illegal)
+        });
+        let evidence =
+            if self.space.sites.has_served_allocator(written.site, written.shape) && is_allocators(written.site) {
+                "its code runs outside the routines that hunt knows"
+            } else if self.thread_destructor(written.site).is_some_and(is_allocators) {
+                "it may be its code that tidies up after a thread"
+            } else if is_adrift && !goes_on && !self.may_be_copy(written) {
+                "the program writes to its memory where hunt knows of no block"
+            } else {
+                self.space.trust.revived.extend(verdict.block.filter(|it| it.freed.is_some()).map(|it| it.id));
+                return false;
+            };
+        self.distrust(owner, evidence);
+        true
+    }
+
+    /// A copy that looked bad has returned its destination, which is in no live block.
+    pub fn doubt_destination(&mut self, destination: Address) {
+        let heap = &self.space.heap;
+        let is_adrift = heap.at(destination).is_none() && !heap.has_live_in(Span::at(destination - HEADER, 2 * HEADER));
+        if let Some(owner) = self.space.trust.owner(destination).filter(|_| is_adrift) {
+            self.distrust(owner, "the program copies to its memory where hunt knows of no block");
+        }
+    }
+
+    /// The allocator has taken a pointer without complaint that starts no live block.
+    pub fn doubt_accepted_free(&mut self, call: &OpenCall, kind: FindingKind, block: Option<Block>) {
+        let may_be_unknown = match block {
+            None => true,
+            Some(block) if kind == FindingKind::InvalidFree => block.freed.is_some(),
+            // Its address may have been given out again, by an inlined `new` or for those writes.
+            Some(block) => call.of.is_replacement || self.space.trust.revived.contains(&block.id),
+        };
+        if let Some(owner) = self.space.trust.owner(call.pointer).filter(|_| may_be_unknown) {
+            self.distrust(owner, "it takes back a block that hunt did not see it give out");
+        }
+    }
+
+    /// The routine at `entry` has given out the bytes of a block whose free was not seen.
+    pub fn note_unseen_free(&mut self, entry: DetailId) {
+        let hook = self.hook(entry);
+        // libc's allocator does so only when it is damaged, and CUDA's blocks have a gap of their own.
+        let is_doubted = (hook.is_replacement || !hook.allocator.is_libc()) && !hook.contract.pool.is_cuda();
+        if is_doubted && self.can_judge() && self.ledger.findings.is_empty() {
+            let what = if hook.contract.pool == Pool::Malloc { "the allocator" } else { "the pool" };
+            let detail = format!(
+                "{what} in {} frees blocks in a way that hunt does not know, so their use after that was not checked",
+                self.module_name(entry)
+            );
+            self.ledger.gap(Gap::new(Gap::ALLOCATOR, detail));
+        }
+    }
+}
