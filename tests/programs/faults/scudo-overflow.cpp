@@ -2,6 +2,7 @@
 // build: clang++ -g -O1 -pthread -fsanitize=scudo $SRC -o app
 // run: ./app
 // needs: clang libclang-rt-dev
+// ends: exit 0
 // first: overflow block=100 offset=100
 // tier: wide
 #include <map>

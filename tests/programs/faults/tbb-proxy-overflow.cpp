@@ -2,6 +2,7 @@
 // build: g++ -g -O1 -pthread $SRC -o app -Wl,--no-as-needed -l:libtbbmalloc_proxy.so.2
 // run: ./app
 // needs: libtbbmalloc2
+// ends: exit 0
 // first: overflow block=100 offset=100
 // tier: wide
 #include <map>

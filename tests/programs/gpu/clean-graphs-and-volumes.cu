@@ -2,6 +2,7 @@
 // build: nvcc -g --default-stream per-thread $SRC -o app -lcuda
 // run: ./app
 // needs: gpu
+// ends: exit 0
 // first: none
 // tier: gpu
 #include <cstdio>

@@ -2,6 +2,7 @@
 // build: nvcc -g --default-stream per-thread $SRC -o app
 // run: ./app
 // needs: gpu
+// ends: exit 0
 // first: overflow block=6400 offset=6400
 // tier: gpu
 int main()
