@@ -102,11 +102,13 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         ensure!(!arguments.expect_empty, "--expect-empty needs SQL, as an argument or with -f");
         warn();
         console::catch_interrupts()?;
-        return prompt::run(&session, format).map(|()| ExitCode::SUCCESS);
+        prompt::run(&session, format)?;
+        return reading::expect_unchanged(recording).map(|()| ExitCode::SUCCESS);
     };
     console::catch_interrupts()?;
     let result = sql::decode(&script).and_then(|script| console::run(&session, &script, format));
     warn();
+    reading::expect_unchanged(recording)?;
     Ok(match result {
         Ok(rows) if arguments.expect_empty && rows > 0 => {
             output::say(format_args!("expected no rows, and got {rows}"));

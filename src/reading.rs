@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use hunt_replayer::{OwnCode, Recording, Suppressions};
 
 #[derive(Default, clap::Args)]
@@ -34,6 +34,12 @@ impl Reading {
         let recording = Recording::open(trace, OwnCode::under(self.own_code.iter().cloned()));
         Ok(recording.map_err(|error| anyhow!("cannot read {}: {error}", trace.display()))?.suppressing(suppressions))
     }
+}
+
+/// Fails if the answers that were just given cannot be trusted.
+pub fn expect_unchanged(recording: &Recording) -> Result<()> {
+    ensure!(!recording.was_overwritten(), "the trace was written over while it was read, so answers may be wrong");
+    Ok(())
 }
 
 /// A file that the user named.

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use clap::ValueHint;
 use hunt_query::Palette;
 use hunt_query::wording::counted;
-use hunt_recorder::{MaxSize, Options, Recorded, Routine, Snapshots};
+use hunt_recorder::{MaxSize, Options, Recorded, Rescue, Routine, Snapshots};
 use hunt_replayer::{Comparison, Recording};
 
 use crate::output::say;
@@ -99,7 +99,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         let recording = arguments.reading.open_with(&recorded.trace, suppressions.clone());
         let went_well = recording.as_ref().is_ok_and(|it| !has_failed(it, &recorded));
         let Some(most_runs) = arguments.until_failure else { return conclude(&arguments, recorded, recording) };
-        if !went_well || recorded.cut_short.is_some() {
+        if !went_well || loss(&recorded).is_some() {
             say(format_args!("this was run {runs}"));
             return conclude(&arguments, recorded, recording);
         }
@@ -119,24 +119,39 @@ fn has_failed(recording: &Recording, recorded: &Recorded) -> bool {
         || !recording.findings().is_empty()
 }
 
+/// Why there is no whole trace, if there is none.
+fn loss(recorded: &Recorded) -> Option<String> {
+    match (&recorded.rescue, &recorded.cut_short) {
+        (Some(Rescue { failure: Some(why), .. }), _) => Some(format!("could not be saved: {why}")),
+        (Some(Rescue { was_overwritten: true, .. }), _) => Some("lacks what was written over".to_owned()),
+        (_, why) => why.as_ref().map(|why| format!("could not be written to the end: {why}")),
+    }
+}
+
 fn conclude(arguments: &Arguments, recorded: Recorded, recording: Result<Recording>) -> Result<ExitCode> {
     if recorded.stopped {
         say("killed the program after its first finding");
+    }
+    let mut name = &recorded.trace;
+    if let Some(rescue) = &recorded.rescue {
+        let fate = if rescue.was_overwritten { "written over" } else { "deleted or moved" };
+        let outcome = match &rescue.failure {
+            Some(_) => String::new(),
+            None if recorded.trace == rescue.name => ", and has been put back".to_owned(),
+            None => format!(", and has been saved as {}", recorded.trace.display()),
+        };
+        say(format_args!("{} was {fate} during the run{outcome}", rescue.name.display()));
+        name = if rescue.failure.is_some() { &rescue.name } else { name };
     }
     if let Ok(recording) = &recording {
         if recording.crash().is_some() && io::stderr().is_terminal() {
             progress::index_blocks(recording);
         }
         // The program's status matters more than a verdict that nobody is reading.
-        _ = hunt_query::write_verdict(
-            recording,
-            &recorded.trace,
-            Palette::for_stream(&io::stderr()),
-            &mut io::stderr(),
-        );
+        _ = hunt_query::write_verdict(recording, name, Palette::for_stream(&io::stderr()), &mut io::stderr());
     }
-    if let Some(why) = recorded.cut_short {
-        bail!("{} could not be written to the end: {why}", recorded.trace.display());
+    if let Some(loss) = loss(&recorded) {
+        bail!("{} {loss}", name.display());
     }
     let recording = recording?;
     if let Some(snapshots) = &recorded.snapshots {

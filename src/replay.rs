@@ -8,7 +8,7 @@ use hunt_query::Palette;
 use hunt_replayer::{EventId, Recording};
 use hunt_tui::Options;
 
-use crate::reading::{Reading, named_or_newest};
+use crate::reading::{Reading, expect_unchanged, named_or_newest};
 use crate::status;
 
 const EXAMPLES: &str = "\
@@ -46,5 +46,6 @@ pub fn show(recording: &Recording, at: Option<EventId>) -> Result<ExitCode> {
     let mut options = Options::default();
     (options.at, options.colour) = (at, colour);
     let signal = hunt_tui::run(recording, options)?;
+    expect_unchanged(recording)?;
     Ok(signal.map_or(ExitCode::SUCCESS, status::after_signal))
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::output;
-use crate::reading::{Reading, named_or_newest};
+use crate::reading::{Reading, expect_unchanged, named_or_newest};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -46,5 +46,6 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         Format::Text => hunt_query::write_text(&recording, palette, out),
         Format::Json => hunt_query::write_json(&recording, out),
     })?;
+    expect_unchanged(&recording)?;
     Ok(ExitCode::SUCCESS)
 }

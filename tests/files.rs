@@ -11,6 +11,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
+use hunt_replayer::{OwnCode, Recording};
 use support::{Program, Terminal, hunt, hunt_in, json_report, run, traces_in};
 use tempfile::tempdir;
 
@@ -150,7 +151,97 @@ fn a_file_that_the_program_puts_in_the_traces_place_survives() -> Result<()> {
     let folder = tempdir()?;
     let script = "echo mine > new; mv new app.hunt";
     let recorded = hunt_in(&folder, &["record", "--until-failure=1", "-o", "app.hunt", "sh", "-c", script])?;
-    assert_eq!((recorded.status, &*fs::read_to_string(folder.path().join("app.hunt"))?), (125, "mine\n"));
+    assert_eq!((recorded.status, &*fs::read_to_string(folder.path().join("app.hunt"))?), (0, "mine\n"));
+    assert_eq!(traces_in(&folder)?, ["app.hunt"]);
+    Ok(())
+}
+
+#[test]
+fn a_default_name_replaces_nothing() -> Result<()> {
+    let folder = tempdir()?;
+    // The recorded program gets one of the next pids, and each of those has a trace already.
+    let script = r#""$0" record -o old true; last=$(sh -c 'echo $$')
+        tee $(seq -f true.%.0f.hunt $last $((last + 400))) < old > /dev/null; exec "$0" record true again"#;
+    let ran = run(Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_hunt")]).current_dir(&folder))?;
+    let old = fs::read(folder.path().join("old"))?;
+    let mut names = traces_in(&folder)?;
+    assert_eq!((ran.status, names.len()), (0, 402), "{}", ran.stderr_text());
+    names.retain(|name| fs::read(folder.path().join(name)).is_ok_and(|bytes| bytes != old));
+    let [new] = &names[..] else { panic!("{names:?}") };
+    assert!(ran.stderr_text().contains(&format!("hunt report {new}\n")));
+    Ok(())
+}
+
+#[test]
+fn a_reader_keeps_its_trace_when_the_name_is_recorded_to_again() -> Result<()> {
+    let program = Program::from_c(PRINTS_AND_OVERFLOWS)?;
+    let trace = program.record(&[])?.trace;
+    let reader = Recording::open(&trace, OwnCode::default())?;
+    assert_eq!(hunt_in(program.folder(), &["record", "-o", "case.hunt", "true"])?.status, 0);
+    assert!(reader.flaws().is_empty() && !reader.was_overwritten());
+    assert_eq!(json_report(&trace)?["command"][0], "true");
+    assert_eq!(fs::read_dir(program.folder())?.count(), 3, "the older trace was left behind");
+    Ok(())
+}
+
+#[test]
+fn a_trace_that_cannot_be_moved_aside_is_replaced_only_while_nobody_reads_it() -> Result<()> {
+    let program = Program::from_c(PRINTS_AND_OVERFLOWS)?;
+    let trace = program.record(&[])?.trace;
+    let again = || run(unprivileged_hunt().args(["record", "-o", "case.hunt", "true"]).current_dir(program.folder()));
+    fs::set_permissions(program.folder(), Permissions::from_mode(0o555))?;
+    let refused = File::open(&trace).map(|_reader| again());
+    // A child of another test may hold the descriptor from its fork to its exec.
+    let allowed = (0..10).any(|_| again().is_ok_and(|ran| ran.status == 0));
+    fs::set_permissions(program.folder(), Permissions::from_mode(0o755))?;
+    refused??.assert_refused(125, "it is being read");
+    assert!(allowed && json_report(&trace)?["command"][0] == "true");
+    Ok(())
+}
+
+#[test]
+fn a_query_fails_if_its_trace_is_written_over() -> Result<()> {
+    let program = Program::from_c(PRINTS_AND_OVERFLOWS)?;
+    program.record(&[])?;
+    // The script is longer than a pipe, so the query has opened the trace by the time it is all written.
+    let script = r#"{ head -c 2000000 /dev/zero | tr '\0' ' '; : > case.hunt; echo 'SELECT * FROM writes'; } |
+        "$0" query case.hunt"#;
+    let ran = run(Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_hunt")]).current_dir(program.folder()))?;
+    assert!(ran.status == 2 && ran.stderr_text().contains("written over"), "{}", ran.stderr_text());
+    Ok(())
+}
+
+#[test]
+fn a_trace_is_saved_from_whatever_the_program_does_to_its_name() -> Result<()> {
+    let program = Program::from_c(PRINTS_AND_OVERFLOWS)?;
+    let out = program.folder().join("out");
+    for (mischief, saved_as) in [
+        ("rm t.hunt", "t.hunt"),
+        ("mv t.hunt moved", "t.hunt"),
+        ("rm t.hunt; echo mine > t.hunt", "t.2.hunt"),
+        ("rm -r ../out", "t.hunt"),
+        ("mv ../out ../old; mkdir ../out", "t.hunt"),
+    ] {
+        _ = fs::remove_dir_all(&out);
+        fs::create_dir(&out)?;
+        let script = format!("../app; {mischief}");
+        let ran = hunt_in(&out, &["record", "--error-exitcode", "9", "-o", "t.hunt", "sh", "-c", &script])?;
+        let said = ran.stderr_text();
+        assert!(ran.status == 9 && said.contains("an overflow at") && said.contains("deleted or moved"), "{said}");
+        assert!(said.ends_with(&format!("{saved_as}\n")), "{said}");
+        assert_eq!(json_report(&out.join(saved_as))?["complete"], true, "{mischief}");
+        assert_eq!(mode(&out.join(saved_as))?, 0o600);
+    }
+    Ok(())
+}
+
+#[test]
+fn what_is_left_of_an_overwritten_trace_is_saved() -> Result<()> {
+    let program = Program::from_c(PRINTS_AND_OVERFLOWS)?;
+    let ran = hunt_in(program.folder(), &["record", "-o", "t.hunt", "sh", "-c", "echo mine > t.hunt; ./app"])?;
+    let said = ran.stderr_text();
+    assert!(ran.status == 125 && said.contains("an overflow at") && said.contains("written over"), "{said}");
+    assert_eq!(json_report(&program.folder().join("t.2.hunt"))?["findings"][0]["kind"], "overflow");
     Ok(())
 }
 

@@ -34,7 +34,7 @@ pub use self::error::Error;
 use self::error::plain;
 use self::log::ring::Reader;
 use self::output::{Destination, Sink};
-pub use self::output::{MaxSize, Snapshots};
+pub use self::output::{MaxSize, Rescue, Snapshots};
 use self::space::{Clock, Common};
 use self::supervise::Supervisor;
 use self::supervise::launch::{self, Launch, find_program};
@@ -47,7 +47,7 @@ pub use self::tables::described::{BadRoutine, Routine};
 pub struct Options {
     /// The program and its arguments.
     pub command: Vec<OsString>,
-    /// By default `<program>.<pid>.hunt` in the current folder.
+    /// By default `<program>.<pid>.hunt` in the current folder, with a number added if that name is taken.
     pub output: Option<PathBuf>,
     /// How large the trace may grow.
     pub max_size: MaxSize,
@@ -88,7 +88,10 @@ pub enum Progress<'a> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Recorded {
+    /// Where the trace can be read.
     pub trace: PathBuf,
+    /// The trace was deleted, moved or written over while the program ran.
+    pub rescue: Option<Rescue>,
     /// How the first process ended.
     pub ending: Ending,
     /// Why the trace could not be written to its end.
@@ -172,8 +175,10 @@ pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<R
             None => Error::DiedAtStart { program: name, status: ending.status() },
         });
     }
+    let (trace, rescue) = destination.keep();
     Ok(Recorded {
-        trace: destination.keep(),
+        trace,
+        rescue,
         ending,
         cut_short: written.err().map(|error| plain(&error)),
         interrupted: outcome.interrupted,

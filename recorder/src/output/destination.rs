@@ -1,27 +1,33 @@
 //! The file that a trace goes to.
 //!
-//! Only a trace is ever replaced. That is decided on the open file and not on its name, which another process could
-//! give to something else in between.
+//! Only a trace is ever replaced, and only under a name that the user gave. That is decided on the open file and not on
+//! its name, which another process could give to something else in between. The older trace is moved aside and not
+//! written over, so whoever is reading it keeps it, and it comes back if the program cannot start.
 
 use std::fs::{self, File, Metadata, OpenOptions, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Read};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 
 use hunt_traces::read::Trace;
 
+use super::rescue::{Rescue, settle};
 use crate::error::{Error, explain, plain};
 
 /// A trace holds the program's memory.
 const MODE: u32 = 0o600;
 const EXTENSION: &str = "hunt";
 /// Enough of a file to tell a trace by.
-const START_LEN: u64 = 16;
+pub(super) const START_LEN: usize = 16;
 
-/// If it is dropped before anything was recorded, the file is removed.
+/// If it is dropped before anything was recorded, the folder is left as it was.
 pub struct Destination {
     pub path: PathBuf,
     pub file: File,
+    /// Where the trace that had this name waits, until the program has started.
+    pub older: Option<PathBuf>,
+    absolute: PathBuf,
     keep: bool,
 }
 
@@ -33,8 +39,16 @@ impl Destination {
             PathBuf::from(name)
         };
         let path = given.map_or_else(default, Path::to_owned);
-        match open(&path) {
-            Ok(file) => Ok(Destination { path, file, keep: false }),
+        let opened = match given {
+            Some(_) => open(&path).map(|(file, older)| (path.clone(), file, older)),
+            // In a container every run has the same pid.
+            None => create_numbered(&path).map(|(path, file)| (path, file, None)),
+        };
+        match opened {
+            Ok((path, file, older)) => {
+                let absolute = path::absolute(&path).unwrap_or_else(|_| path.clone());
+                Ok(Destination { path, file, older, absolute, keep: false })
+            }
             Err(error) => {
                 let reason = match error.kind() {
                     _ if given.is_some() || error.raw_os_error() == Some(libc::EMFILE) => explain(&error),
@@ -48,15 +62,10 @@ impl Destination {
         }
     }
 
-    pub fn keep(mut self) -> PathBuf {
+    /// Where the trace can be read, and what it took if the program did not leave it alone.
+    pub fn keep(mut self) -> (PathBuf, Option<Rescue>) {
         self.keep = true;
-        self.path.clone()
-    }
-
-    /// The program may have put a file of its own in the trace's place.
-    fn still_has_its_name(&self) -> bool {
-        let identity = |status: Metadata| (status.dev(), status.ino());
-        self.path.symlink_metadata().is_ok_and(|named| self.file.metadata().ok().map(identity) == Some(identity(named)))
+        settle(&self.file, &self.path, &self.absolute)
     }
 
     fn has_no_chunks(&self) -> bool {
@@ -67,21 +76,76 @@ impl Destination {
 
 impl Drop for Destination {
     fn drop(&mut self) {
-        if !self.keep && self.still_has_its_name() && self.has_no_chunks() {
+        if !self.keep && is_named(&self.file, &self.path) && self.has_no_chunks() {
             let _ = fs::remove_file(&self.path);
+            self.older.iter().for_each(|older| _ = fs::rename(older, &self.path));
         }
     }
 }
 
-/// Gives a file that is empty or a trace, that its owner alone can read, and that no other recording uses.
-fn open(path: &Path) -> io::Result<File> {
-    match options().write(true).create_new(true).mode(MODE).open(path) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => replace(path),
-        created => created.and_then(lock),
+/// Whether the name still leads to this file. The program may have put one of its own there.
+pub(super) fn is_named(file: &File, path: &Path) -> bool {
+    let identity = |status: Metadata| (status.dev(), status.ino());
+    path.symlink_metadata().is_ok_and(|named| file.metadata().ok().map(identity) == Some(identity(named)))
+}
+
+fn create(path: &Path) -> io::Result<File> {
+    options().write(true).create_new(true).mode(MODE).open(path).and_then(lock)
+}
+
+/// Creates the first that is free of `app.hunt`, `app.2.hunt`, `app.3.hunt` and so on.
+pub(super) fn create_numbered(name: &Path) -> io::Result<(PathBuf, File)> {
+    let (mut path, mut number) = (name.to_owned(), 1);
+    loop {
+        match create(&path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
+            created => return created.map(|file| (path, file)),
+        }
+        let mut numbered = name.file_stem().unwrap_or_default().to_owned();
+        numbered.push(format!(".{number}.{EXTENSION}"));
+        path.set_file_name(numbered);
     }
 }
 
-fn replace(path: &Path) -> io::Result<File> {
+/// Gives a file that is empty or a trace, that its owner alone can read, and that nobody else uses; and the name to
+/// which an older trace was moved.
+fn open(path: &Path) -> io::Result<(File, Option<PathBuf>)> {
+    let older = match create(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => open_older(path)?,
+        created => return created.map(|file| (file, None)),
+    };
+    if older.metadata()?.len() > 0 {
+        if let Ok(aside) = move_aside(path) {
+            let file = create(path).inspect_err(|_| _ = fs::rename(&aside, path))?;
+            return Ok((file, Some(aside)));
+        }
+        // Its folder is read-only, or it is mounted there by itself.
+        if is_open_elsewhere(&older) {
+            return Err(io::Error::other("it is being read, and cannot be moved aside"));
+        }
+    }
+    // Some file systems have no mode to set.
+    let _ = older.set_permissions(Permissions::from_mode(MODE));
+    Ok((older, None))
+}
+
+fn move_aside(path: &Path) -> io::Result<PathBuf> {
+    let mut names = tempfile::Builder::new();
+    names.prefix(".older-trace-").rand_bytes(12).disable_cleanup(true);
+    let folder = path.parent().unwrap_or(Path::new("."));
+    Ok(names.make_in(folder, |aside| fs::rename(path, aside))?.path().to_owned())
+}
+
+/// The kernel grants a write lease only on a file that nobody else has open.
+fn is_open_elsewhere(file: &File) -> bool {
+    // SAFETY: the call takes no memory, and the descriptor is open.
+    let lease = |kind: i32| unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, kind) };
+    let is_refused = lease(libc::F_WRLCK) != 0 && io::Error::last_os_error().kind() == ErrorKind::WouldBlock;
+    lease(libc::F_UNLCK);
+    is_refused
+}
+
+fn open_older(path: &Path) -> io::Result<File> {
     // Merely opening a device or a FIFO can have effects.
     expect_regular(&path.symlink_metadata()?)?;
     // This gives the true reason for a file that cannot be opened for writing, such as a running program.
@@ -93,9 +157,8 @@ fn replace(path: &Path) -> io::Result<File> {
     if file.metadata()?.uid() != unsafe { libc::geteuid() } {
         return Err(io::Error::other("it belongs to another user, who could then read the program's memory"));
     }
-    // Some file systems have no mode to set.
-    let _ = file.set_permissions(Permissions::from_mode(MODE));
-    Ok(file)
+    // Whoever had the lock may have moved it aside.
+    if is_named(&file, path) { Ok(file) } else { Err(in_use()) }
 }
 
 fn options() -> OpenOptions {
@@ -106,10 +169,14 @@ fn options() -> OpenOptions {
 
 fn lock(file: File) -> io::Result<File> {
     match file.try_lock() {
-        Err(TryLockError::WouldBlock) => Err(io::Error::other("another recording is writing to it")),
+        Err(TryLockError::WouldBlock) => Err(in_use()),
         // Some file systems have no locks.
         Ok(()) | Err(TryLockError::Error(_)) => Ok(file),
     }
+}
+
+fn in_use() -> io::Error {
+    io::Error::other("another recording is writing to it")
 }
 
 fn expect_regular(status: &Metadata) -> io::Result<()> {
@@ -125,7 +192,7 @@ fn expect_regular(status: &Metadata) -> io::Result<()> {
 fn expect_trace(file: &File, path: &Path) -> io::Result<()> {
     expect_regular(&file.metadata()?)?;
     let mut start = Vec::new();
-    file.take(START_LEN).read_to_end(&mut start)?;
+    file.take(START_LEN as u64).read_to_end(&mut start)?;
     let is_reserved = start.is_empty() && path.extension().is_some_and(|it| it == EXTENSION);
     if is_reserved || hunt_traces::has_magic(&start) { Ok(()) } else { Err(refusal("it exists and is not a trace")) }
 }

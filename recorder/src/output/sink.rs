@@ -1,7 +1,8 @@
 //! Takes batches and facts from the consumer, and has them packed and stored.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
@@ -18,9 +19,10 @@ use crate::error::{Error, explain};
 
 pub struct Sink {
     store: Arc<Mutex<Store>>,
-    /// An older trace stays in the file until the program has started.
-    replacing: Option<(File, MaxSize)>,
+    /// An older trace stays until the program has started: in the file, or under the name that it was moved to.
+    replacing: Option<(File, Option<PathBuf>, MaxSize)>,
     encoder: Encoder,
+    events_per_chunk: usize,
     /// They start with the first full batch, which most short programs never have.
     packers: Option<Packers>,
     places: Sender<Vec<Wanted>>,
@@ -36,8 +38,8 @@ impl Sink {
     pub fn start(destination: &Destination, max_size: MaxSize) -> Result<(Sink, Meter), Error> {
         let (store, meter) = Store::new();
         let (file, mut replacing) = (destination.file.try_clone()?, None);
-        if file.metadata()?.len() > 0 {
-            replacing = Some((file, max_size));
+        if file.metadata()?.len() > 0 || destination.older.is_some() {
+            replacing = Some((file, destination.older.clone(), max_size));
         } else {
             let refusal = |error| Error::Output { path: destination.path.clone(), reason: explain(&error) };
             store.lock().begin(file, max_size).map_err(refusal)?;
@@ -46,19 +48,35 @@ impl Sink {
         let (shared, encoder) = (store.clone(), Encoder::new()?);
         let describer =
             thread::Builder::new().name("describer".into()).spawn(move || describe(&wanted, &shared, encoder))?;
-        Ok((Sink { store, replacing, encoder: Encoder::new()?, packers: None, places, describer }, meter))
+        Ok((
+            Sink {
+                store,
+                replacing,
+                encoder: Encoder::new()?,
+                events_per_chunk: MAX_CHUNK_EVENTS,
+                packers: None,
+                places,
+                describer,
+            },
+            meter,
+        ))
     }
 
     /// The program has started.
     pub fn begin(&mut self) {
-        if let Some((file, max_size)) = self.replacing.take() {
-            let mut store = self.store.lock();
+        let mut store = self.store.lock();
+        if let Some((file, older, max_size)) = self.replacing.take() {
+            // This comes first, since the default limit goes by the free space.
+            older.iter().for_each(|older| _ = fs::remove_file(older));
             store.error = store.begin(file, max_size).err();
         }
+        self.events_per_chunk = store.file.as_ref().map_or(MAX_CHUNK_EVENTS, TraceFile::events_per_chunk);
     }
 
     /// Stores at once, so that a trace that is cut short has whatever its events name.
     pub fn facts(&mut self, facts: &[Fact]) {
+        // The crash of a child can lie far from the end of the run.
+        self.pin(facts.iter().filter_map(|fact| if let Fact::Crash(crash) = fact { Some(crash.event) } else { None }));
         self.store.lock().put_facts(&mut self.encoder, facts);
     }
 
@@ -92,13 +110,15 @@ impl Sink {
 
     /// Has `batch` stored, and puts the one that follows it in its place.
     pub fn events(&mut self, batch: &mut Batch) {
-        let Sink { store, encoder, packers, .. } = self;
-        if batch.room() < MAX_CHUNK_EVENTS / 2 {
-            return packers.get_or_insert_with(|| Packers::start(store)).take(batch, |it| pack(encoder, store, it));
+        let Sink { store, encoder, packers, events_per_chunk, .. } = self;
+        if batch.room() < *events_per_chunk / 2 {
+            packers.get_or_insert_with(|| Packers::start(store)).take(batch, |it| pack(encoder, store, it));
+        } else {
+            // The consumer has time to spare, and what is stored at once is not lost if the recorder is killed.
+            pack(encoder, store, batch);
+            batch.start_next();
         }
-        // The consumer has time to spare, and what is stored at once is not lost if the recorder is killed.
-        pack(encoder, store, batch);
-        batch.start_next();
+        batch.set_capacity(*events_per_chunk);
     }
 
     /// Waits until all is stored, and marks the trace as whole if it is.

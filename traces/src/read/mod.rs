@@ -9,6 +9,7 @@ mod tables;
 use std::fs::File;
 use std::io;
 use std::path::Path;
+use std::time::SystemTime;
 
 pub use decode::{Outline, Writes};
 use dropped::Dropped;
@@ -51,6 +52,8 @@ pub struct ChunkRange {
 /// An open trace: its tables in memory, and its events a chunk at a time.
 pub struct Trace {
     file: File,
+    /// When the file had last been written to as it was opened.
+    modified: Option<SystemTime>,
     tables: Tables,
     events: Vec<Stored>,
     ranges: Vec<ChunkRange>,
@@ -69,6 +72,7 @@ impl Trace {
             return Err(Error::NotAFile);
         }
         let file = File::open(path)?;
+        let modified = file.metadata()?.modified().ok();
         let (chunks, mut damage) = scan::scan(&file)?;
         let [mut facts, mut paths, mut events, mut checkpoints, mut unused] = [const { Vec::<Stored>::new() }; 5];
         let (mut next_event, mut horizon) = (1, 0);
@@ -109,7 +113,7 @@ impl Trace {
         if damage.is_empty() && (has_hole || (paths.len() as u64) < tables.path_chunks) {
             damage.push("a chunk of call stacks is missing".to_owned());
         }
-        Ok(Trace { file, tables, events, ranges, paths, checkpoints, unused, dropped, damage })
+        Ok(Trace { file, modified, tables, events, ranges, paths, checkpoints, unused, dropped, damage })
     }
 
     pub fn tables(&self) -> &Tables {
@@ -131,6 +135,11 @@ impl Trace {
         let mut buffer = Vec::new();
         let chunks = [&self.events, &self.paths, &self.checkpoints, &self.unused].into_iter().flatten();
         chunks.filter_map(|chunk| Some(chunk.check(&self.file, &mut buffer).err()?.to_string())).collect()
+    }
+
+    /// Whether chunks have been written over since the trace was opened, as by `cp`. They read as damaged.
+    pub fn was_overwritten(&self) -> bool {
+        self.file.metadata().and_then(|status| status.modified()).ok() != self.modified && !self.check().is_empty()
     }
 
     /// The bytes that chunk number `chunk` writes, zeroes, moves or makes unknown.

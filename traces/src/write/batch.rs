@@ -4,8 +4,8 @@ use super::rows::{Rows, class};
 use crate::format::{MAX_CHUNK_EVENTS, MAX_WRITE_LEN};
 use crate::*;
 
-/// A batch is cut early when its long writes reach this many bytes.
-const MAX_DATA: usize = 4 << 20;
+/// A batch is cut early when its long writes reach this many bytes for each event that it has room for.
+const DATA_PER_EVENT: usize = 16;
 const RECENT_WRITES: usize = 512;
 
 /// The end of a tie that goes on.
@@ -29,6 +29,7 @@ pub struct Batch {
     pub(super) ties: Vec<(EventId, EventId)>,
     thread: ThreadId,
     totals: Totals,
+    capacity: usize,
 }
 
 impl Default for Batch {
@@ -46,6 +47,7 @@ impl Default for Batch {
             ties: Vec::new(),
             thread: ThreadId(0),
             totals: Totals::default(),
+            capacity: MAX_CHUNK_EVENTS,
         }
     }
 }
@@ -97,7 +99,12 @@ impl Batch {
     /// How many more events may be added.
     #[inline]
     pub fn room(&self) -> usize {
-        if self.data.len() >= MAX_DATA { 0 } else { MAX_CHUNK_EVENTS.saturating_sub(self.len()) }
+        if self.data.len() >= DATA_PER_EVENT * self.capacity { 0 } else { self.capacity.saturating_sub(self.len()) }
+    }
+
+    /// Makes the batch full at this many events, if that is fewer than a chunk can have.
+    pub fn set_capacity(&mut self, events: usize) {
+        self.capacity = events.min(MAX_CHUNK_EVENTS);
     }
 
     /// The id that the next event will have.

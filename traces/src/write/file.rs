@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::Chunk;
 use super::ring::Ring;
 use crate::EventId;
-use crate::format::file_header;
+use crate::format::{MAX_CHUNK_EVENTS, file_header};
 
 /// A trace being written. Nothing is buffered, so whatever was stored survives the recorder's death.
 pub struct TraceFile {
@@ -44,6 +44,11 @@ impl TraceFile {
     /// Asks that the history around an event be kept.
     pub fn pin(&mut self, event: EventId) {
         self.ring.iter_mut().for_each(|ring| ring.pin(event));
+    }
+
+    /// How many events a chunk should have at most.
+    pub fn events_per_chunk(&self) -> usize {
+        self.ring.as_ref().map_or(MAX_CHUNK_EVENTS, Ring::events_per_chunk)
     }
 
     /// Whether it is time for a point up to which history can be dropped.

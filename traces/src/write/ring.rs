@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 
 use super::extents::{Extent, Extents};
 use crate::EventId;
-use crate::format::{ChunkHeader, ChunkKind, FILE_HEADER_LEN};
+use crate::format::{ChunkHeader, ChunkKind, FILE_HEADER_LEN, MAX_CHUNK_EVENTS};
 
 /// This many events on each side of a pin are kept.
 const AROUND_A_PIN: u64 = 4096;
@@ -18,6 +18,9 @@ const PINNED_SHARE: u64 = 4;
 /// What stays for good is gathered in slabs of the limit divided by this. Strewn among the events, it would leave no
 /// extent long enough for a large chunk.
 const SLABS: u64 = 64;
+/// Chunks are kept or dropped whole, so each must be a small part of what pins may take: it has one event for this
+/// many bytes of the limit.
+const LIMIT_PER_EVENT: u64 = 512;
 
 pub(super) struct Ring {
     extents: Extents,
@@ -55,6 +58,10 @@ impl Ring {
 
     pub fn pin(&mut self, event: EventId) {
         self.pins.insert(event.0);
+    }
+
+    pub fn events_per_chunk(&self) -> usize {
+        (self.extents.limit / LIMIT_PER_EVENT).clamp(2 * AROUND_A_PIN, MAX_CHUNK_EVENTS as u64) as usize
     }
 
     pub fn wants_checkpoint(&self) -> bool {
