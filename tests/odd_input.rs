@@ -152,6 +152,24 @@ fn debug_information_is_found_wherever_it_is_kept() -> Result<()> {
 }
 
 #[test]
+fn a_static_program_is_checked_where_only_its_debug_file_names_malloc() -> Result<()> {
+    let split = "objcopy --only-keep-debug app app.debug; strip app; objcopy --add-gnu-debuglink=app.debug app";
+    let (_program, recording) = record(OVERFLOW, &format!("{BUILD} -static; {split}"), None)?;
+    assert_eq!(places(&recording)?, json!([["store", 2]]));
+    Ok(())
+}
+
+#[test]
+fn a_source_is_found_from_a_build_folder_that_is_a_symbolic_link() -> Result<()> {
+    let script = "mkdir -p real/build home; mv app.c real; ln -s ../real/build home/build
+        (cd home/build; cc -g -w ../app.c -o ../../app)";
+    let text = text_after(script, None)?;
+    assert_has(&text, "--> real/app.c:2 in store");
+    assert_has(&text, LINE);
+    Ok(())
+}
+
+#[test]
 fn a_recording_survives_missing_and_broken_debug_information() -> Result<()> {
     let replace = |section: &str, filter: &str| {
         format!(
@@ -175,14 +193,17 @@ fn a_recording_survives_missing_and_broken_debug_information() -> Result<()> {
     Ok(())
 }
 
-/// Makes a file too large for the recorder to copy.
-const ENLARGE: &str = "truncate -s +64M";
+/// Makes a file too large for the recorder to copy to memory,
+const ENLARGE: &str = "truncate -s +8M";
+/// or anywhere.
+const MAKE_HUGE: &str = "truncate -s +256M";
 
 #[test]
 fn a_program_may_be_deleted_or_replaced_while_it_runs() -> Result<()> {
     let other = "sed 's/store/other/' app.c > other.c; cc -g -w other.c -o other";
-    for script in [format!("{BUILD}; {other}"), format!("{BUILD}; {other}; {ENLARGE} app")] {
-        for meanwhile in ["rm app", "mv other app"] {
+    for resize in ["true", ENLARGE, MAKE_HUGE] {
+        let script = format!("{BUILD} -Wl,--build-id; {other}; {resize} app");
+        for meanwhile in ["rm app", "mv other app", "touch -d tomorrow app"] {
             let (_program, recording) = record(OVERFLOW, &script, Some(meanwhile))?;
             assert_eq!(places(&recording)?, json!([["store", 2]]), "{script}; {meanwhile}");
         }
@@ -228,21 +249,23 @@ fn with_library(prepare: &str, steps: &str, meanwhile: &str) -> Result<(Program,
 
 #[test]
 fn a_library_keeps_its_symbols_whatever_becomes_of_its_file() -> Result<()> {
-    for meanwhile in ["rm lib.so", "mv new.so lib.so", ": > lib.so", "cp new.so lib.so"] {
-        let (_program, recording) = with_library("true", "ors", meanwhile)?;
-        assert_eq!(places(&recording)?, json!([["old", 1]]), "{meanwhile}");
+    for resize in ["true", ENLARGE] {
+        for meanwhile in ["rm lib.so", "mv new.so lib.so", ": > lib.so", "cp new.so lib.so"] {
+            let (_program, recording) = with_library(&format!("{resize} lib.so new.so"), "ors", meanwhile)?;
+            assert_eq!(places(&recording)?, json!([["old", 1]]), "{resize}; {meanwhile}");
+        }
     }
     Ok(())
 }
 
 #[test]
-fn a_large_library_that_is_overwritten_gets_no_wrong_symbols() -> Result<()> {
+fn a_huge_library_that_is_overwritten_gets_no_wrong_symbols() -> Result<()> {
     for meanwhile in [": > lib.so", "cp new.so lib.so"] {
-        let (_program, recording) = with_library(&format!("{ENLARGE} lib.so new.so"), "ors", meanwhile)?;
+        let (_program, recording) = with_library(&format!("{MAKE_HUGE} lib.so new.so"), "ors", meanwhile)?;
         // It may have been described before it changed.
         let place = &places(&recording)?[0];
         assert!((place[0] == "old" || place[0].is_null()) && (place[1] == 1 || place[1].is_null()), "{place}");
-        assert!(place.is_array());
+        assert!(*place == json!(["old", 1]) || recording.report()?["gaps"][0]["kind"] == "module-changed", "{place}");
     }
     Ok(())
 }
@@ -251,6 +274,7 @@ fn a_large_library_that_is_overwritten_gets_no_wrong_symbols() -> Result<()> {
 fn code_that_overwrote_a_loaded_library_does_not_get_the_old_names() -> Result<()> {
     let (_program, recording) = with_library("true", "osr", "dd if=new.so of=lib.so conv=notrunc status=none")?;
     assert_eq!(places(&recording)?[0][0], Value::Null);
+    assert_eq!(recording.report()?["gaps"][0]["kind"], "module-changed");
     assert_eq!(recording.report()?["findings"][0]["kind"], "overflow");
     Ok(())
 }

@@ -126,6 +126,38 @@ fn a_callers_variable_is_not_read_from_where_the_callee_has_written() -> Result<
 }
 
 #[test]
+fn members_are_read_from_type_units_and_from_dwarf_2() -> Result<()> {
+    let source = "namespace shape {
+            enum Kind { FLAT, ROUND };
+            struct Size { int rows, columns; };
+            struct Base { char tag; };
+            struct Grid : Base { Size size; Kind kind; struct Cell { short x; } cell; void check(Grid, int); };
+            void Grid::check(Grid grid, int cells) { *(volatile int *)8 = cells; }
+        }
+        int main() { shape::Grid it; it.tag = 't'; it.size = {3, 4}; it.kind = shape::ROUND; it.cell.x = 5; it.check(it, 11); }";
+    let mut forms = Vec::new();
+    let clang = first_missing(&[Need::named("clang")?])?.is_none().then_some("clang++");
+    for compiler in ["c++"].into_iter().chain(clang) {
+        forms.push(format!("{compiler} -gdwarf-2 -c $SRC"));
+        for flags in ["-gdwarf-4", "-gdwarf-5", "-gdwarf-4 -gsplit-dwarf", "-gdwarf-5 -gsplit-dwarf", "-gdwarf-4 -gz"] {
+            forms.push(format!("{compiler} {flags} -fdebug-types-section -c $SRC"));
+        }
+        let split = format!("{compiler} -gdwarf-4 -gsplit-dwarf -fdebug-types-section -c $SRC");
+        forms.push(format!("{split}; dwp app.dwo -o app.dwp; rm app.dwo"));
+    }
+    for form in forms {
+        let program =
+            Program::build("app.cc", source, &format!("set -e; {form}; c++ app.o -o app"), vec!["./app".into()])?;
+        let crash = &program.record(&[])?.report()?["crash"];
+        let grid = "{tag = 't', size = {rows = 3, columns = 4}, kind = ROUND, cell = {x = 5}}";
+        let seen = [("grid", "text"), ("grid", "type"), ("cells", "text")].map(|(name, key)| &named(crash, name)[key]);
+        assert_eq!(seen, [grid, "Grid", "11"], "{form}");
+        assert_eq!(crash["stack"][0]["function"], "shape::Grid::check", "{form}");
+    }
+    Ok(())
+}
+
+#[test]
 fn small_numbers_keep_their_sign() -> Result<()> {
     let source = "int main(void) { struct { signed char x : 3; char y : 4; } bits = {-1, -2}; signed char one = -5;
         *(volatile int *)8 = 0; }";

@@ -10,6 +10,8 @@ use gimli::Reader as _;
 
 use crate::Image;
 
+/// Where the system keeps debug files.
+pub(crate) const ROOT: &str = "/usr/lib/debug";
 /// A debug file is checksummed in pieces of this size.
 const PIECE: u64 = 1 << 20;
 
@@ -27,7 +29,8 @@ pub(crate) fn has_dwarf(image: &Image) -> bool {
 
 /// The file that `image`'s debug information was moved to.
 pub(crate) fn separate(image: &Image, root: &Path) -> Option<Arc<Image>> {
-    image.build_id().and_then(|id| by_build_id(id, root)).or_else(|| by_debuglink(image, root))
+    let found = image.build_id().and_then(|id| by_build_id(id, root)).or_else(|| by_debuglink(image, root));
+    Some(Arc::new(Arc::into_inner(found?)?.kept()))
 }
 
 /// The file into which dwz moved what `image` has in common with others.

@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::fs::File;
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
 
 use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, SectionHeader64};
@@ -10,6 +11,7 @@ use object::read::elf::{Dyn, FileHeader, NoteIterator, ProgramHeader, SectionHea
 use object::{LittleEndian as LE, ReadCache};
 
 use crate::contents::{Contents, open_regular};
+use crate::debug_files;
 
 pub(crate) type Header = FileHeader64<LE>;
 
@@ -31,11 +33,12 @@ pub enum Error {
 /// An executable, a shared library or a debug file, as it was when it was opened.
 ///
 /// Only the ELF header has to be sound. Any other part that is damaged reads as absent, and so does what was not yet
-/// read of a large file that has been overwritten.
+/// read of a very large file that has been overwritten.
 pub struct Image {
     contents: Contents,
     headers: Headers,
     soname: Option<Vec<u8>>,
+    debug_file: OnceLock<Option<Arc<Image>>>,
 }
 
 struct Headers {
@@ -86,8 +89,23 @@ impl Image {
         Image::of(Contents::of(open_regular(path)?, path).ok()?)
     }
 
-    fn of(contents: Contents) -> Option<Image> {
-        let mut image = Image { headers: Headers::read(&contents)?, contents, soname: None };
+    /// For a debug file that has proved to belong. A build rewrites its own, but nobody does the system's.
+    pub(crate) fn kept(mut self) -> Image {
+        if !self.contents.is_the_systems() {
+            self.contents.keep();
+        }
+        self
+    }
+
+    /// The file that this one's symbols and debug information were moved to. Checking it can mean reading all of it.
+    pub(crate) fn debug_file(&self) -> Option<&Arc<Image>> {
+        self.debug_file.get_or_init(|| debug_files::separate(self, Path::new(debug_files::ROOT))).as_ref()
+    }
+
+    fn of(mut contents: Contents) -> Option<Image> {
+        let headers = Headers::read(&contents)?;
+        headers.build_id.iter().for_each(|id| contents.identify_by(id));
+        let mut image = Image { headers, contents, soname: None, debug_file: OnceLock::new() };
         image.soname = image.read_soname();
         Some(image)
     }
@@ -105,6 +123,17 @@ impl Image {
     /// Whether the file has been written to since it was opened, which changes the code of whoever has it mapped.
     pub fn was_overwritten(&self) -> bool {
         self.contents.was_overwritten()
+    }
+
+    /// Whether something could not be read, because the file or its debug file has changed since it was opened.
+    pub fn has_lost_bytes(&self) -> bool {
+        self.contents.has_lost_bytes() || self.debug_file.get().into_iter().flatten().any(|it| it.has_lost_bytes())
+    }
+
+    /// Whether it is glibc, or lies in one of the system's folders for libraries.
+    pub fn is_system_library(&self) -> bool {
+        ["/usr/lib", "/usr/lib64", "/lib", "/lib64"].iter().any(|folder| self.path().starts_with(folder))
+            || self.soname().is_some_and(|name| name.starts_with(b"libc.so") || name.starts_with(b"ld-linux"))
     }
 
     /// The GNU build id.
@@ -148,8 +177,13 @@ impl Image {
 
     /// A section that has bytes in the file.
     pub(crate) fn section(&self, name: &str) -> Option<&SectionHeader64<LE>> {
-        self.sections().iter().filter(|section| section.file_range(LE).is_some_and(|(_, len)| len > 0)).find(
-            |section| {
+        self.sections_named(name).next()
+    }
+
+    /// A file that was never linked can have several.
+    pub(crate) fn sections_named(&self, name: &str) -> impl Iterator<Item = &SectionHeader64<LE>> {
+        self.sections().iter().filter(|section| section.file_range(LE).is_some_and(|(_, len)| len > 0)).filter(
+            move |section| {
                 let names = self.headers.section_names.get(section.sh_name(LE) as usize..).unwrap_or_default();
                 names.strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(&[0]))
             },

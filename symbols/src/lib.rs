@@ -16,6 +16,7 @@ mod names;
 mod resolver;
 mod room;
 mod sections;
+mod spool;
 mod symbol_index;
 mod symbol_table;
 mod unwind;

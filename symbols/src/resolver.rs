@@ -25,12 +25,17 @@ pub struct Resolver {
 impl Resolver {
     /// Finds the image's debug information. What is missing or damaged only makes the answers poorer.
     pub fn new(image: Arc<Image>) -> Resolver {
-        Resolver::with_debug_root(image, Path::new("/usr/lib/debug"))
+        let debug_file = if debug_files::has_dwarf(&image) { None } else { image.debug_file().cloned() };
+        Resolver::with_debug_file(image, debug_file, Path::new(debug_files::ROOT))
     }
 
     /// As [`Resolver::new`], with separate debug files looked for under `root` instead of `/usr/lib/debug`.
     pub fn with_debug_root(image: Arc<Image>, root: &Path) -> Resolver {
         let debug_file = if debug_files::has_dwarf(&image) { None } else { debug_files::separate(&image, root) };
+        Resolver::with_debug_file(image, debug_file, root)
+    }
+
+    fn with_debug_file(image: Arc<Image>, debug_file: Option<Arc<Image>>, root: &Path) -> Resolver {
         let holder = debug_file.as_ref().unwrap_or(&image);
         let dwarf = debug_files::has_dwarf(holder).then(|| {
             let supplementary = debug_files::supplementary(holder, root);

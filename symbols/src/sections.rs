@@ -48,12 +48,25 @@ pub(crate) enum Section {
 
 impl Section {
     pub(crate) fn open(image: &Arc<Image>, name: &str) -> Section {
-        let section = Section::standard(image, name).or_else(|| Section::legacy(image, name));
+        let standard = image.section(name).and_then(|header| Section::standard(image, header));
+        let section = standard.or_else(|| Section::legacy(image, name));
         section.unwrap_or_else(|| Section::Loaded(reader_of(Vec::new())))
     }
 
-    fn standard(image: &Arc<Image>, name: &str) -> Option<Section> {
-        let header = image.section(name)?;
+    /// All sections of this name, end to end. In a `.dwo` file gcc gives each type unit its own.
+    pub(crate) fn joined(image: &Arc<Image>, name: &str) -> Reader {
+        if image.sections_named(name).nth(1).is_none() {
+            return Section::open(image, name).whole();
+        }
+        // Headers that all name the same bytes must not multiply them.
+        let mut room = image.contents().len();
+        let fits =
+            |header: &&elf::SectionHeader64<LE>| room.checked_sub(header.sh_size(LE)).map(|it| room = it).is_some();
+        let pieces = image.sections_named(name).take_while(fits).filter_map(|header| Section::standard(image, header));
+        reader_of(pieces.flat_map(|piece| piece.whole().to_vec()).collect())
+    }
+
+    fn standard(image: &Arc<Image>, header: &elf::SectionHeader64<LE>) -> Option<Section> {
         if !header.sh_flags(LE).contains(elf::SHF_COMPRESSED) {
             let (offset, len) = header.file_range(LE)?;
             return Some(Section::InFile { image: Arc::clone(image), offset, len });

@@ -66,9 +66,15 @@ impl SymbolTable {
 impl Image {
     /// Visits each symbol that the file itself defines, local ones too, but no ifunc or thread-local variable.
     ///
+    /// A stripped file has those of its debug file, unless it is one of the system's shared libraries: they export
+    /// what they offer, and must be the same whether their debug package is installed or not.
+    ///
     /// A symbol that is in both `.dynsym` and `.symtab` is visited twice.
     pub fn for_each_symbol(&self, mut visit: impl FnMut(Symbol<'_>)) {
-        for table in [self.dynamic_symbols(), self.full_symbols()] {
+        let may_borrow = self.soname().is_none() || !self.is_system_library();
+        let moved = || may_borrow.then(|| self.debug_file())??.table_in_section(elf::SHT_SYMTAB);
+        for table in [self.dynamic_symbols(), self.table_in_section(elf::SHT_SYMTAB).or_else(moved).unwrap_or_default()]
+        {
             table.defined().for_each(|(symbol, _)| visit(symbol));
         }
     }

@@ -10,9 +10,9 @@ use std::time::SystemTime;
 
 use hunt_symbols::{Image, Resolver, Types};
 use hunt_traces::write::Encoder;
-use hunt_traces::{Address, Fact, Line, Place, PlaceId, Scope, Source, SourceId};
+use hunt_traces::{Address, Fact, Gap, Line, Place, PlaceId, Scope, Source, SourceId};
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::store::Store;
 use crate::log::site::{Excerpt, Site, SiteKind};
@@ -59,13 +59,17 @@ struct Describer {
     sources: FxHashMap<(usize, PathBuf), SourceId>,
     /// By path, time, and whether that is after the build: a library can be edited, rebuilt and loaded again.
     versions: FxHashMap<(PathBuf, Option<SystemTime>, bool), SourceId>,
+    /// The modules that have the gap `module-changed`.
+    changed: FxHashSet<usize>,
+    /// The folder in which the program was started.
+    directory: Option<PathBuf>,
     types: Types,
     facts: Vec<Fact>,
     text_len: usize,
 }
 
 pub(super) fn describe(wanted: &Receiver<Vec<Wanted>>, store: &Mutex<Store>, mut encoder: Encoder) {
-    let mut describer = Describer::default();
+    let mut describer = Describer { directory: std::env::current_dir().ok(), ..Describer::default() };
     for places in wanted {
         for (index, place) in places.iter().enumerate() {
             let is_own = place.need != Need::Scope && describer.place(place);
@@ -87,8 +91,9 @@ impl Describer {
     /// Says whether one of the place's lines is the user's.
     fn place(&mut self, Wanted { id, pc, excerpt, .. }: &Wanted) -> bool {
         let (mut lines, mut is_own) = (Vec::new(), false);
-        if let Some((module, image, bias)) = origin(excerpt) {
-            let is_system = is_system_library(image);
+        let origin = origin(excerpt);
+        if let Some((module, image, bias)) = origin {
+            let is_system = image.is_system_library();
             let resolver = self.resolvers.entry(module.number).or_insert_with(|| Resolver::new(image.clone()));
             for location in resolver.resolve(pc.0.wrapping_sub(bias)) {
                 is_own |= !is_system && location.file.as_ref().is_some_and(|path| !path.starts_with("/usr"));
@@ -97,6 +102,7 @@ impl Describer {
                 lines.push(Line { function: location.function, source, line: location.line, column: location.column });
             }
         }
+        self.note_change(excerpt, origin.is_some());
         let code_before = pc.offset_from(excerpt.start) as u16;
         self.facts.push(Fact::Place(Place { id: *id, lines, code: excerpt.bytes.clone(), code_before }));
         is_own
@@ -108,14 +114,25 @@ impl Describer {
         let Some(resolver) = self.resolvers.get_mut(&module.number) else { return };
         let address = scope_pc.0.wrapping_sub(bias);
         let variables =
-            if is_system_library(image) { Vec::new() } else { resolver.variables(address, &mut self.types) };
+            if image.is_system_library() { Vec::new() } else { resolver.variables(address, &mut self.types) };
         self.text_len += variables.iter().flatten().map(|it| size_of_val(it) + it.name.len()).sum::<usize>();
         self.facts.extend(self.types.take_new().into_iter().map(Fact::Type));
         self.facts.push(Fact::Scope(Scope { place: *id, variables, saved: resolver.saved_registers(address) }));
     }
 
+    /// Says so once for each module whose file has changed in a way that cost names.
+    fn note_change(&mut self, excerpt: &Excerpt, is_its_own_code: bool) {
+        let Some((module, _)) = &excerpt.module else { return };
+        let Some(image) = &module.image else { return };
+        if (image.has_lost_bytes() || !is_its_own_code) && self.changed.insert(module.number) {
+            let detail = format!("{} changed during the run, so some of its code has no names", module.path.display());
+            self.facts.push(Fact::Gap(Gap::new("module-changed", detail)));
+        }
+    }
+
     fn source(&mut self, path: PathBuf, module: &Module) -> SourceId {
         *self.sources.entry((module.number, path)).or_insert_with_key(|(_, path)| {
+            let path = &self.directory.as_ref().and_then(|it| spelled_below(it, path)).unwrap_or_else(|| path.clone());
             let opened = open_source(path);
             let modified = opened.as_ref().and_then(|(_, status)| status.modified().ok());
             let newer_than_module = modified.zip(module.modified).is_some_and(|(modified, built)| modified > built);
@@ -140,10 +157,11 @@ fn origin(excerpt: &Excerpt) -> Option<(&Module, &Arc<Image>, u64)> {
     (is_intact || !image.was_overwritten()).then_some((module, image, *bias))
 }
 
-/// The source paths of these are often relative, and so do not tell.
-fn is_system_library(image: &Image) -> bool {
-    ["/usr/lib", "/usr/lib64", "/lib", "/lib64"].iter().any(|folder| image.path().starts_with(folder))
-        || image.soname().is_some_and(|name| name.starts_with(b"libc.so") || name.starts_with(b"ld-linux"))
+/// The path of a file that is below `folder`, and was named through a symbolic link from outside. Reports name files
+/// from that folder, and a code-scanning service finds no others.
+fn spelled_below(folder: &Path, path: &Path) -> Option<PathBuf> {
+    let is_outside = path.is_absolute() && !path.starts_with(folder);
+    is_outside.then(|| path.canonicalize().ok())?.filter(|real| real.starts_with(folder))
 }
 
 /// A relative path was relative to a folder that the compiler did not record, so a file of that name may be any other.

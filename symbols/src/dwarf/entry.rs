@@ -40,7 +40,13 @@ impl Entry {
         Some(String::from_utf8_lossy(&text).into_owned())
     }
 
+    /// A type that has a unit of its own may be reached through a stub, which holds only its signature.
     pub fn follow(&self, name: DwAt) -> Option<Entry> {
+        let target = self.step(name)?;
+        target.step(gimli::DW_AT_signature).or(Some(target))
+    }
+
+    fn step(&self, name: DwAt) -> Option<Entry> {
         let (unit, offset) = self.unit.follow(self.value(name)?)?;
         Entry::at(unit, offset)
     }

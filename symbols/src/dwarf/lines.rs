@@ -1,5 +1,6 @@
 //! One unit's line table.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
@@ -35,7 +36,8 @@ struct Sequence {
 
 #[derive(Default)]
 pub(super) struct Lines {
-    files: Vec<Option<PathBuf>>,
+    /// As the compiler wrote each, and folded: that asks the file system, and most files are never wanted.
+    files: Vec<Option<(PathBuf, OnceCell<PathBuf>)>>,
     /// By start.
     sequences: Vec<Sequence>,
 }
@@ -66,8 +68,8 @@ impl Lines {
 
         // Files count from 1 before DWARF 5 and from 0 since, so the index goes one past their number.
         let header = program.header();
-        let files = (0..=header.file_names().len() as u64).map(|index| file_path(unit, header, index)).collect();
-        Lines { files, sequences }
+        let files = (0..=header.file_names().len() as u64).map(|index| file_path(unit, header, index));
+        Lines { files: files.map(|path| Some((path?, OnceCell::new()))).collect(), sequences }
     }
 
     pub(super) fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
@@ -82,9 +84,10 @@ impl Lines {
 
     pub(super) fn location(&self, position: Position) -> Location {
         let line = Some(position.line).filter(|&line| line != 0);
+        let file = self.files.get(position.file as usize).and_then(Option::as_ref);
         Location {
             function: None,
-            file: self.files.get(position.file as usize).cloned().flatten(),
+            file: file.map(|(path, folded)| folded.get_or_init(|| fold_dots(path)).clone()),
             line,
             column: line.and(Some(position.column)).filter(|&column| column != 0),
         }
@@ -98,13 +101,17 @@ fn file_path(unit: &Unit, header: &gimli::LineProgramHeader<Reader>, index: u64)
     let working_folder = unit.parsed.comp_dir.clone().or_else(|| text(header.directory(0)?));
     let directory = file.directory(header).filter(|_| file.directory_index() != 0).and_then(text);
     let parts = [working_folder, directory, Some(text(file.path_name())?)];
-    Some(fold_dots(&parts.iter().flatten().map(|part| path_of(part)).collect::<PathBuf>()))
+    Some(parts.iter().flatten().map(|part| path_of(part)).collect())
 }
 
-/// Folds `.` and `..` without asking the file system: the sources need not be on this machine.
+/// Folds `.` and `..`, also where the sources are not on this machine. Behind a symbolic link, `..` leads to the parent
+/// of its target, as it did for the compiler.
 fn fold_dots(path: &Path) -> PathBuf {
     let mut folded = PathBuf::new();
     for component in path.components() {
+        if component == Component::ParentDir && folded.is_absolute() && folded.is_symlink() {
+            folded = folded.canonicalize().unwrap_or(folded);
+        }
         match (component, folded.components().next_back()) {
             (Component::ParentDir, Some(Component::Normal(_))) => _ = folded.pop(),
             (Component::ParentDir, Some(Component::RootDir)) | (Component::CurDir, _) => {}

@@ -11,6 +11,7 @@ mod lines;
 mod split;
 mod storage;
 mod type_names;
+mod type_units;
 mod types;
 mod units;
 mod variables;
@@ -161,5 +162,8 @@ fn declared_ranges(unit: &Unit) -> Vec<Range<u64>> {
             ranges.extend(live(range));
         }
     }
-    if ranges.is_empty() { Lines::parse(unit).ranges().collect() } else { ranges }
+    // Type units and partial ones borrow the line table of another unit, whose code is not theirs.
+    let root = unit.parsed.entry(unit.parsed.header.root_offset()).map(|root| root.tag());
+    let has_code = matches!(root, Ok(gimli::DW_TAG_compile_unit | gimli::DW_TAG_skeleton_unit));
+    if ranges.is_empty() && has_code { Lines::parse(unit).ranges().collect() } else { ranges }
 }

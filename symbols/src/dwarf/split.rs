@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use gimli::{DwarfPackage, DwoId, Section as _, SectionId};
+use gimli::{DwarfPackage, DwoId, SectionId};
 
+use super::type_units::{Elsewhere, Package};
 use super::units::{Unit, Units};
 use crate::Image;
 use crate::debug_files::{open, path_of};
@@ -15,7 +16,7 @@ use crate::sections::{Reader, Section, reader_of};
 
 pub(super) struct SplitFiles {
     program: PathBuf,
-    package: OnceCell<Option<DwarfPackage<Reader>>>,
+    package: OnceCell<Option<Rc<Package>>>,
 }
 
 impl SplitFiles {
@@ -34,9 +35,12 @@ impl SplitFiles {
             let mut path = self.program.clone().into_os_string();
             path.push(".dwp");
             let image = open(Path::new(&path))?;
-            DwarfPackage::load(|id| load_split_section(&image, id), reader_of(Vec::new())).ok()
+            let sections = DwarfPackage::load(|id| load_split_section(&image, id), reader_of(Vec::new())).ok()?;
+            Some(Package::new(sections, &skeleton.file))
         });
-        matching_unit(package.as_ref()?.find_cu(id, &skeleton.file.dwarf).ok()??, skeleton)
+        let package = package.as_ref()?;
+        let dwarf = package.sections.find_cu(id, &skeleton.file.dwarf).ok()??;
+        matching_unit(Units::split(dwarf, Elsewhere::InPackage(Rc::downgrade(package))), skeleton)
     }
 
     fn in_own_file(&self, skeleton: &Unit) -> Option<Unit> {
@@ -48,20 +52,18 @@ impl SplitFiles {
             let image = open(path)?;
             let mut dwarf = gimli::Dwarf::load(|id| load_split_section(&image, id)).ok()?;
             dwarf.make_dwo(&skeleton.file.dwarf);
-            matching_unit(dwarf, skeleton)
+            matching_unit(Units::split(dwarf, Elsewhere::Loaded), skeleton)
         })
     }
 }
 
 /// No section is left out here: a package's index is checked against the length of each one that it mentions.
 fn load_split_section(image: &Arc<Image>, id: SectionId) -> gimli::Result<Reader> {
-    Ok(id.dwo_name().map_or_else(|| reader_of(Vec::new()), |name| Section::open(image, name).whole()))
+    Ok(id.dwo_name().map_or_else(|| reader_of(Vec::new()), |name| Section::joined(image, name)))
 }
 
 /// A `.dwo` file left by another build has another id.
-fn matching_unit(dwarf: gimli::Dwarf<Reader>, skeleton: &Unit) -> Option<Unit> {
-    let info = Section::Loaded(dwarf.debug_info.reader().clone());
-    let file = Units::new(dwarf, info, None);
+fn matching_unit(file: Rc<Units>, skeleton: &Unit) -> Option<Unit> {
     let mut units = file.offsets().into_iter().filter_map(|offset| file.parse(offset));
     let mut unit = units.find(|unit| unit.dwo_id == skeleton.parsed.dwo_id)?;
     unit.copy_relocated_attributes(&skeleton.parsed);

@@ -89,8 +89,7 @@ impl Types {
 
     fn member(&mut self, entry: &Entry, depth: usize) -> Option<Member> {
         let its_type = entry.follow(gimli::DW_AT_type)?;
-        let location = gimli::DW_AT_data_member_location;
-        let start = if entry.has(location) { entry.number(location)?.checked_mul(8)? } else { 0 };
+        let start = offset_of(entry)?.checked_mul(8)?;
         let bits = entry.number(gimli::DW_AT_bit_size);
         let bit_offset = match entry.value(gimli::DW_AT_bit_offset) {
             // The older form counts from the most significant bit of the field's storage unit.
@@ -125,6 +124,17 @@ impl Types {
             self.new.push(Type { id, name: String::new(), size, kind });
         }
         Some(TypeKind::Array { element, count })
+    }
+}
+
+/// A member's offset in bytes. DWARF 2 has it as an expression that adds to the structure's address.
+fn offset_of(member: &Entry) -> Option<u64> {
+    let Some(location) = member.value(gimli::DW_AT_data_member_location) else { return Some(0) };
+    let Some(expression) = location.exprloc_value() else { return location.udata_value() };
+    let mut operations = expression.operations(member.unit.parsed.encoding());
+    match (operations.next().ok()??, operations.next().ok()?) {
+        (gimli::Operation::PlusConstant { value }, None) => Some(value),
+        _ => None,
     }
 }
 

@@ -6,8 +6,9 @@ use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use gimli::{AttributeValue, Reader as _, SectionId, UnitOffset};
+use gimli::{AttributeValue, Reader as _, Section as _, SectionId, UnitOffset};
 
+use super::type_units::{Elsewhere, TypeUnits};
 use crate::Image;
 use crate::sections::{Reader, Section, reader_of};
 
@@ -19,6 +20,7 @@ pub(super) struct Units {
     bounds: RefCell<Vec<usize>>,
     parsed: RefCell<HashMap<usize, Option<Rc<gimli::Unit<Reader>>>>>,
     supplementary: Option<Rc<Units>>,
+    pub(super) type_units: TypeUnits,
 }
 
 /// A unit, with the file that its offsets point into.
@@ -42,17 +44,29 @@ impl Units {
     pub(super) fn load(image: &Arc<Image>, supplementary: Option<Rc<Units>>) -> Rc<Units> {
         let Ok(mut dwarf) = gimli::Dwarf::load(|id| Ok::<_, Infallible>(load_section(image, id)));
         dwarf.sup = supplementary.as_ref().map(|units| Arc::clone(&units.dwarf));
-        Units::new(dwarf, Section::open(image, ".debug_info"), supplementary)
+        Units::new(dwarf, Section::open(image, ".debug_info"), supplementary, Elsewhere::InImage(Arc::clone(image)))
+    }
+
+    /// The units of a `.dwo` file, or of one slice of a package.
+    pub(super) fn split(dwarf: gimli::Dwarf<Reader>, types: Elsewhere) -> Rc<Units> {
+        let info = Section::Loaded(dwarf.debug_info.reader().clone());
+        Units::new(dwarf, info, None, types)
     }
 
     #[allow(clippy::arc_with_non_send_sync, reason = "gimli takes a supplementary file as an `Arc`")]
-    pub(super) fn new(dwarf: gimli::Dwarf<Reader>, info: Section, supplementary: Option<Rc<Units>>) -> Rc<Units> {
+    fn new(
+        dwarf: gimli::Dwarf<Reader>,
+        info: Section,
+        supplementary: Option<Rc<Units>>,
+        types: Elsewhere,
+    ) -> Rc<Units> {
         Rc::new(Units {
             dwarf: Arc::new(dwarf),
             info: RefCell::new(info),
             bounds: RefCell::new(vec![0]),
             parsed: RefCell::default(),
             supplementary,
+            type_units: TypeUnits::new(types),
         })
     }
 
@@ -77,9 +91,13 @@ impl Units {
 
     /// The unit believes that it starts its section, so offsets into the section go through [`Units::entry_at`].
     pub(super) fn parse(&self, offset: usize) -> Option<gimli::Unit<Reader>> {
+        self.dwarf.unit(self.header_at(offset)?).ok()
+    }
+
+    pub(super) fn header_at(&self, offset: usize) -> Option<gimli::UnitHeader<Reader>> {
         let end = self.end_of_unit(offset)?;
         let bytes = self.info.borrow_mut().read(offset..end)?;
-        self.dwarf.unit(gimli::DebugInfo::from(bytes).units().next().ok()??).ok()
+        gimli::DebugInfo::from(bytes).units().next().ok()?
     }
 
     fn entry_at(self: &Rc<Self>, offset: usize) -> Option<(Unit, UnitOffset)> {
@@ -118,6 +136,7 @@ impl Unit {
             AttributeValue::UnitRef(offset) => Some((self.clone(), offset)),
             AttributeValue::DebugInfoRef(offset) => self.file.entry_at(offset.0),
             AttributeValue::DebugInfoRefSup(offset) => self.file.supplementary.as_ref()?.entry_at(offset.0),
+            AttributeValue::DebugTypesRef(signature) => self.file.type_units.find(&self.file, signature),
             _ => None,
         }
     }
