@@ -42,6 +42,8 @@ fn text_stays_text_in_each_format() -> Result<()> {
     let sql = "SELECT '=1,\"a\"' || char(27, 155) AS t, x'00ff' AS b, NULL AS n, -1 AS t";
     let print = |format| query(&program, &[sql, "--format", format]).map(|run| run.stdout_text());
     assert_eq!(print("csv")?, "t,b,n,t\n\"'=1,\"\"a\"\"\x1b\u{9b}\",00ff,,-1\n");
+    let lone = query(&program, &["VALUES (NULL), (x''); SELECT 1 AS \"\"", "--format", "csv"])?.stdout_text();
+    assert_eq!(lone, "column1\n\"\"\n\"\"\n\n\"\"\n1\n");
     assert_eq!(print("json")?, "[\n{\"t\":\"=1,\\\"a\\\"\\u001b\\u009b\",\"b\":\"00ff\",\"n\":null,\"t:2\":-1}\n]\n");
     assert!(print("table")?.ends_with("=1,\"a\"\\x1b\\u{9b}  00ff  null  -1\n"));
     Ok(())

@@ -117,7 +117,7 @@ struct Csv {
 
 impl Csv {
     fn new(names: &[&str], for_terminal: bool) -> Csv {
-        let is_plain = |name: &str| name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+        let is_plain = |name: &str| !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
         let name = |&name: &&str| if is_plain(name) { name.to_owned() } else { csv_text(name, for_terminal) };
         Csv { header: Some(names.iter().map(name).collect()), for_terminal }
     }
@@ -141,6 +141,10 @@ fn csv_text(text: &str, for_terminal: bool) -> String {
 impl Printer for Csv {
     fn row(&mut self, values: &[ValueRef], out: &mut dyn Write) -> io::Result<()> {
         self.finish(out)?;
+        // A blank line is no row to most readers, and separates results.
+        if matches!(values, [ValueRef::Null | ValueRef::Blob([])]) {
+            return writeln!(out, "\"\"");
+        }
         for (column, value) in values.iter().enumerate() {
             out.write_all(if column == 0 { b"" } else { b"," })?;
             match *value {
