@@ -95,6 +95,7 @@ fn an_early_overflow_explains_a_late_crash_within_the_limit() -> Result<()> {
     assert!(report["dropped"][0]["first"].as_u64() > report["findings"][0]["event"].as_u64(), "{text}");
     assert!(report["totals"]["writes"].as_u64() > Some(7_500_000), "{text}");
     assert!(text.contains("The cause is an overflow at app.c:19") && text.contains("dropped:"), "{text}");
+    assert!(text.contains("unless a dropped write changed that again"), "{text}");
 
     let recording = Recording::open(&trace, OwnCode::default())?;
     assert_eq!(live_sizes(&recording)?, [24, 16, 8000, 777]);
@@ -116,6 +117,72 @@ fn a_forked_child_keeps_the_copies_that_it_has_not_freed() -> Result<()> {
     let recording = Recording::open(&program.record(&["--max-size", "16M"])?.trace, OwnCode::default())?;
     assert!(recording.flaws().is_empty() && !recording.dropped().is_empty());
     assert_eq!(live_sizes(&recording)?, [24, 16, 8000, 777]);
+    Ok(())
+}
+
+/// A child overflows into a pointer and follows it. The arguments say how long it runs, and then its parent.
+const CHILD_CRASHES: &str = r#"
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+static void churn(long rounds) {
+    volatile unsigned long *noise = malloc(8 << 12), state = 1;
+    while (rounds--) state = state * 6364136223846793005 + 1, noise[state >> 52] = state;
+}
+int main(int argc, char **argv) {
+    if (!fork()) {
+        char *name = malloc(24);
+        int **holder = malloc(56);
+        *holder = calloc(1, 4);
+        churn(atol(argv[1]));
+        memset(name, 'x', 40);
+        churn(atol(argv[1]));
+        return ++**holder;
+    }
+    wait(0);
+    churn(atol(argv[2]));
+}"#;
+
+fn expect_childs_blocks_unfreed(childs_rounds: &str) -> Result<()> {
+    let mut program = Program::from_c(CHILD_CRASHES)?;
+    program.argv.extend([childs_rounds, "4000000"].map(str::to_owned));
+    let recorded = program.record(&["--max-size", "16M"])?;
+    let text = recorded.text()?;
+    assert!(["cause is an overflow", "data of block", "dropped:"].iter().all(|it| text.contains(it)), "{text}");
+    assert!(!text.contains("(freed)"), "{text}");
+    let sql = "select count(*), count(freed_at) from blocks where size in (24, 56) and process = 2";
+    let rows = run(hunt().arg("query").arg(&recorded.trace).args([sql, "--format", "csv"]))?;
+    assert_eq!(rows.stdout_text().lines().last(), Some("2,0"), "{}", rows.stderr_text());
+    Ok(())
+}
+
+#[test]
+fn history_that_is_dropped_after_a_child_has_ended_frees_none_of_its_blocks() -> Result<()> {
+    expect_childs_blocks_unfreed("0")
+}
+
+#[test]
+fn a_neighbour_whose_whole_life_was_dropped_is_not_called_unused() -> Result<()> {
+    let source = "#include <stdlib.h>
+        #include <string.h>
+        static void churn(long rounds) {
+            volatile unsigned long *noise = malloc(8 << 12), state = 1;
+            while (rounds--) state = state * 6364136223846793005 + 1, noise[state >> 52] = state;
+        }
+        int main(void) {
+            char *early = malloc(24), *next = malloc(24), *spacer = malloc(40);
+            churn(600000);
+            free(spacer);
+            char *neighbour = malloc(40);
+            churn(600000);
+            for (int i = 0; i < 80; i++) early[i] = i == 24 ? 0x21 : i == 56 ? 0x31 : 0;
+            churn(600000);
+            free(neighbour);
+            churn(4000000);
+        }";
+    let text = Program::from_c(source)?.record(&["--max-size", "16M"])?.text()?;
+    assert!(text.contains("memory whose history was dropped") && !text.contains("outside any block"), "{text}");
     Ok(())
 }
 

@@ -1,14 +1,16 @@
 //! What is known of blocks across history that was dropped: from the checkpoint, and from the findings.
 //!
 //! A block whose free may have been dropped counts as freed by the first dropped event after it was last known to be
-//! live. So a block may end too early, but is never shown as live after its free.
+//! live. So a block may end too early, but is never shown as live after its free. What is dropped after
+//! the end of its address space cannot have freed it.
 
 use std::ops::RangeInclusive;
 
-use hunt_traces::read::Trace;
-use hunt_traces::{Block, BlockId, Call, EventId, SpaceId};
-use rustc_hash::FxHashSet;
+use hunt_traces::read::{Tables, Trace};
+use hunt_traces::{Block, BlockId, Call, EventId, SpaceId, ThreadId};
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::Recording;
 use crate::lineage::Lineage;
 
 /// What the checkpoint or a finding says of a block.
@@ -31,6 +33,8 @@ pub(crate) struct Bridge {
     sightings: Vec<Sighting>,
     /// The copies that forked spaces held at the checkpoint.
     copies: FxHashSet<(BlockId, SpaceId)>,
+    /// The last event of each space.
+    ends: FxHashMap<SpaceId, EventId>,
 }
 
 impl Bridge {
@@ -75,7 +79,13 @@ impl Bridge {
             }
             is_same
         });
-        Bridge { dropped: trace.dropped().to_vec(), checkpoint: checkpoint.at, sightings, copies }
+        Bridge {
+            dropped: trace.dropped().to_vec(),
+            checkpoint: checkpoint.at,
+            sightings,
+            copies,
+            ends: ends_of_spaces(tables),
+        }
     }
 
     pub fn sighting(&self, id: BlockId) -> Option<&Sighting> {
@@ -90,10 +100,10 @@ impl Bridge {
     }
 
     /// When a block counts as freed, if no event of the trace frees it.
-    pub fn end_of(&self, id: BlockId, allocated_at: EventId) -> Option<EventId> {
+    pub fn end_of(&self, id: BlockId, space: SpaceId, allocated_at: EventId) -> Option<EventId> {
         match self.sighting(id) {
             Some(Sighting { block: Block { freed: Some(call), .. }, .. }) => Some(call.event),
-            seen => self.first_dropped_after(seen.map_or(allocated_at, |it| it.live_at.max(allocated_at))),
+            seen => self.first_dropped_in(space, seen.map_or(allocated_at, |it| it.live_at.max(allocated_at))),
         }
     }
 
@@ -103,11 +113,46 @@ impl Bridge {
         let forked_at = lineage.last_of(origin)?;
         let holder = lineage.spaces.iter().rev().find(|it| self.checkpoint <= it.1)?.0;
         let is_held = self.copies.contains(&(id, holder));
-        self.first_dropped_after(if is_held { self.checkpoint } else { forked_at })
+        self.first_dropped_in(lineage.spaces[0].0, if is_held { self.checkpoint } else { forked_at })
     }
 
-    fn first_dropped_after(&self, event: EventId) -> Option<EventId> {
-        let stretch = self.dropped.get(self.dropped.partition_point(|it| *it.end() <= event))?;
-        Some(event.next().max(*stretch.start()))
+    /// The first dropped event after `event` that may be one of this space's.
+    fn first_dropped_in(&self, space: SpaceId, event: EventId) -> Option<EventId> {
+        first_dropped_after(&self.dropped, event).filter(|first| self.ends.get(&space).is_none_or(|end| first < end))
+    }
+}
+
+fn first_dropped_after(dropped: &[RangeInclusive<EventId>], event: EventId) -> Option<EventId> {
+    let stretch = dropped.get(dropped.partition_point(|it| *it.end() <= event))?;
+    Some(event.next().max(*stretch.start()))
+}
+
+fn ends_of_spaces(tables: &Tables) -> FxHashMap<SpaceId, EventId> {
+    let mut ends = FxHashMap::<_, EventId>::default();
+    for thread in tables.threads.values() {
+        let end = ends.entry(thread.space).or_default();
+        *end = thread.ended_at.unwrap_or(EventId(u64::MAX)).max(*end);
+    }
+    ends
+}
+
+impl Recording {
+    /// Whether an event between these two was dropped.
+    pub fn has_dropped_between(&self, earlier: EventId, later: EventId) -> bool {
+        first_dropped_after(self.dropped(), earlier).is_some_and(|first| first < later)
+    }
+
+    /// The events after the checkpoint up to the last dropped one, if events came too fast for a later checkpoint.
+    /// The blocks that were allocated in the dropped ones are unknown.
+    pub fn unlisted_allocations(&self) -> Option<RangeInclusive<EventId>> {
+        let first = first_dropped_after(self.dropped(), self.history.trace.checkpoint_event())?;
+        Some(first..=*self.dropped().last()?.end())
+    }
+
+    /// Whether each block that a thread's space had at an event is known. If not, bytes that seem unused may be a block's.
+    pub fn knows_all_blocks(&self, thread: ThreadId, at: EventId) -> bool {
+        let start = Lineage::of(self.tables(), self.space_of(thread).unwrap_or_default()).start;
+        let checkpoint = Some(self.history.trace.checkpoint_event()).filter(|it| *it <= at).unwrap_or_default();
+        !self.has_dropped_between(start.previous().max(checkpoint), at)
     }
 }

@@ -173,7 +173,7 @@ impl Index {
     /// Makes up for the frees and widenings that were dropped.
     fn cross_dropped(&mut self) {
         for block in &mut self.survivors {
-            let end = block.freed_at().or_else(|| self.bridge.end_of(block.id, block.allocated_at));
+            let end = block.freed_at().or_else(|| self.bridge.end_of(block.id, block.space, block.allocated_at));
             block.freed_at = end.unwrap_or_default();
             block.widened_by = block.widened_by.max(self.bridge.sighting(block.id).map_or(0, |it| it.widened_by));
             self.widest = self.widest.max(block.widened_by);

@@ -116,6 +116,7 @@ fn damage(recording: &Recording, cause: &Cause) -> Option<Vec<Value>> {
             Target::TopSize => ("top-size", None),
             Target::Block(block) => ("block", Some(block)),
             Target::Freed(block) => ("freed", Some(block)),
+            _ if !recording.knows_all_blocks(finding.thread, hit.event) => ("unknown", None),
             _ => ("unused", None),
         };
         json!({

@@ -1,6 +1,8 @@
 //! The words for damage, for the evidence of a cause, and for leads.
 
-use hunt_replayer::{Address, Cause, Evidence, Field, Finding, Hit, Lead, Placement, Reason, Recording, Target, Tie};
+use hunt_replayer::{
+    Address, Cause, Crash, Evidence, Field, Finding, Hit, Lead, Placement, Reason, Recording, Target, Tie,
+};
 
 use super::names;
 use super::words::{counted, grouped, noun};
@@ -33,6 +35,7 @@ pub fn hit_place(finding: &Finding, hit: &Hit) -> String {
 /// What was hit, and from what value to what.
 pub fn hit(recording: &Recording, finding: &Finding, hit: &Hit) -> String {
     let is_own = |block: &Placement| finding.block.is_some_and(|own| own.id == block.id);
+    let is_unknown = || !recording.knows_all_blocks(finding.thread, hit.event);
     let what = match &hit.target {
         Target::Padding => return "padding".to_owned(),
         Target::TopSize => "size of the top chunk, the free space at the heap's end".to_owned(),
@@ -40,10 +43,12 @@ pub fn hit(recording: &Recording, finding: &Finding, hit: &Hit) -> String {
         Target::Field(field, Some(block)) if block.is_live_at(hit.event) => {
             format!("{} of block {}", field.name(), block.id)
         }
+        Target::Field(field, None) if is_unknown() => format!("{} of a chunk whose history was dropped", field.name()),
         Target::Field(field, _) => format!("{} of a free chunk", field.name()),
         Target::Block(block) => format!("data of {}", introduce(recording, block)),
         Target::Freed(block) if is_own(block) => "its old data".to_owned(),
         Target::Freed(_) => "free memory".to_owned(),
+        _ if is_unknown() => "memory whose history was dropped, and which may be another block's".to_owned(),
         _ if recording.tables().run.guard => "padding or free memory".to_owned(),
         _ => "memory outside any block".to_owned(),
     };
@@ -57,6 +62,15 @@ pub fn hit(recording: &Recording, finding: &Finding, hit: &Hit) -> String {
 
 /// Why this finding is the cause.
 pub fn evidence(recording: &Recording, cause: &Cause) -> String {
+    evidence_with(recording, cause, cause.hit.as_ref().and_then(|hit| hit.word).map(|(_, new)| new))
+}
+
+/// The same for a report that others get to read. Nothing in it may come from the program's memory.
+pub fn evidence_without_values(recording: &Recording, cause: &Cause) -> String {
+    evidence_with(recording, cause, None)
+}
+
+fn evidence_with(recording: &Recording, cause: &Cause, value: Option<u64>) -> String {
     let it = recording.findings().get(cause.finding).map_or("finding", |finding| noun(finding.kind));
     let routine = names::routine(recording, recording.crash().and_then(|crash| Some(crash.inside?.0)));
     let target = cause.hit.as_ref().map(|hit| hit.target);
@@ -68,12 +82,12 @@ pub fn evidence(recording: &Recording, cause: &Cause) -> String {
         _ => "bytes outside any block".to_owned(),
     };
     let pointer = || {
-        let value = cause.hit.as_ref().and_then(|hit| hit.word).map(|(_, new)| format!(" {new:#x}"));
+        let value = value.map(|value| format!(" {value:#x}"));
         let place =
             if let Some(Target::Block(block)) = target { format!(" in block {}", block.id) } else { String::new() };
         format!("the pointer{} that the {it} had left{place}", value.unwrap_or_default())
     };
-    match cause.evidence {
+    let evidence = match cause.evidence {
         Evidence::InsideBadFree => format!("the program died inside the {it} itself"),
         Evidence::Faulted => "the program died on that very access".to_owned(),
         Evidence::RanOff => format!("the {it} went on until it left mapped memory"),
@@ -96,6 +110,11 @@ pub fn evidence(recording: &Recording, cause: &Cause) -> String {
         }
         Evidence::Rejected(_) => format!("the {it} changed {word}, and nothing else is known to have damaged the heap"),
         _ => format!("the allocator accepted the {it}, and nothing else is known to have damaged the heap"),
+    };
+    let is_unseen = |hit: &Hit, crash: &Crash| recording.has_dropped_between(hit.event, crash.event);
+    match cause.hit.as_ref().zip(recording.crash()) {
+        Some((hit, crash)) if is_unseen(hit, crash) => evidence + ", unless a dropped write changed that again",
+        _ => evidence,
     }
 }
 

@@ -17,6 +17,7 @@ mod verdict;
 pub mod wording;
 mod words;
 
+pub(crate) use explain::evidence_without_values;
 pub use palette::Palette;
 pub use report::write_text;
 pub use suppressions::write_suppressions;

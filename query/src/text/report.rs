@@ -55,8 +55,12 @@ pub fn write_text(recording: &Recording, palette: Palette, out: &mut dyn Write) 
     list(&mut page, "failed allocations", "the program may have handled them", &advice::failures(recording));
     let gaps: Vec<_> = recording.gaps().iter().map(|gap| printable(format!("{}: {}", gap.kind, gap.detail))).collect();
     list(&mut page, "gaps", "what hunt could not see", &gaps);
-    let dropped: Vec<_> =
+    let mut dropped: Vec<_> =
         recording.dropped().iter().map(|it| format!("events {} to {}", it.start(), it.end())).collect();
+    if let Some(events) = recording.unlisted_allocations() {
+        let (first, last) = events.into_inner();
+        dropped.insert(0, format!("no checkpoint lists the blocks from dropped events between {first} and {last}"));
+    }
     list(&mut page, "dropped", "history that was checked, and then made way to stay within --max-size", &dropped);
     list(&mut page, "incomplete", "part of the run is not in the trace, and findings may be missing", &flaws);
 

@@ -38,11 +38,15 @@ impl Trace {
         &self.dropped.stretches
     }
 
+    /// The event of [`Trace::checkpoint`], or 0.
+    pub fn checkpoint_event(&self) -> EventId {
+        EventId(self.dropped.checkpoint.first().map_or(0, |piece| piece.header.first))
+    }
+
     /// The checkpoint nearest to the end of what was dropped, less any damaged piece. Empty if there is none.
     pub fn checkpoint(&self) -> Checkpoint {
         let pieces =
             self.dropped.checkpoint.iter().filter_map(|piece| piece.parse(&self.file, 0, checkpoint::decode).ok());
-        let at = EventId(self.dropped.checkpoint.first().map_or(0, |piece| piece.header.first));
-        Checkpoint { at, blocks: pieces.flatten().collect() }
+        Checkpoint { at: self.checkpoint_event(), blocks: pieces.flatten().collect() }
     }
 }
