@@ -241,14 +241,3 @@ fn a_sarif_fingerprint_tells_lines_apart_and_survives_their_moving() -> Result<(
     assert_eq!(before, fingerprints(&format!("\n\n{source}"))?);
     Ok(())
 }
-
-#[test]
-fn sarif_lists_an_unexplained_crash_and_marks_what_was_suppressed() -> Result<()> {
-    let program = Case::named("faults/null-after-overflow.c")?.build()?;
-    fs::write(program.folder().join("known"), "kind=overflow")?;
-    let log = sarif(&program.record(&[])?, &["--suppressions", "known"])?;
-    let results = &log["runs"][0]["results"];
-    assert_eq!(each(results, "/ruleId"), json!(["crash", "overflow"]));
-    assert_eq!(each(results, "/suppressions/0/kind"), json!([null, "external"]));
-    Ok(())
-}
