@@ -236,6 +236,20 @@ fn a_trace_is_saved_from_whatever_the_program_does_to_its_name() -> Result<()> {
 }
 
 #[test]
+fn a_trace_that_cannot_be_put_back_goes_to_the_temporary_folder_or_at_least_gives_its_verdict() -> Result<()> {
+    for (temporary, status, words) in [(".", 0, "saved as ./t.hunt"), ("absent", 125, "out/t.hunt could not be saved")]
+    {
+        let folder = tempdir()?;
+        fs::create_dir(folder.path().join("out"))?;
+        let arguments = ["record", "-o", "out/t.hunt", "sh", "-c", "rm -r out; : > out"];
+        let ran = run(hunt().args(arguments).env("TMPDIR", temporary).current_dir(&folder))?;
+        let said = ran.stderr_text();
+        assert!(ran.status == status && said.contains(words) && said.contains("sh exited with status 0"), "{said}");
+    }
+    Ok(())
+}
+
+#[test]
 fn what_is_left_of_an_overwritten_trace_is_saved() -> Result<()> {
     let program = Program::from_c(PRINTS_AND_OVERFLOWS)?;
     let ran = hunt_in(program.folder(), &["record", "-o", "t.hunt", "sh", "-c", "echo mine > t.hunt; ./app"])?;

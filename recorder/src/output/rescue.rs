@@ -37,7 +37,8 @@ pub(super) fn settle(file: &File, name: &Path, absolute: &Path) -> (PathBuf, Opt
     }
     let mut rescue = Rescue { name: name.to_owned(), was_overwritten, failure: None, _open: None };
     let spare = std::env::temp_dir().join(absolute.file_name().unwrap_or_default());
-    match copy(file, usual).or_else(|error| copy(file, &spare).map_err(|_| error)) {
+    let put_back = usual.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| copy(file, usual));
+    match put_back.or_else(|error| copy(file, &spare).map_err(|_| error)) {
         Ok(path) => (path, Some(rescue)),
         Err(error) => {
             rescue.failure = Some(plain(&error));
@@ -50,7 +51,6 @@ pub(super) fn settle(file: &File, name: &Path, absolute: &Path) -> (PathBuf, Opt
 
 /// Whatever has the name by now stays, and the copy gets a number.
 fn copy(mut trace: &File, name: &Path) -> io::Result<PathBuf> {
-    name.parent().map_or(Ok(()), fs::create_dir_all)?;
     let (path, mut copy) = create_numbered(name)?;
     // A header of its own lets the rest of an overwritten trace be read.
     let copied = TraceFile::start(copy.try_clone()?)
