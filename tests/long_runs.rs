@@ -163,6 +163,11 @@ fn history_that_is_dropped_after_a_child_has_ended_frees_none_of_its_blocks() ->
 }
 
 #[test]
+fn a_child_whose_own_history_is_dropped_keeps_the_blocks_that_it_left() -> Result<()> {
+    expect_childs_blocks_unfreed("1000000")
+}
+
+#[test]
 fn a_neighbour_whose_whole_life_was_dropped_is_not_called_unused() -> Result<()> {
     let source = "#include <stdlib.h>
         #include <string.h>

@@ -107,6 +107,7 @@ impl Step<'_> {
             let offence = self.offence(verdict, crash.event, crash.stack, verdict.illegal);
             self.ledger.findings.add(&Offence { activation, faulted: true, ..offence });
         }
+        self.ledger.findings.troubled.insert(self.space.fact.id);
         self.ledger.note(Fact::Crash(Box::new(crash)));
     }
 

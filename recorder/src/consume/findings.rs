@@ -41,6 +41,8 @@ pub struct Findings {
     taken: usize,
     /// Some were left out.
     pub overflowed: bool,
+    /// The spaces with a finding or a crash.
+    pub troubled: FxHashSet<SpaceId>,
 }
 
 impl Findings {
@@ -82,6 +84,7 @@ impl Findings {
                 routine,
                 faulted,
             });
+            self.troubled.insert(space);
         } else {
             self.overflowed = true;
         }

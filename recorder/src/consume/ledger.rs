@@ -63,7 +63,7 @@ pub struct Ledger {
 impl Ledger {
     pub fn new(run: Run, sink: Sink, snapshots: Option<Snapshots>, orders: Orders) -> Ledger {
         Ledger {
-            batch: Batch::default(),
+            batch: sink.first_batch(),
             paths: Paths::default(),
             findings: Findings::default(),
             counts: Counts::default(),

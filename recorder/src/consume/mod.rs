@@ -105,6 +105,7 @@ pub fn start(
 
 fn consume(groups: &mut Vec<Group>, ledger: &mut Ledger, settings: &Settings, gone: &AtomicBool) {
     let (mut idle_rounds, mut found_at) = (0, None);
+    let mut leftovers = checkpoint::Leftovers::default();
     while !groups.is_empty() {
         let is_final = gone.load(Ordering::SeqCst);
         let (mut backlog, mut interrupted, mut born) = (0, false, Vec::new());
@@ -112,11 +113,13 @@ fn consume(groups: &mut Vec<Group>, ledger: &mut Ledger, settings: &Settings, go
             let round = group.round(ledger, &mut born);
             (backlog, interrupted) = (backlog + round.backlog, interrupted || round.interrupted);
         }
-        groups.retain(|group| !group.threads.is_empty());
+        for ended in groups.extract_if(.., |group| group.threads.is_empty()) {
+            leftovers.add(&ended, &ledger.findings);
+        }
         groups.append(&mut born);
         ledger.describe();
         if ledger.wants_checkpoint() {
-            ledger.checkpoint(checkpoint::live_blocks(groups));
+            ledger.checkpoint(checkpoint::live_blocks(groups, &leftovers));
         }
         if ledger.flushed_at.elapsed() >= FLUSH_INTERVAL {
             ledger.flush();

@@ -73,6 +73,13 @@ impl Sink {
         self.events_per_chunk = store.file.as_ref().map_or(MAX_CHUNK_EVENTS, TraceFile::events_per_chunk);
     }
 
+    /// It is as small as the later ones, so that the size limit can spare the events of an early finding.
+    pub fn first_batch(&self) -> Batch {
+        let mut batch = Batch::default();
+        batch.set_capacity(self.events_per_chunk);
+        batch
+    }
+
     /// Stores at once, so that a trace that is cut short has whatever its events name.
     pub fn facts(&mut self, facts: &[Fact]) {
         // The crash of a child can lie far from the end of the run.
