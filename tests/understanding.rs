@@ -232,6 +232,23 @@ fn a_routine_that_no_table_has_is_named_and_can_be_described() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn an_allocator_without_symbols_is_named_by_its_messages() -> Result<()> {
+    let source = r#"char *mi_malloc(); int puts();
+        int main(int count) { return count > 1 ? puts("mimalloc: error") : !mi_malloc(8L); }"#;
+    let program = built("app.c", source, &format!("{MIMALLOC_LIKE} cc -std=gnu11 -s $SRC mi.c -o app"))?;
+    expect_gap(&program, "app holds mimalloc without its symbols")
+}
+
+#[test]
+fn glibcs_headers_are_not_read_into_another_allocators_blocks() -> Result<()> {
+    let source = "void *malloc(); int main(void) {
+        malloc(1L); char *first = mi_malloc(248L); mi_malloc(248L); for (int i = 0; i < 260; i++) first[i] = 1; }";
+    let text = on_mimalloc_like(source)?.record(&[])?.text()?;
+    assert!(text.contains("data of block 3") && !text.contains("size field"), "{text}");
+    Ok(())
+}
+
 fn on_mimalloc(body: &str) -> Result<Program> {
     let source = format!(
         "char *mi_heap_new(), *mi_heap_malloc(), *mi_malloc(), *mi_heap_set_default(); long mi_good_size();

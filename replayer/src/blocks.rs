@@ -184,7 +184,8 @@ impl Recording {
         let mut found = self.live_in(space, at, span, progress)?;
         let (index, lineage) = (self.index(progress)?, Lineage::of(self.tables(), space));
         let mut bare = SpanSet::from(span);
-        let is_all_glibc = self.allocator_of(space) == Some(Allocator::Glibc) && !self.has_own_pools();
+        let has_others = self.has_own_pools() || !self.tables().providers.is_empty();
+        let is_all_glibc = self.allocator_of(space) == Some(Allocator::Glibc) && !has_others;
         let smallest = if is_all_glibc { SMALLEST_CHUNK } else { SMALLEST_REMAINS };
         let take = |bare: &mut SpanSet, block: &Placement| {
             bare.remove(block.extent());

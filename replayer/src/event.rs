@@ -103,6 +103,7 @@ fn is_of_part(
     let hits = match (written, incident) {
         (Some(span), _) => span.overlaps(part.illegal),
         (_, Some(IncidentKind::BadFree { address, .. })) => *address == part.access.start,
+        (_, Some(IncidentKind::Memory { span, .. })) => span.overlaps(part.illegal),
         _ => event == part.first,
     };
     hits && stack == Some(part.stack) && (part.first..=part.last).contains(&event)

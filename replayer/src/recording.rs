@@ -151,11 +151,8 @@ impl Recording {
 
     fn sorted_findings(&self) -> &(Vec<Finding>, Vec<Finding>) {
         self.findings.get_or_init(|| {
-            let mut all = finding::join(
-                self.tables().parts.values().filter(|part| part.count > 0),
-                |id| self.stack(id),
-                |thread| self.space_of(thread),
-            );
+            let mut all =
+                finding::join(self.tables().parts.values(), |id| self.stack(id), |thread| self.space_of(thread));
             self.follow_overflows(&mut all);
             all.sort_by_key(|finding| finding.event);
             all.into_iter().partition(|finding| !self.suppressions.cover(finding, || self.stack(finding.stack)))

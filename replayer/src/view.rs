@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hunt_heap::glibc::{self, Link, SizeField, WORD};
-use hunt_traces::{Address, Allocator, EventId, Pool, SpaceId, Span};
+use hunt_traces::{Address, Allocator, EventId, Pool, RoutineId, SpaceId, Span};
 
 use crate::Recording;
 use crate::index::Placement;
@@ -188,7 +188,7 @@ impl Recording {
         if self.has_glibc_layout(space) {
             blocks
                 .into_iter()
-                .filter(|block| self.pool_of(block) == Pool::Malloc)
+                .filter(|block| self.pool_of(block) == Pool::Malloc && self.is_libcs(block.routine))
                 .for_each(|block| view.add_fields(block));
             view.follow_sizes();
         }
@@ -198,6 +198,11 @@ impl Recording {
     /// `--guard` changes the sizes of chunks, and holds freed ones back.
     pub(crate) fn has_glibc_layout(&self, space: SpaceId) -> bool {
         self.allocator_of(space) == Some(Allocator::Glibc) && !self.tables().run.guard
+    }
+
+    /// Whether a routine is not that of an allocator beside libc's.
+    pub(crate) fn is_libcs(&self, routine: RoutineId) -> bool {
+        !self.tables().providers.contains_key(&routine)
     }
 
     /// The `malloc` that an address space uses.

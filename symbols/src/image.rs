@@ -167,6 +167,11 @@ impl Image {
         })
     }
 
+    /// Its strings and other constants.
+    pub fn constants(&self) -> Vec<u8> {
+        self.raw_section(".rodata").unwrap_or_default()
+    }
+
     pub(crate) fn contents(&self) -> &Contents {
         &self.contents
     }

@@ -37,6 +37,8 @@ pub enum Fact {
     Scope(Scope),
     Type(Type),
     Earlier(Earlier),
+    /// The routine is of this allocator, which is no libc's. A space can have several.
+    Provider(RoutineId, Allocator),
 }
 
 /// How much was stored before this fact, of the things whose loss nothing else would show.
@@ -98,7 +100,7 @@ pub struct Space {
 }
 
 /// An implementation of `malloc`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Allocator {
     Glibc,

@@ -31,7 +31,7 @@ fn plain_variants<T: Debug + Serialize + DeserializeOwned>(names: &str) {
 #[test]
 fn small_enums_keep_their_numbers() {
     plain_variants::<Origin>("Program Allocator Kernel");
-    plain_variants::<Allocator>("Glibc Musl Jemalloc Tcmalloc Mimalloc Other");
+    plain_variants::<Allocator>("Glibc Musl Jemalloc Tcmalloc Mimalloc Other Tbb Scudo");
     plain_variants::<Blame>("Nearest Habit BaseRegister Inside");
     plain_variants::<FindingKind>(
         "Overflow Underflow UseAfterFree WildWrite DoubleFree InvalidFree MismatchedFree DevicePointer",
@@ -169,5 +169,6 @@ fn facts_keep_their_numbers_and_layout() {
         ),
         (&[1, 1, b't', 2, 1], r#"Type(Type { id: TypeId(1), name: "t", size: 2, kind: Bool })"#),
         (&[1, 2], "Earlier(Earlier { opaque_facts: 1, path_chunks: 2 })"),
+        (&[3, 4], "Provider(RoutineId(3), Mimalloc)"),
     ]);
 }

@@ -52,7 +52,7 @@ pub struct Ledger {
     places: FxHashMap<(ModuleId, u64), PlaceId>,
     /// The places that have been on a crash's stack.
     scoped: FxHashSet<PlaceId>,
-    routines: FxHashMap<(String, Pool), RoutineId>,
+    routines: FxHashMap<(String, Pool, Option<Allocator>), RoutineId>,
     gaps: FxHashSet<Gap>,
     /// The trace is on its way to its size limit. Facts are never dropped, so those that only update a count now wait
     /// for a checkpoint.
@@ -181,10 +181,12 @@ impl Ledger {
         })
     }
 
-    pub fn routine(&mut self, hook: &Hook) -> RoutineId {
-        let id = RoutineId(self.routines.len() as u16 + 1);
-        *self.routines.entry((hook.name.clone(), hook.contract.pool)).or_insert_with(|| {
-            self.facts.push(Fact::Routine(Routine { id, name: hook.name.clone(), pool: hook.contract.pool }));
+    /// `provider` is the allocator that it belongs to, if that is no libc's.
+    pub fn routine(&mut self, hook: &Hook, provider: Option<Allocator>) -> RoutineId {
+        let (id, pool) = (RoutineId(self.routines.len() as u16 + 1), hook.contract.pool);
+        *self.routines.entry((hook.name.clone(), pool, provider)).or_insert_with(|| {
+            self.facts.push(Fact::Routine(Routine { id, name: hook.name.clone(), pool }));
+            self.facts.extend(provider.map(|allocator| Fact::Provider(id, allocator)));
             id
         })
     }

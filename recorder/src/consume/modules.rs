@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use hunt_traces::{Fact, Mapping, Pool, Span};
+use hunt_traces::{Fact, Gap, Mapping, Pool, Span};
 
 use super::sites::{DetailId, Entrance};
 use super::state::Step;
 use crate::module::Module;
 use crate::tables::hooks::Role;
+
+/// Allocators ask the kernel for no less at first.
+const SMALLEST_ARENA: u64 = 1 << 20;
 
 impl Step<'_> {
     pub fn on_loaded(&mut self, module: Arc<Module>, span: Span, bias: u64) {
@@ -32,10 +35,24 @@ impl Step<'_> {
     /// Makes new memory heap if `malloc` itself asks the kernel for it, and says whether that is so. With `directly`,
     /// not through a library that it calls.
     pub fn give_to_allocator(&mut self, span: Span, directly: bool) -> bool {
-        let Some(asker) = self.asking_allocator(directly) else { return false };
+        let Some(asker) = self.asking_allocator(directly) else {
+            self.note_stripped_allocator(span);
+            return false;
+        };
         self.space.heap.own(span);
         self.note_territory(asker, span);
         true
+    }
+
+    /// An allocator without symbols shows by the memory that its module maps.
+    fn note_stripped_allocator(&mut self, span: Span) {
+        let caller = self.thread.stack.call_sites().next().filter(|_| span.len() >= SMALLEST_ARENA);
+        let Some(module) = caller.and_then(|site| self.space.sites.detail(site).module()) else { return };
+        if let Some(allocator) = module.stripped_allocator() {
+            let (module, allocator) = (module.file_name(), allocator.name());
+            let detail = format!("{module} holds {allocator} without its symbols, so no block from that was checked");
+            self.ledger.gap(Gap::new(Gap::ALLOCATOR, detail));
+        }
     }
 
     fn asking_allocator(&mut self, directly: bool) -> Option<DetailId> {

@@ -4,7 +4,7 @@
 //! or be an allocator itself, and only its result tells: where that lies in no block, it is one.
 
 use hunt_heap::{Family, Maker};
-use hunt_traces::{Address, Gap, Span};
+use hunt_traces::{Address, Allocator, Fact, Gap, Span};
 
 use super::calls::Request;
 use super::stack::OpenCall;
@@ -90,7 +90,11 @@ impl Step<'_> {
             }
             _ => {
                 let (request, size) = self.labelled(call);
-                self.space.operators_allocate = true;
+                if !std::mem::replace(&mut self.space.operators_allocate, true) {
+                    // Blocks from `new` have none of the headers that `malloc`'s may have.
+                    self.space.fact.allocator = Some(Allocator::Other);
+                    self.ledger.note(Fact::Space(self.space.fact.clone()));
+                }
                 self.allocate(Span::at(result, size), Request { maker: Maker::ReplacementAlone, ..request }, None);
             }
         }

@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use hunt_heap::Family;
-use hunt_traces::{Address, FrameId, Origin, Pool, RoutineId, Shape, SiteId};
+use hunt_traces::{Address, Allocator, FrameId, Origin, Pool, RoutineId, Shape, SiteId};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::ledger::Ledger;
@@ -98,9 +98,16 @@ impl Entrance {
         let Contract { role, pool, family, further, .. } = contract;
         let watches = contract.out.is_some() || role == Role::Duplicate || matches!(further, Further::Usable(_));
         let is_linked_in = site.module().is_some_and(|module| !module.is_library) || matches!(pool, Pool::Own(_));
+        // A label of no known allocator may stand before any.
+        let is_known = !(labels_only && hook.allocator == Allocator::Other) && !hook.allocator.is_libc();
+        let provider = Some(hook.allocator).filter(|_| is_known && pool == Pool::Malloc);
         Entrance {
             // Thousands of functions can have these roles, and no event names them.
-            routine: if matches!(role, Role::Unlisted | Role::Inner) { RoutineId(0) } else { ledger.routine(hook) },
+            routine: if matches!(role, Role::Unlisted | Role::Inner) {
+                RoutineId(0)
+            } else {
+                ledger.routine(hook, provider)
+            },
             role,
             pool,
             family,

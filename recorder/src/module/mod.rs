@@ -6,7 +6,7 @@ mod survey;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use hunt_symbols::Image;
@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use self::survey::Catalogue;
+use crate::tables::allocators::BRANDS;
 use crate::tables::described::{Entry, Routine};
 use crate::tables::hooks::Hook;
 
@@ -36,6 +37,7 @@ pub struct Module {
     pub has_unnamed_code: bool,
     pub has_libc: bool,
     pub is_library: bool,
+    stripped_allocator: OnceLock<Option<Allocator>>,
     pub is_cuda_driver: bool,
     /// It has C++ operators of its own, which may be inlined into callers; `new` then seems to meet `free`.
     pub replaces_operators: bool,
@@ -94,6 +96,7 @@ impl Modules {
         Module {
             described,
             is_library: name.contains(".so"),
+            stripped_allocator: OnceLock::new(),
             number,
             path: path.to_owned(),
             image,
@@ -128,6 +131,16 @@ impl Modules {
 impl Module {
     pub fn file_name(&self) -> std::borrow::Cow<'_, str> {
         self.path.file_name().unwrap_or_default().to_string_lossy()
+    }
+
+    /// An allocator that it holds, by its messages, and of which no routine was found.
+    pub fn stripped_allocator(&self) -> Option<Allocator> {
+        *self.stripped_allocator.get_or_init(|| {
+            let is_hooked = self.hooks.values().any(|hook| !hook.labels_only && !hook.allocator.is_libc());
+            let constants = self.image.as_ref().filter(|_| !is_hooked)?.constants();
+            let has = |text: &str| memchr::memmem::find(&constants, text.as_bytes()).is_some();
+            BRANDS.iter().find(|brand| has(brand.mark)).map(|brand| brand.allocator)
+        })
     }
 
     pub fn hook_at(&self, pc: Address, bias: u64) -> Option<Arc<Hook>> {

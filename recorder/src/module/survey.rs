@@ -300,12 +300,11 @@ impl<'a> Surveyor<'a> {
 
     /// A routine that counts in words is not told how many bytes were wanted, and Rust's way to it is.
     fn add_rust_labels(&self, hooks: &mut FxHashMap<u64, Hook>) {
-        if hooks.values().any(|hook| hook.contract.role == Role::Allocate && hook.contract.unit > 1) {
+        let counts_words = |hook: &&Hook| hook.contract.role == Role::Allocate && hook.contract.unit > 1;
+        if let Some(allocator) = hooks.values().find(counts_words).map(|hook| hook.allocator) {
             let contract = Contract { size: Some(0), family: Family::Any, ..Contract::of(Role::Allocate) };
             for &(address, name) in &self.symbols.rust_entries {
-                hooks
-                    .entry(address)
-                    .or_insert(Hook { labels_only: true, ..Hook::new(name, contract, Allocator::Other) });
+                hooks.entry(address).or_insert(Hook { labels_only: true, ..Hook::new(name, contract, allocator) });
             }
         }
     }

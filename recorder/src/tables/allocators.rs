@@ -15,15 +15,46 @@ pub struct Brand {
     pub namespaces: &'static [&'static str],
     /// All code is the allocator's in a library whose name starts so.
     pub library: &'static str,
+    /// A part of its messages, which stay when its symbols are stripped.
+    pub mark: &'static str,
 }
 
-#[rustfmt::skip]
 pub const BRANDS: [Brand; 5] = [
-    Brand { allocator: Allocator::Mimalloc, prefixes: &["mi_"], namespaces: &["mi_", "_mi_"], library: "libmimalloc" },
-    Brand { allocator: Allocator::Tcmalloc, prefixes: &["tc_"], namespaces: &["_ZN8tcmalloc"], library: "libtcmalloc" },
-    Brand { allocator: Allocator::Jemalloc, prefixes: &["je_", "_rjem_"], namespaces: &["je_", "_rjem_"], library: "libjemalloc" },
-    Brand { allocator: Allocator::Tbb, prefixes: &["scalable_"], namespaces: &["scalable_", "_ZN3rml8internal"], library: "libtbbmalloc" },
-    Brand { allocator: Allocator::Scudo, prefixes: &["scudo_"], namespaces: &["_ZN5scudo", "_ZN7__scudo"], library: "libclang_rt.scudo" },
+    Brand {
+        allocator: Allocator::Mimalloc,
+        prefixes: &["mi_"],
+        namespaces: &["mi_", "_mi_"],
+        library: "libmimalloc",
+        mark: "mimalloc: ",
+    },
+    Brand {
+        allocator: Allocator::Tcmalloc,
+        prefixes: &["tc_"],
+        namespaces: &["_ZN8tcmalloc"],
+        library: "libtcmalloc",
+        mark: "TCMALLOC_",
+    },
+    Brand {
+        allocator: Allocator::Jemalloc,
+        prefixes: &["je_", "_rjem_"],
+        namespaces: &["je_", "_rjem_"],
+        library: "libjemalloc",
+        mark: "<jemalloc>: ",
+    },
+    Brand {
+        allocator: Allocator::Tbb,
+        prefixes: &["scalable_"],
+        namespaces: &["scalable_", "_ZN3rml8internal"],
+        library: "libtbbmalloc",
+        mark: "TBB_MALLOC_USE",
+    },
+    Brand {
+        allocator: Allocator::Scudo,
+        prefixes: &["scudo_"],
+        namespaces: &["_ZN5scudo", "_ZN7__scudo"],
+        library: "libclang_rt.scudo",
+        mark: "Scudo ERROR",
+    },
 ];
 
 /// A build of jemalloc can have any prefix, and shows it by this routine.

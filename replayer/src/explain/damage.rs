@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use hunt_heap::glibc::{SizeField, WORD};
-use hunt_traces::{Address, EventId, SpaceId, Span, SpanSet};
+use hunt_traces::{Address, EventId, Incident, IncidentKind, SpaceId, Span, SpanSet};
 
 use crate::event::Seen;
 use crate::view::{PAGE, number_in};
@@ -115,17 +115,26 @@ impl Recording {
         let is_library_call = self.stack(finding.stack).ends_in_library();
         let search = Search::of(Subject::Bytes(space, window));
         _ = self.scan(&search, (finding.event, finding.last), Direction::Forward, PATIENT, |seen| {
-            if let Seen::Write(write) = seen
-                && (parts.iter().any(|part| seen.is_of_part(part))
-                    || (is_library_call && is_of_call(&write))
-                    || finding.has_followed(write.event, write.thread, write.span))
-            {
-                let span = write.span.intersect(window);
+            let is_of_part = parts.iter().any(|part| seen.is_of_part(part));
+            let written = match seen {
+                Seen::Write(write) => Some((write.event, write.span)).filter(|_| {
+                    is_of_part
+                        || (is_library_call && is_of_call(&write))
+                        || finding.has_followed(write.event, write.thread, write.span)
+                }),
+                // A stack's frames and a device's copies are not seen write by write.
+                Seen::Incident(&Incident { event, kind: IncidentKind::Memory { span, .. }, .. }) if is_of_part => {
+                    Some((event, span))
+                }
+                _ => None,
+            };
+            if let Some((event, span)) = written {
+                let span = span.intersect(window);
                 marks.written.insert(span);
                 // The very first one tells what was there before.
                 let is_later = marks.writes.len() > 1;
                 marks.writes.pop_if(|last| is_later && last.1 == span);
-                marks.writes.push((write.event, span));
+                marks.writes.push((event, span));
             }
             if marks.writes.len() < MOST_MARKS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });

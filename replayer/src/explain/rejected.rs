@@ -49,11 +49,11 @@ struct Check<'a> {
 
 pub(super) fn rejected(inquest: &Inquest) -> Option<Cause> {
     let Inquest { recording, crash, space, .. } = *inquest;
-    let subject = crash.inside?.1;
+    let (routine, subject) = crash.inside?;
     let live = recording.live_in(space, crash.entered_at, Span::at(Address(subject), 1), PATIENT).ok()?;
     let check = Check {
         inquest,
-        is_glibc: recording.has_glibc_layout(space),
+        is_glibc: recording.has_glibc_layout(space) && recording.is_libcs(routine),
         message: String::from_utf8_lossy(crash.message.as_deref().unwrap_or_default()).into_owned(),
         subject,
         block: live.into_iter().rfind(|block| block.span.start.0 == subject),

@@ -18,6 +18,8 @@ pub struct Tables {
     pub modules: FxHashMap<ModuleId, Module>,
     pub mappings: BTreeMap<(SpaceId, EventId, Address), Mapping>,
     pub routines: FxHashMap<RoutineId, Routine>,
+    /// The allocators of the routines that are no libc's.
+    pub providers: FxHashMap<RoutineId, Allocator>,
     /// By id less one, as far as they came in order; the rest follow a damaged chunk.
     sites: Vec<Site>,
     stray_sites: FxHashMap<SiteId, Site>,
@@ -65,12 +67,14 @@ impl Tables {
             Fact::Module(module) => _ = self.modules.insert(module.id, module),
             Fact::Mapping(it) => _ = self.mappings.insert((it.space, it.loaded_at, it.span.start), it),
             Fact::Routine(routine) => _ = self.routines.insert(routine.id, routine),
+            Fact::Provider(routine, allocator) => _ = self.providers.insert(routine, allocator),
             Fact::Site(site) => self.add_site(site),
             Fact::Frame(frame) => _ = self.frames.insert(frame.id, frame),
             Fact::Place(place) => _ = self.places.insert(place.id, place),
             Fact::Scope(scope) => _ = self.scopes.insert(scope.place, scope),
             Fact::Type(it) => _ = self.types.insert(it.id, it),
             Fact::Source(source) => _ = self.sources.insert(source.id, source),
+            Fact::Part(part) if part.count == 0 => _ = self.parts.remove(&part.id),
             Fact::Part(part) => _ = self.parts.insert(part.id, part),
             Fact::Crash(crash) => self.crashes.push(*crash),
             Fact::Opaque(it) => {

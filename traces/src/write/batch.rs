@@ -131,6 +131,14 @@ impl Batch {
         rows.filter(move |row| row.site() == site).map(|row| Address(row.address))
     }
 
+    /// The bytes of each write that the batch has, but for the trace's first `count`.
+    #[inline]
+    pub fn spans_since(&self, count: u64) -> impl Iterator<Item = Span> {
+        let later =
+            self.writes.stretch(self.writes.len().min(count.saturating_sub(self.totals.writes) as usize), usize::MAX);
+        (1..later.tags.len()).map(move |index| later.row(index)).map(|row| Span::at(Address(row.address), row.len()))
+    }
+
     /// Names the thread of the events that follow.
     #[inline]
     pub fn set_thread(&mut self, thread: ThreadId) {
