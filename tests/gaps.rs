@@ -21,7 +21,7 @@ const NOBODY: u32 = 65534;
 const CC: &str = "cc -g -O0 -fno-builtin -pthread $SRC -o app";
 
 /// Programs in `tests/gaps`: the file, its argument, and the kinds of gap that it must leave.
-const PROGRAMS: [(&str, &str, &[&str]); 15] = [
+const PROGRAMS: [(&str, &str, &[&str]); 22] = [
     ("io-uring.c", "", &["io-uring"]),
     ("ioctl.c", "", &["ioctl"]),
     ("syscall.c", "", &["syscall"]),
@@ -36,6 +36,13 @@ const PROGRAMS: [(&str, &str, &[&str]); 15] = [
     ("seccomp.c", "strict", &["seccomp"]),
     ("seccomp.c", "no-futex", &["seccomp"]),
     ("seccomp.c", "no-shmat", &["no-shared-memory"]),
+    ("legacy-call.c", "getcwd", &["syscall"]),
+    ("legacy-call.c", "getpid", &[]),
+    ("refused.c", "rseq", &["refused"]),
+    ("refused.c", "shadow-stack", &[]),
+    ("refused.c", "untraced", &[]),
+    ("shared-memory.c", "", &["shared-memory"]),
+    ("code-changed.c", "", &["ptrace", "outside-writes"]),
     ("no-malloc.c", "", &["no-allocator"]),
 ];
 

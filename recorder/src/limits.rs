@@ -61,6 +61,11 @@ pub fn address_space_left(tid: i32) -> Option<u64> {
     Some(address_space(tid)?.saturating_sub(procfs::mapped(tid)?))
 }
 
+/// How much memory the thread may lock, if there is a limit.
+pub fn lockable(tid: i32) -> Option<u64> {
+    exchange(tid, RLIMIT_MEMLOCK as c_int, None).map(|limit| limit.rlim_cur).filter(|_| !procfs::may_lock_all(tid))
+}
+
 /// While it lives, the recorder's soft limits are its hard ones. The program must have been forked before.
 pub struct Raised([Option<rlimit>; RAISED.len()]);
 

@@ -36,6 +36,11 @@ impl Memory {
         self.array(address).map(u64::from_le_bytes)
     }
 
+    pub fn words<const N: usize>(&self, address: Address) -> Option<[u64; N]> {
+        let mut words = [[0; 8]; N];
+        (self.read(address, words.as_flattened_mut()) == 8 * N).then(|| words.map(u64::from_le_bytes))
+    }
+
     pub fn half_word(&self, address: Address) -> Option<u32> {
         self.array(address).map(u32::from_le_bytes)
     }

@@ -1,7 +1,9 @@
 //! What other threads of the recorder ask of the supervisor, the only one that may use ptrace.
 
 use std::sync::Arc;
+use std::time::Instant;
 
+use hunt_traces::{Address, Span};
 use parking_lot::Mutex;
 
 pub enum Order {
@@ -13,8 +15,18 @@ pub enum Order {
     Stop,
     /// End the process of this thread.
     Kill { tid: i32 },
-    /// This thread has taken a signal that a process sent by waiting for it, which makes no stop.
-    Took { tid: i32, signal: i32, sender: i32 },
+    /// This thread has taken a signal by a system call, which makes no stop. The kernel is no sender.
+    Took { tid: i32, signal: i32, sender: Option<i32> },
+    /// The call that this thread is in times out then, which the kernel does not know.
+    Deadline { tid: i32, at: Instant },
+    /// This thread waits behind a call that may have to be carried on with.
+    Woken { tid: i32 },
+    /// `asker` writes to another space, that of the thread it knows as `id`. Then let it go on.
+    Written { id: i32, spans: Vec<Span>, asker: i32 },
+    /// `asker` can now overwrite a file from which code may have run. Then let it go on.
+    Writable { inode: u64, asker: i32 },
+    /// This thread waits before the `mlockall` that ends at `next`.
+    LockAll { tid: i32, next: Address },
     /// The recording cannot go on.
     Fail(String),
 }

@@ -3,15 +3,20 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use hunt_traces::RawText;
+use hunt_traces::{Address, RawText, Span};
+
+const CAP_IPC_LOCK: u32 = 14;
+/// The kernel gives the first user namespace a fixed number.
+const FIRST_USER_NAMESPACE: &str = "user:[4026531837]";
 
 /// Processes as the user knows them: `make (4711), cc1 (4713)`.
 pub fn names(pids: impl IntoIterator<Item = i32>) -> String {
-    let name = |pid| {
-        let name = fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
-        format!("{} ({pid})", String::from_utf8_lossy(&name).trim_end().escape_debug())
-    };
+    let name = |pid| format!("{} ({pid})", String::from_utf8_lossy(&thread_name(pid)).escape_debug());
     pids.into_iter().collect::<BTreeSet<_>>().into_iter().map(name).collect::<Vec<_>>().join(", ")
+}
+
+pub fn thread_name(tid: i32) -> Vec<u8> {
+    fs::read(format!("/proc/{tid}/comm")).unwrap_or_default().trim_ascii_end().to_vec()
 }
 
 pub fn command_line(pid: i32) -> Vec<RawText> {
@@ -19,16 +24,83 @@ pub fn command_line(pid: i32) -> Vec<RawText> {
     text.strip_suffix(&[0]).unwrap_or(&text).split(|byte| *byte == 0).map(<[u8]>::to_vec).collect()
 }
 
+/// Where the recorder's own arguments lie.
+pub fn own_arguments() -> Option<Span> {
+    let status = fs::read_to_string("/proc/self/stat").ok()?;
+    // They are fields 48 and 49, and the name is field 2.
+    let mut fields =
+        status.rsplit_once(')')?.1.split_whitespace().skip(45).map(|field| field.parse().ok().map(Address));
+    Some(Span { start: fields.next()??, end: fields.next()?? })
+}
+
 pub fn own_descriptors() -> Vec<i32> {
-    let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    descriptors("self")
+}
+
+pub fn descriptors(tid: impl std::fmt::Display) -> Vec<i32> {
+    let entries = fs::read_dir(format!("/proc/{tid}/fd")).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
-/// A number from a line of the thread's status.
-fn status(tid: i32, label: &str, column: usize) -> Option<u64> {
+/// The rest of a line of the thread's status.
+fn status_line(tid: i32, label: &str) -> Option<String> {
     let status = fs::read(format!("/proc/{tid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    status.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().nth(column)?.parse().ok())
+    String::from_utf8_lossy(&status).lines().find_map(|line| Some(line.strip_prefix(label)?.trim().to_owned()))
+}
+
+/// A number from such a line.
+fn status(tid: i32, label: &str, column: usize) -> Option<u64> {
+    status_line(tid, label)?.split_whitespace().nth(column)?.parse().ok()
+}
+
+fn status_has_bit(tid: i32, label: &str, bit: u32) -> bool {
+    status_line(tid, label)
+        .and_then(|mask| u64::from_str_radix(&mask, 16).ok())
+        .is_some_and(|mask| mask >> bit & 1 != 0)
+}
+
+pub fn process_of(tid: i32) -> Option<i32> {
+    status(tid, "Tgid:", 0).map(|pid| pid as i32)
+}
+
+/// Whether the signal was sent to the whole process, and no thread has taken it yet.
+pub fn is_pending(pid: i32, signal: i32) -> bool {
+    status_has_bit(pid, "ShdPnd:", signal as u32 - 1)
+}
+
+/// Whether the thread's process is the first of a PID namespace.
+pub fn is_init(tid: i32) -> bool {
+    status_line(tid, "NStgid:").is_some_and(|ids| ids.split_whitespace().last() == Some("1"))
+}
+
+/// Those of `threads` that have the number `id` in a PID namespace as deep as that of `asker`.
+pub fn known_as(id: i32, asker: i32, threads: impl Iterator<Item = i32>) -> Vec<i32> {
+    match status_line(asker, "NSpid:").map_or(0, |ids| ids.split_whitespace().skip(1).count()) {
+        0 => threads.filter(|tid| *tid == id).collect(),
+        depth => threads.filter(|tid| status(*tid, "NSpid:", depth) == Some(id as u64)).collect(),
+    }
+}
+
+/// Whether `ulimit -l` does not hold for the thread.
+pub fn may_lock_all(tid: i32) -> bool {
+    status_has_bit(tid, "CapEff:", CAP_IPC_LOCK)
+        && fs::read_link(format!("/proc/{tid}/ns/user")).ok().is_none_or(|it| it.as_os_str() == FIRST_USER_NAMESPACE)
+}
+
+/// The mappings that are locked, and whether only as their pages are touched.
+pub fn locked_mappings(tid: i32) -> Vec<(Span, bool)> {
+    let (text, mut span) = (fs::read(format!("/proc/{tid}/smaps")).unwrap_or_default(), Span::default());
+    let locked = |line: &str| {
+        let address = |digits| u64::from_str_radix(digits, 16).ok().map(Address);
+        let Some(flags) = line.strip_prefix("VmFlags:") else {
+            let (start, end) = line.split(' ').next()?.split_once('-')?;
+            span = Span { start: address(start)?, end: address(end)? };
+            return None;
+        };
+        let has = |wanted| flags.split(' ').any(|flag| flag == wanted);
+        has("lo").then(|| (span, has("lf")))
+    };
+    String::from_utf8_lossy(&text).lines().filter_map(locked).collect()
 }
 
 pub fn effective_user(tid: i32) -> u32 {

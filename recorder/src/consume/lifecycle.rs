@@ -129,6 +129,15 @@ impl Group {
             let detail = format!("no malloc was found in {}, so nothing in it was checked", self.space.name);
             ledger.gap(Gap::new("no-allocator", detail));
         }
+        // What CUDA's driver shares, it shares with the device, and that has a gap of its own.
+        let has_driver = || self.space.mappings.iter().any(|(_, module)| module.is_cuda_driver);
+        if is_last && self.space.veils.has_shared_heap && !has_driver() {
+            let detail = format!(
+                "{} has blocks in shared memory, where others can write unseen, so their bytes are unknown",
+                self.space.name
+            );
+            ledger.gap(Gap::new("shared-memory", detail));
+        }
     }
 
     /// Levels without a path name their sites by numbers that are about to lose their meaning.

@@ -18,6 +18,8 @@ impl Step<'_> {
                 }
                 self.set(span, if backing == Backing::Zeroes { Contents::Zero } else { Contents::Unknown });
                 if backing == Backing::Shared {
+                    self.space.veils.set_shared(span, true);
+                    self.space.veils.has_shared_heap |= is_heap;
                     self.kept(span).iter().for_each(|part| self.space.veils.cover(part, self.ledger));
                 }
             }
@@ -80,6 +82,7 @@ impl Step<'_> {
     }
 
     fn unmap(&mut self, span: Span) {
+        self.space.veils.set_shared(span, false);
         self.space.veils.uncover(span, self.ledger);
         self.set(span, Contents::Unknown);
         self.space.heap.unmap(span);

@@ -10,15 +10,19 @@ pub struct Veils {
     space: SpaceId,
     /// By start; they do not overlap.
     open: BTreeMap<Address, Opaque>,
+    /// The mappings that other processes can write to. Whatever the heap has of them stays covered.
+    shared: SpanSet,
+    /// Some of them have been part of the heap.
+    pub has_shared_heap: bool,
 }
 
 impl Veils {
     pub fn new(space: SpaceId) -> Veils {
-        Veils { space, open: BTreeMap::new() }
+        Veils { space, open: BTreeMap::new(), shared: SpanSet::default(), has_shared_heap: false }
     }
 
     pub fn fork(&self, space: SpaceId, ledger: &mut Ledger) -> Veils {
-        let mut copy = Veils::new(space);
+        let mut copy = Veils { shared: self.shared.clone(), ..Veils::new(space) };
         self.open.values().for_each(|veil| copy.add(veil.span, ledger));
         copy
     }
@@ -46,7 +50,11 @@ impl Veils {
         bare.iter().for_each(|part| self.add(part, ledger));
     }
 
-    /// What is written to these bytes from now on is known again.
+    pub fn set_shared(&mut self, span: Span, is_shared: bool) {
+        if is_shared { self.shared.insert(span) } else { self.shared.remove(span) }
+    }
+
+    /// What is written to these bytes from now on is known again, unless they are shared.
     pub fn uncover(&mut self, span: Span, ledger: &mut Ledger) {
         for veil in self.overlapping(span) {
             self.open.remove(&veil.span.start);
@@ -54,6 +62,10 @@ impl Veils {
             ledger.note(Fact::Opaque(Opaque { until: Some(until), ..veil }));
             self.add(Span { end: span.start, ..veil.span }, ledger);
             self.add(Span { start: span.end, ..veil.span }, ledger);
+        }
+        for part in self.shared.within(span).collect::<Vec<_>>() {
+            self.has_shared_heap = true;
+            self.add(part, ledger);
         }
     }
 }

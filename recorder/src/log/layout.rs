@@ -31,6 +31,32 @@ pub mod control {
     pub const ASLEEP: usize = DOORBELL + 4;
     /// Set while the consumer sleeps; the service thread wakes it when the doorbell rings.
     pub const READER_ASLEEP: usize = super::AREA_LEN + 256;
+    /// A byte of [`watch`](super::watch) bits for each low byte of a system call's first argument.
+    pub const WATCHES: usize = super::AREA_LEN + 512;
+}
+
+/// What the recorder wants of some system calls for now. Each call's row says which bits concern it.
+pub mod watch {
+    pub const LEN: usize = 256;
+
+    pub const EVERY_CALL: u8 = 1;
+    /// The start is noted of a call that is given a timeout, or that a socket can give one.
+    pub const CLOCK: u8 = 2;
+    pub const SOCKET_CLOCK: u8 = 4;
+    pub const READS: u8 = 8;
+    pub const WRITES: u8 = 16;
+}
+
+/// Where a thread's area holds what the recorder passes to a system call in the place of the program's own.
+pub mod scratch {
+    use super::{Field, PAGE, field};
+
+    /// At most 128 bytes.
+    pub const STRUCTURE: Field = Field(field::FREES.0 + (8 << 16));
+    pub const TIMEOUT: Field = Field(STRUCTURE.0 + 128);
+    /// As many `iovec`s as the kernel takes.
+    pub const VECTORS: Field = Field(STRUCTURE.0 + PAGE);
+    pub const END: usize = VECTORS.0 + 16 * 1024;
 }
 
 /// A word of a thread's context, which translated code reaches through `gs`.
@@ -81,7 +107,7 @@ pub mod field {
     pub const WIDTH: Field = Field(360);
     /// The address up to which what is owed has been logged.
     pub const LOGGED_TO: Field = Field(368);
-    /// The system call being made, and the time stamp counter at its start.
+    /// The system call being made, and the time stamp counter at its start or 0.
     pub const SYSCALL: Field = Field(376);
     pub const STARTED: Field = Field(384);
     /// The recorder wants a request after this system call, whatever its row says.
@@ -92,8 +118,8 @@ pub mod field {
     pub const SELF: Field = Field(408);
     pub const RING: Field = Field(416);
     pub const STACK: Field = Field(424);
-    /// A `timespec` for a system call that is made again with less time.
-    pub const TIMEOUT: Field = Field(432);
+    /// The recorder's answer: the system call is to become a SIGSYS, as the program has asked.
+    pub const DISPATCHED: Field = Field(432);
     /// The next place in the quarantine, in bytes.
     pub const QUARANTINE_AT: Field = Field(448);
     /// The next place in `FREES`, in its low 16 bits.
@@ -126,7 +152,7 @@ pub mod field {
 
 pub const QUARANTINE_LEN: usize = 8 * 4096;
 pub const RETURNS_LEN: usize = (1 << 16) + PAGE;
-pub const RING_START: usize = field::FREES.0 + (8 << 16);
+pub const RING_START: usize = scratch::END;
 pub const SEGMENT_LEN: usize = 256 << 10;
 pub const SEGMENTS: usize = 16;
 /// Room past a segment's limit: for what two basic blocks log between checks, and for notices.
@@ -167,10 +193,14 @@ pub enum Owed {
     Fill,
     /// `xsave` and its kin
     Image,
+    /// `int 0x80`, which is still to come.
+    LegacySyscall,
 }
 
 impl Owed {
     pub fn from_word(word: u64) -> Option<Owed> {
-        [Owed::Syscall, Owed::Copy, Owed::Fill, Owed::Image].into_iter().find(|it| *it as u64 == word)
+        [Owed::Syscall, Owed::Copy, Owed::Fill, Owed::Image, Owed::LegacySyscall]
+            .into_iter()
+            .find(|it| *it as u64 == word)
     }
 }

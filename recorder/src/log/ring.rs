@@ -110,6 +110,12 @@ impl ThreadLog {
         self.area.segment.word(self.area.offset + field.0).store(value, Ordering::Release);
     }
 
+    /// Puts words in a [`scratch`] place, and says where the program sees them.
+    pub fn lend(&self, place: Field, words: &[u64]) -> Address {
+        words.iter().enumerate().for_each(|(index, word)| self.set(Field(place.0 + 8 * index), *word));
+        self.area.address + place.0 as u64
+    }
+
     fn futex(&self, field: Field) -> &AtomicU32 {
         self.area.segment.half_word(self.area.offset + field.0)
     }

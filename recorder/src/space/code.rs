@@ -1,17 +1,14 @@
 //! The program's executable mappings, as the translator sees them.
 
-use std::ffi::OsStr;
-use std::fs::File;
+use std::collections::BTreeMap;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::sync::Arc;
 
 use hunt_traces::{Address, Gap, Span};
-use rustc_hash::FxHashMap;
 
-use super::maps::{Line, Maps, lines};
+use super::files::{is_open_for_writing, module_of};
+use super::maps::{Maps, lines};
+use super::tree::Tree;
 use crate::error::explain;
 use crate::limits;
 use crate::log::layout::PAGE;
@@ -36,23 +33,28 @@ struct Mapping {
 
 pub struct CodeMap {
     maps: Maps,
+    tree: Arc<Tree>,
     mappings: Vec<Mapping>,
     /// Pages of mappings that cannot change.
-    pages: FxHashMap<u64, Vec<u8>>,
+    pages: BTreeMap<u64, Vec<u8>>,
 }
 
 /// One mapping, for one translation.
 pub struct View<'a> {
     mapping: Option<Mapping>,
     memory: &'a Memory,
-    pages: &'a mut FxHashMap<u64, Vec<u8>>,
+    pages: &'a mut BTreeMap<u64, Vec<u8>>,
     /// Pages of a mapping that can change.
-    fresh: FxHashMap<u64, Vec<u8>>,
+    fresh: BTreeMap<u64, Vec<u8>>,
 }
 
 impl CodeMap {
-    pub fn new(pid: i32) -> io::Result<CodeMap> {
-        Ok(CodeMap { maps: Maps::open(pid)?, mappings: Vec::new(), pages: FxHashMap::default() })
+    pub fn new(pid: i32, tree: Arc<Tree>) -> io::Result<CodeMap> {
+        Ok(CodeMap { maps: Maps::open(pid)?, tree, mappings: Vec::new(), pages: BTreeMap::new() })
+    }
+
+    pub fn maps(&self) -> &Maps {
+        &self.maps
     }
 
     pub fn inherit(&mut self, parent: &CodeMap) {
@@ -61,10 +63,19 @@ impl CodeMap {
 
     /// The mappings of these addresses have changed.
     pub fn forget(&mut self, span: Span) {
-        let affected: Vec<_> = self.mappings.extract_if(.., |mapping| mapping.span.overlaps(span)).collect();
-        if affected.iter().any(|mapping| !mapping.volatile) {
-            self.pages.retain(|page, _| !Span::at(Address(*page), (PAGE + OVERHANG) as u64).overlaps(span));
-        }
+        self.mappings.retain(|mapping| !mapping.span.overlaps(span));
+        let lowest = span.start.0.saturating_sub((PAGE + OVERHANG - 1) as u64);
+        let stale: Vec<_> = self.pages.range(lowest..span.end.0.max(lowest)).map(|(page, _)| *page).collect();
+        stale.iter().for_each(|page| _ = self.pages.remove(page));
+    }
+
+    /// A page that no longer holds what was translated from it.
+    pub fn changed_page(&self, memory: &Memory) -> Option<Address> {
+        let has_changed = |(page, then): &(&u64, &Vec<u8>)| {
+            let now = memory.bytes(Address(**page), PAGE);
+            now.len() == PAGE && then.get(..PAGE).is_some_and(|then| then != now)
+        };
+        self.pages.iter().find(has_changed).map(|(page, _)| Address(*page))
     }
 
     /// The mapping that starts at an address, for a call that names only that.
@@ -87,7 +98,9 @@ impl CodeMap {
                 lines(&maps).find(|line| line.span.contains(pc) && line.permissions[2] == b'x').map(|line| Mapping {
                     span: line.span,
                     // Shared memory can be rewritten through a second mapping.
-                    volatile: line.permissions[1] == b'w' || line.permissions[3] == b's',
+                    volatile: line.permissions[1] == b'w'
+                        || line.permissions[3] == b's'
+                        || is_open_for_writing(&line, tid, &self.tree),
                     module: module_of(&line, tid, modules),
                 });
             if let Some(Mapping { span, module: Some((module, bias)), .. }) = mapping.clone() {
@@ -96,48 +109,8 @@ impl CodeMap {
             }
             self.mappings.extend(mapping.clone());
         }
-        View { mapping, memory, pages: &mut self.pages, fresh: FxHashMap::default() }
+        View { mapping, memory, pages: &mut self.pages, fresh: BTreeMap::new() }
     }
-}
-
-/// Undoes the one escape in the kernel's list of mappings.
-fn with_newlines(mut listed: &[u8]) -> Vec<u8> {
-    let mut name = Vec::new();
-    while let [byte, rest @ ..] = listed {
-        let after_newline = listed.strip_prefix(br"\012");
-        name.push(if after_newline.is_some() { b'\n' } else { *byte });
-        listed = after_newline.unwrap_or(rest);
-    }
-    name
-}
-
-fn module_of(line: &Line, tid: i32, modules: &Modules) -> Option<(Arc<Module>, u64)> {
-    if line.name == b"[vdso]" {
-        return Some((modules.get(Path::new("[vdso]"), None), line.span.start.0));
-    }
-    let is_memory = [&b"/memfd:"[..], b"/dev/", b"/SYSV"].iter().any(|prefix| line.name.starts_with(prefix));
-    let deleted = line.name.strip_suffix(b" (deleted)");
-    let name = with_newlines(deleted.unwrap_or(line.name));
-    let path = Path::new(OsStr::from_bytes(&name));
-    if !path.is_absolute() || (is_memory && line.permissions[3] == b's') {
-        return None;
-    }
-    let Span { start, end } = line.span;
-    let in_root = Path::new(&format!("/proc/{tid}/root")).join(path.strip_prefix("/").ok()?);
-    let ways = [
-        path.into(),
-        in_root,
-        format!("/proc/{tid}/exe").into(),
-        format!("/proc/{tid}/map_files/{:x}-{:x}", start.0, end.0).into(),
-    ];
-    let is_file = |way: &&std::path::PathBuf| way.metadata().is_ok_and(|status| status.is_file());
-    let mut files = ways.iter().filter(is_file).filter_map(|way| File::open(way).ok());
-    let same = files.find(|file| file.metadata().is_ok_and(|status| status.ino() == line.inode));
-    // Some file systems show another inode in the map than to `stat`.
-    let module = modules
-        .get(path, same.or_else(|| File::open(Some(&ways[1]).filter(|way| deleted.is_none() && is_file(way))?).ok()));
-    let linked = module.image.as_ref().and_then(|image| image.address_of_offset(line.offset)).unwrap_or(line.offset);
-    Some((module, start.0.wrapping_sub(linked)))
 }
 
 fn unread_for_lack_of_room(module: &Module) -> Option<Gap> {

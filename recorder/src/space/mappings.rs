@@ -5,6 +5,7 @@ use libc::*;
 
 use super::State;
 use super::call::Call;
+use super::maps::lines;
 use crate::limits;
 use crate::log::layout::PAGE;
 use crate::log::notice::{Backing, MemoryChange, Notice};
@@ -51,9 +52,30 @@ impl State {
         None
     }
 
-    fn code_changed(&mut self, span: Span) {
+    pub fn code_changed(&mut self, span: Span) {
         self.code.forget(span);
         self.cache.invalidate(span);
+    }
+
+    /// The file has been opened for writing. Its code is looked at anew when it next runs.
+    pub fn file_changed(&mut self, tid: i32, inode: u64) {
+        let maps = self.code.maps().read(tid);
+        lines(&maps).filter(|line| line.inode == inode).for_each(|line| self.code_changed(line.span));
+    }
+
+    /// The mappings that the program would have without hunt.
+    pub fn own_mappings(&self, tid: i32) -> Vec<Span> {
+        let is_hunts = |span: &Span| self.footprint.iter().any(|own| own.overlaps(*span));
+        lines(&self.code.maps().read(tid)).map(|line| line.span).filter(|span| !is_hunts(span)).collect()
+    }
+
+    /// Notes a gap if the space, which is about to end, has code that was changed from outside the recording.
+    pub fn check_code(&self, log: &ThreadLog) {
+        if let Some(page) = self.code.changed_page(&self.memory) {
+            let detail =
+                format!("the code near {page} was changed from outside; what had run before kept running as it was");
+            log.notice(Notice::Gap(Gap::new("outside-writes", detail)));
+        }
     }
 
     pub(super) fn after_mapping(&mut self, log: &ThreadLog, call: &Call) {

@@ -3,18 +3,31 @@
 //! Requests need no ptrace stop. A thread of the program rings a doorbell and waits on a futex, and the service thread
 //! translates or logs for it. The supervisor takes the same lock when a signal stops a thread at any point of that.
 
+mod answers;
 mod call;
 mod code;
+mod descriptor;
+mod dispatch;
+mod files;
+mod foreign;
 mod mappings;
 mod maps;
+mod message;
 mod outputs;
 mod recover;
+mod remainder;
 mod restart;
 mod seccomp;
+mod senders;
 mod service;
 mod spawn;
 mod syscall;
 mod ticks;
+mod timeouts;
+mod tree;
+mod uncounted;
+mod watches;
+mod woken;
 
 use std::io;
 use std::sync::Arc;
@@ -25,11 +38,16 @@ use hunt_traces::{Address, Span};
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
+use self::call::Call;
+pub use self::call::SYSCALL_LEN;
 use self::code::CodeMap;
+pub use self::dispatch::Dispatch;
 pub use self::recover::Recovered;
-pub use self::restart::Clock;
 pub use self::spawn::Spawn;
 use self::syscall::Pending;
+pub use self::timeouts::Clock;
+pub use self::tree::{FIRST_QUEUED_SIGNAL, Sender, Tree};
+use self::watches::Watches;
 use crate::limits::{self, Budget};
 use crate::log::layout::*;
 use crate::log::notice::Notice;
@@ -73,8 +91,14 @@ pub struct Guest {
     /// It left the cache at this instruction, which could not be translated.
     escaped_at: Option<Address>,
     pending: Pending,
-    /// An argument of its system call that was changed, and the program's own value of it.
-    edited: Option<(u8, u64)>,
+    /// Its system call as the program made it, where the kernel was given other arguments.
+    edited: Option<Call>,
+    leg: Option<restart::Leg>,
+    /// What the kernel answered to its last call, or to the last leg of that.
+    last_result: i64,
+    /// How many more of its calls may have been ended for a signal that another thread took.
+    suspect_calls: u8,
+    pub dispatch: Option<Dispatch>,
     /// Where the kernel clears its id when it ends.
     cleared_at_exit: Option<Address>,
     ticker: Option<ticks::Ticker>,
@@ -87,7 +111,14 @@ pub struct State {
     pub flushing: bool,
     /// When a thread without a ticker last met new code.
     translated_at: Instant,
+    /// When a signal last turned out to be ignored, if that was not long ago.
+    ignored_at: Option<Instant>,
+    /// The flags of an `mlockall` that holds for new mappings.
+    pub locks_future: Option<i32>,
+    pub watches: Watches,
+    has_asked_for_sequences: bool,
     code: CodeMap,
+    tree: Arc<Tree>,
     budget: Budget,
     memory: Arc<Memory>,
     common: Arc<Common>,
@@ -117,7 +148,14 @@ fn segment_for(tid: i32, len: usize) -> io::Result<Arc<Shared>> {
 
 impl Space {
     /// A space for the process `pid`, to be mapped at `base`.
-    pub fn new(common: &Arc<Common>, pid: i32, base: Address, budget: Budget, mode: Mode) -> io::Result<Space> {
+    pub fn new(
+        common: &Arc<Common>,
+        tree: &Arc<Tree>,
+        pid: i32,
+        base: Address,
+        budget: Budget,
+        mode: Mode,
+    ) -> io::Result<Space> {
         let (data, text) = (segment_for(pid, DATA_LEN)?, segment_for(pid, CODE_START + budget.code_len)?);
         data.half_word(control::COUNTER).store(record::STAMP, Ordering::Relaxed);
         let memory = Arc::new(Memory::open(pid)?);
@@ -127,7 +165,12 @@ impl Space {
             guests: FxHashMap::default(),
             flushing: false,
             translated_at: Instant::now(),
-            code: CodeMap::new(pid)?,
+            ignored_at: None,
+            locks_future: None,
+            watches: Watches::new(data.clone()),
+            has_asked_for_sequences: false,
+            code: CodeMap::new(pid, tree.clone())?,
+            tree: tree.clone(),
             budget,
             memory: memory.clone(),
             common: common.clone(),
@@ -171,7 +214,13 @@ impl State {
     /// What a forked child keeps of its parent's space.
     pub fn inherit(&mut self, parent: &State) {
         self.program_break = parent.program_break;
+        self.has_asked_for_sequences = parent.has_asked_for_sequences;
         self.code.inherit(&parent.code);
+        self.watches.inherit(&parent.watches);
+    }
+
+    pub fn footprint(&self) -> &[Span] {
+        &self.footprint
     }
 
     /// The slabs, which a forked child must drop.
@@ -221,6 +270,10 @@ impl State {
             escaped_at: None,
             pending: Pending::default(),
             edited: None,
+            leg: None,
+            last_result: 0,
+            suspect_calls: 0,
+            dispatch: None,
             cleared_at_exit: None,
             ticker: None,
         };

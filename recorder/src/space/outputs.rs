@@ -4,20 +4,18 @@ use hunt_traces::{Address, Gap, Span};
 use libc::*;
 
 use super::call::{Call, RESTART_WITH_REST};
+use super::message::{self, ENTRY_LEN, LEN_AT};
 use crate::log::layout::PAGE;
 use crate::memory::Memory;
 use crate::procfs;
 use crate::tables::ioctls;
 use crate::tables::outputs::{self, Output, RUSAGE, Special, TIMESPEC};
 
-/// The kernel takes no more `iovec`s or messages than this.
-const MOST_VECTORS: u64 = 1024;
-const MESSAGE_LEN: u64 = 64;
 /// How far a structure of unknown size is searched for pointers, and how many are followed.
 const GUESSED_LEN: u64 = 256;
 const MOST_POINTERS: usize = 16;
 /// Lower numbers are rather sizes and flags than pointers.
-const POINTERS: std::ops::Range<u64> = 1 << 22..1 << 47;
+pub const POINTERS: std::ops::Range<u64> = 1 << 22..1 << 47;
 /// The smallest table of descriptors.
 const FEWEST_DESCRIPTORS: u64 = 64;
 /// With this version of its header, `capget` writes one set of capabilities and not two.
@@ -30,14 +28,21 @@ pub enum Written {
     /// The likely place of an output that hunt does not know; empty where only its start is known.
     Perhaps(Span),
     Gap(Gap),
-    /// Another thread may since have changed or freed these bytes, so the write cannot be judged.
-    HandedOver(Span),
+    /// These bytes may not have been written, or another thread may since have changed or freed them. So the write
+    /// cannot be judged.
+    Unknown(Span),
+}
+
+impl Written {
+    pub fn bytes(&self) -> Option<Span> {
+        if let Written::Bytes(span) = self { Some(*span) } else { None }
+    }
 }
 
 /// The `msghdr`s of `recvmmsg` or `sendmmsg`, at most `count`.
 fn messages(call: &Call, count: u64) -> impl Iterator<Item = Address> + use<> {
     let first = call.pointer(1);
-    (0..count.min(MOST_VECTORS)).map(move |index| first + index * MESSAGE_LEN)
+    (0..count.min(message::MOST)).map(move |index| first + index * ENTRY_LEN)
 }
 
 /// Before a call: the room for each address that it may return, which it overwrites with the address's true length.
@@ -68,11 +73,13 @@ struct Collector<'a> {
     call: &'a Call,
     memory: &'a Memory,
     room: std::slice::Iter<'a, u32>,
+    logged: u64,
     written: Vec<Written>,
 }
 
-pub fn written(call: &Call, room: &[u32], memory: &Memory) -> Vec<Written> {
-    let mut collector = Collector { call, memory, room: room.iter(), written: Vec::new() };
+/// `logged` is the part of the result that earlier legs of the call have accounted for.
+pub fn written(call: &Call, room: &[u32], logged: u64, memory: &Memory) -> Vec<Written> {
+    let mut collector = Collector { call, memory, room: room.iter(), logged, written: Vec::new() };
     outputs::of(call.number).iter().for_each(|output| collector.output(*output));
     collector.written
 }
@@ -81,6 +88,15 @@ impl Collector<'_> {
     fn bytes(&mut self, start: Address, len: u64) {
         if start.0 != 0 && len != 0 {
             self.written.push(Written::Bytes(Span::at(start, len)));
+        }
+    }
+
+    /// Some of the elements that the result counts.
+    fn data(&mut self, start: Address, count: u64, each: u64) {
+        let skipped = self.logged.min(count);
+        self.logged -= skipped;
+        if start.0 != 0 {
+            self.bytes(start + skipped * each, (count - skipped) * each);
         }
     }
 
@@ -145,7 +161,11 @@ impl Collector<'_> {
             Output::Fixed { pointer, size } => self.argument(pointer, size.into()),
             Output::Counted { .. } if self.discards_data() => {}
             Output::Counted { pointer, each, at_most } => {
-                self.argument(pointer, (result as u64).min(arguments[usize::from(at_most)]) * u64::from(each));
+                self.data(
+                    self.call.pointer(pointer),
+                    (result as u64).min(arguments[usize::from(at_most)]),
+                    each.into(),
+                );
             }
             Output::Sized { pointer, each, count } => {
                 self.argument(pointer, arguments[usize::from(count)].saturating_mul(each.into()))
@@ -160,10 +180,9 @@ impl Collector<'_> {
     }
 
     fn vector(&mut self, vectors: Address, count: u64, mut total: u64) {
-        for vector in self.memory.bytes(vectors, 16 * count.min(MOST_VECTORS) as usize).as_chunks::<16>().0 {
-            let vector = u128::from_le_bytes(*vector);
-            let len = total.min((vector >> 64) as u64);
-            self.bytes(Address(vector as u64), len);
+        for buffer in message::buffers(vectors, count, self.memory) {
+            let len = total.min(buffer.len());
+            self.data(buffer.start, len, 1);
             total -= len;
         }
     }
@@ -229,13 +248,12 @@ impl Collector<'_> {
     fn futex(&mut self) {
         let call = self.call;
         match (call.arguments[1] as c_int & FUTEX_CMD_MASK, call.result >= 0) {
-            (FUTEX_WAKE_OP, true) => self.written.push(Written::HandedOver(Span::at(call.pointer(4), 4))),
+            (FUTEX_WAKE_OP, true) => self.written.push(Written::Unknown(Span::at(call.pointer(4), 4))),
             (FUTEX_WAIT_REQUEUE_PI | FUTEX_CMP_REQUEUE_PI, true) => self.argument(4, 4),
-            // The next owner logs what FUTEX_UNLOCK_PI wrote, and may free the mutex before that call returns.
             (FUTEX_LOCK_PI | FUTEX_TRYLOCK_PI | FUTEX_LOCK_PI2, true) => self.argument(0, 4),
-            // A waiter that gives up has set the waiters' bit.
-            (FUTEX_LOCK_PI | FUTEX_TRYLOCK_PI | FUTEX_LOCK_PI2, false) => {
-                self.written.push(Written::HandedOver(Span::at(call.pointer(0), 4)))
+            // A waiter that gives up has set the waiters' bit, and the next owner may free the mutex at once.
+            (FUTEX_LOCK_PI | FUTEX_TRYLOCK_PI | FUTEX_LOCK_PI2, false) | (FUTEX_UNLOCK_PI, true) => {
+                self.written.push(Written::Unknown(Span::at(call.pointer(0), 4)))
             }
             _ => {}
         }
@@ -253,13 +271,17 @@ impl Collector<'_> {
             Special::Ioctl => self.ioctl(second as u32),
             Special::Message => self.message(call.pointer(1), result),
             Special::Messages => {
-                for header in messages(call, result) {
-                    self.message(header, self.half_word(header + 56));
-                    self.bytes(header + 56, 4);
+                let logged = std::mem::take(&mut self.logged) as usize;
+                self.room = self.room.as_slice().get(logged..).unwrap_or_default().iter();
+                for header in messages(call, result).skip(logged) {
+                    self.message(header, self.half_word(header + LEN_AT));
+                    self.bytes(header + LEN_AT, 4);
                 }
                 self.argument(4, TIMESPEC.into());
             }
-            Special::SentMessages => messages(call, result).for_each(|header| self.bytes(header + 56, 4)),
+            Special::SentMessages => {
+                messages(call, result).skip(self.logged as usize).for_each(|header| self.bytes(header + LEN_AT, 4))
+            }
             Special::Wait if result > 0 => {
                 self.argument(1, 4);
                 self.argument(3, RUSAGE.into());

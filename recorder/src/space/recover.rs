@@ -5,6 +5,7 @@ use std::sync::Arc;
 use hunt_traces::{Address, Registers, Span};
 
 use super::State;
+use super::call::SYSCALL_LEN;
 use crate::log::layout::{Owed, field};
 use crate::log::notice::Notice;
 use crate::log::record::{self, Record};
@@ -19,7 +20,6 @@ const ZERO_FLAG: u64 = 1 << 6;
 const OVERFLOW_FLAG: u64 = 1 << 11;
 /// Sign, zero, adjust, parity and carry: what `lahf` loads.
 const LAHF_FLAGS: u64 = 0xd5;
-const SYSCALL_LEN: u64 = 2;
 
 /// The program's own state.
 #[derive(Clone, Copy)]
@@ -27,6 +27,8 @@ pub struct Recovered {
     pub registers: Registers,
     /// The kernel has just left a system call of the program's at this address of the cache, and may restart it.
     pub in_syscall: Option<Address>,
+    /// That call, if it may have returned early with no stop. The kernel may have forgotten it by now.
+    pub suspect_call: Option<u64>,
     /// The thread stopped in a read that hunt added, so a fault there is not the program's.
     pub in_own_read: bool,
 }
@@ -34,7 +36,7 @@ pub struct Recovered {
 impl Recovered {
     /// Between two instructions.
     pub fn at(registers: Registers) -> Recovered {
-        Recovered { registers, in_syscall: None, in_own_read: false }
+        Recovered { registers, in_syscall: None, suspect_call: None, in_own_read: false }
     }
 }
 
@@ -46,20 +48,32 @@ impl State {
     /// Rolls the stopped thread back or forward, and logs what it still owed.
     pub fn recover(&mut self, tid: i32, machine: Registers) -> Recovered {
         let mut recovered = Recovered::at(machine);
-        let Some(guest) = self.guests.get_mut(&tid) else { return recovered };
-        let log = guest.log.clone();
-        guest.referred = false;
+        let Some(guest) = self.guests.get(&tid) else { return recovered };
+        let (log, is_suspect) = (guest.log.clone(), guest.suspect_calls > 0);
         log.set(field::REQUEST, 0);
         let mut at = Some(Address(machine.rip));
         // The runtime adds one layer to the state of the code that entered it, and no more.
         for _ in 0..2 {
             at = at.and_then(|at| self.undo(at, &log, &mut recovered));
         }
+        if is_suspect && log.get(field::OWED) == Owed::Syscall as u64 {
+            recovered.suspect_call = Some(log.get(field::SYSCALL));
+            recovered
+                .in_syscall
+                .get_or_insert(self.cache.address(self.cache.runtime.syscall_instruction) + SYSCALL_LEN);
+            self.guests.entry(tid).and_modify(|guest| guest.suspect_calls -= 1);
+        }
         self.settle(tid, &mut recovered.registers);
+        self.guests.entry(tid).and_modify(|guest| guest.referred = false);
         // A call that was rolled back has not been settled.
-        self.guests.entry(tid).and_modify(|guest| guest.undo_edit(&mut recovered.registers));
+        self.guests.entry(tid).and_modify(|guest| guest.abandon_call(&mut recovered.registers));
         log.publish(log.cursor());
         recovered
+    }
+
+    /// The thread's system call has been turned into a signal, and so has no result and no outputs.
+    pub fn note_trapped_call(&self, tid: i32) {
+        self.guests.get(&tid).inspect(|guest| guest.log.set(field::OWED, 0));
     }
 
     /// Applies the state of the code at `at`, and says whose state is to be applied next.
@@ -164,6 +178,7 @@ impl State {
         };
         match Owed::from_word(log.get(field::OWED)) {
             Some(Owed::Syscall) => self.after_syscall(tid, registers),
+            Some(Owed::LegacySyscall) => self.before_legacy_syscall(&log, registers),
             Some(Owed::Copy) => self.log_output(&log, string),
             Some(Owed::Fill) if log.get(field::LOGGED_TO) == 0 => {
                 log.fill(log.get(field::SITE) as u32, string, registers.general[0])

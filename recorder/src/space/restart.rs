@@ -1,73 +1,114 @@
-//! Makes a system call again that only tracing interrupted.
+//! Carries on with a system call that only tracing interrupted.
 //!
-//! A signal that is ignored, or hunt's own interruption, would not have woken an untraced thread.
+//! A signal that is ignored, or hunt's own interruption, would not have woken an untraced thread. The call is then
+//! made in several *legs*. Each has arguments of its own, for the data and the time that are left, and after each the
+//! program's arguments are put back and the results added up: a handler may come between any two.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use hunt_traces::{Address, Registers};
-use libc::{EINTR, SYS_close, SYS_connect};
+use libc::*;
 
 use super::State;
-use super::call::{Call, RESTART_UNLESS_HANDLED, argument};
-use crate::log::layout::{Field, Owed, field};
-use crate::tables::syscalls::{Concern, Timeout, concern};
+use super::call::{Call, RESTART_ALWAYS, RESTART_IF_ASKED, RESTART_UNLESS_HANDLED, SYSCALL_LEN};
+use super::message::CONTROL_LEN_AT;
+use super::remainder::{Remainder, is_peek};
+use super::senders::with_room_for_sender;
+use super::timeouts::{SocketTimeout, shortened, time_stamp};
+use crate::log::layout::{Owed, field};
+use crate::memory::Memory;
+use crate::orders::Order;
+use crate::tables::syscalls::{Concern, concern};
 
-/// Turns the time stamp counter, which translated code can read in a few cycles, into time.
-pub struct Clock(Instant, u64);
-
-fn time_stamp() -> u64 {
-    // SAFETY: every x86-64 processor has the instruction.
-    unsafe { std::arch::x86_64::_rdtsc() }
+/// A leg after the first, which is about to be made or under way.
+pub(super) struct Leg {
+    /// The end of the instruction that makes it.
+    at: Address,
+    /// The result by which the kernel was told to make it.
+    restart: i64,
+    /// What the earlier legs got done.
+    pub done: u64,
+    deadline: Option<Instant>,
 }
 
-impl Clock {
-    pub fn start() -> Clock {
-        Clock(Instant::now(), time_stamp())
-    }
-
-    fn since(&self, stamp: u64) -> Duration {
-        let now = time_stamp();
-        let share = now.saturating_sub(stamp) as f64 / now.saturating_sub(self.1).max(1) as f64;
-        self.0.elapsed().mul_f64(share.min(1.0))
+impl Leg {
+    /// The result of the program's `call` so far. `made` is this leg.
+    pub fn total(&self, made: &Call, call: &Call, memory: &Memory) -> i64 {
+        if call.number == SYS_recvmsg && made.result > 0 && made.pointer(1) != call.pointer(1) {
+            let length_and_flags = memory.bytes(made.pointer(1) + CONTROL_LEN_AT, 12);
+            // It fails only if the program has unmapped its header meanwhile.
+            let _ = memory.write(call.pointer(1) + CONTROL_LEN_AT, &length_and_flags);
+        }
+        match made.result {
+            _ if call.number == SYS_connect && made.failed_with(EALREADY) => -i64::from(EINPROGRESS),
+            result if self.done == 0 => result,
+            result if is_peek(call) => result.max(self.done as i64),
+            result => self.done as i64 + result.max(0),
+        }
     }
 }
 
 impl State {
-    /// Puts a recovered thread back at `at`, the end of its system call, if the kernel is to make that again.
-    /// `is_stopped`: its process has been stopped, which ends some calls with `EINTR` also without a tracer.
-    pub fn restart(&mut self, tid: i32, at: Address, registers: &mut Registers, is_stopped: bool) -> bool {
-        let Some(guest) = self.guests.get_mut(&tid) else { return false };
-        let (log, call) = (&guest.log, Call::of(tid, &guest.log, registers));
-        if call.failed_with(EINTR) && !is_stopped && ![SYS_close, SYS_connect].contains(&call.number) {
-            registers.general[0] = RESTART_UNLESS_HANDLED as u64;
-        } else if !call.will_restart() {
-            return false;
+    /// If the thread at `rip` is about to make a leg: the result that the one before left it with. A thread that was
+    /// rolled back from there would start the whole call again.
+    pub fn before_leg(&self, tid: i32, rip: Address) -> Option<i64> {
+        self.guests.get(&tid)?.leg.as_ref().filter(|leg| leg.at - SYSCALL_LEN == rip).map(|leg| leg.restart)
+    }
+
+    /// Whether the thread is still in a call whose socket's timeout has run out.
+    pub fn is_overdue(&self, tid: i32) -> bool {
+        self.guests.get(&tid).and_then(|guest| guest.leg.as_ref()?.deadline).is_some_and(|it| it <= Instant::now())
+    }
+
+    /// Puts a recovered thread back at `at`, the end of its system call `number`, if the kernel is to go on with that,
+    /// and says which call is to be made.
+    /// `is_stopped`: its process has been stopped, which ends some calls also without a tracer.
+    pub fn restart(
+        &mut self,
+        tid: i32,
+        (at, number): (Address, c_long),
+        registers: &mut Registers,
+        is_stopped: bool,
+    ) -> Option<c_long> {
+        let guest = self.guests.get_mut(&tid)?;
+        let (log, memory, call) = (&*guest.log, &*self.memory, Call::of(tid, &guest.log, registers));
+        let last = Call { result: guest.last_result, ..call };
+        if (is_stopped && !call.will_restart()) || (last.result < 0 && !last.was_interrupted()) {
+            return None;
         }
-        registers.rip = at.0;
-        log.set(field::OWED, Owed::Syscall as u64);
-        let Some(Concern::Timeout(timeout)) = concern(call.number) else { return true };
-        let spent = self.common.clock.since(log.get(field::STARTED));
-        let (Timeout::Milliseconds(index) | Timeout::Timespec(index)) = timeout;
-        let given = call.arguments[usize::from(index)];
-        let shortened = match timeout {
-            Timeout::Milliseconds(_) => {
-                u64::try_from(given as i32).ok().map(|all| all.saturating_sub(spent.as_millis() as u64))
-            }
-            Timeout::Timespec(_) => {
-                self.memory.word(Address(given)).zip(self.memory.word(Address(given) + 8)).map(|all| {
-                    let left =
-                        Duration::from_secs(all.0).saturating_add(Duration::from_nanos(all.1)).saturating_sub(spent);
-                    log.set(field::TIMEOUT, left.as_secs());
-                    log.set(Field(field::TIMEOUT.0 + 8), left.subsec_nanos().into());
-                    log.get(field::SELF) + field::TIMEOUT.0 as u64
-                })
-            }
+        // It has done nothing, and may need the recorder's answer again, as `clone` does.
+        if call.result == RESTART_ALWAYS {
+            (registers.rip, registers.general[0]) = (registers.rip - SYSCALL_LEN, call.number as u64);
+            return None;
+        }
+        let (control_room, may_substitute) = (guest.pending.control_room, !self.is_sealed);
+        let mut next = match call.result {
+            0.. => Remainder { call: &call, memory, log, control_room, may_substitute }.find()?,
+            // The descriptor is gone all the same.
+            _ if call.number == SYS_close => return None,
+            _ => with_room_for_sender(&call, log),
         };
-        if let Some(shortened) = shortened {
-            *argument(registers, index) = shortened;
-            guest.edited = Some((index, given));
-            log.set(field::REPORT_BACK, 1);
+        // A socket with a timeout answers an interruption with `EINTR`.
+        let socket = (last.result != RESTART_IF_ASKED).then(|| SocketTimeout::of(&call, last.result.max(0) as u64));
+        let socket = socket.flatten();
+        if log.get(field::STARTED) == 0 || socket.as_ref().is_some_and(|timeout| timeout.starts_anew) {
+            log.set(field::STARTED, time_stamp());
         }
-        true
+        let spent = self.common.clock.since(log.get(field::STARTED));
+        if let Some(timeout) = socket.as_ref().filter(|timeout| timeout.all <= spent) {
+            registers.general[0] = if call.result > 0 { call.result } else { -i64::from(timeout.error) } as u64;
+            return None;
+        }
+        let deadline = socket.and_then(|timeout| Instant::now().checked_add(timeout.all - spent));
+        deadline.into_iter().for_each(|at| self.common.orders.give(Order::Deadline { tid, at }));
+        if let Some(Concern::Timeout(timeout)) = concern(call.number) {
+            next = shortened(&next, timeout, spent, memory, log).unwrap_or(next);
+        }
+        let restart = if call.will_restart() { call.result } else { RESTART_UNLESS_HANDLED };
+        (registers.rip, registers.general[0]) = (at.0, restart as u64);
+        log.set(field::OWED, Owed::Syscall as u64);
+        guest.leg = Some(Leg { at, restart, done: call.result.max(0) as u64, deadline });
+        guest.edit(registers, &next);
+        Some(if next.number == call.number && call.result < 0 { number } else { next.number })
     }
 }

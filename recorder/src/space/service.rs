@@ -9,7 +9,7 @@ use hunt_traces::{Address, Registers};
 
 use super::call::Call;
 use super::{Space, State, ticks};
-use crate::log::layout::{Request, control, field};
+use crate::log::layout::{Owed, Request, control, field};
 use crate::log::notice::Notice;
 use crate::log::ring::ThreadLog;
 use crate::log::shared;
@@ -75,15 +75,15 @@ impl State {
         let asking: Vec<_> = asking.collect();
         let mut holds_tick = false;
         for (tid, log, request) in &asking {
-            let ticker = self.guests.get_mut(tid).and_then(|guest| guest.ticker.as_mut());
-            if ticker.is_none() && matches!(request, Request::Link | Request::Lookup) {
+            let is_ticker = self.guests.get(tid).is_some_and(|guest| guest.ticker.is_some());
+            if !is_ticker && matches!(request, Request::Link | Request::Lookup) {
                 self.translated_at = Instant::now();
             }
-            if *request == Request::Settle
-                && ticker.is_some_and(|it| it.holds(&Call::of(*tid, log, &saved_registers(log)), self.translated_at))
-            {
+            let has_returned = *request == Request::Settle && log.get(field::OWED) == Owed::Syscall as u64;
+            let returned = has_returned.then(|| Call::of(*tid, log, &saved_registers(log)));
+            if returned.is_some_and(|call| self.holds_tick(&call)) {
                 holds_tick = true;
-            } else if self.answer(*tid, log, *request) {
+            } else if !returned.is_some_and(|call| self.refer_if_woken(&call)) && self.answer(*tid, log, *request) {
                 log.answer();
             }
         }
@@ -100,7 +100,10 @@ impl State {
                 self.reach(registers.general[usize::from(R11.0)], Entry::Lookup, tid, log);
                 true
             }
-            Request::BeforeSyscall => self.before_syscall(tid, &mut registers),
+            Request::BeforeSyscall => {
+                self.before_syscall(tid, &mut registers);
+                true
+            }
             Request::Settle => {
                 self.settle(tid, &mut registers);
                 true
@@ -109,7 +112,7 @@ impl State {
         for register in SAVED_REGISTERS {
             log.set(field::saved(register.0), registers.general[usize::from(register.0)]);
         }
-        done
+        done && self.guests.get(&tid).is_none_or(|guest| !guest.referred)
     }
 
     fn must_flush(&mut self, tid: i32) -> bool {

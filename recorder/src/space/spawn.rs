@@ -4,7 +4,8 @@ use hunt_traces::{Address, Registers, Span};
 use libc::*;
 
 use super::State;
-use super::call::{Call, argument};
+use super::call::Call;
+use super::uncounted::robust_mutexes;
 use crate::log::layout::field;
 use crate::log::notice::{MemoryChange, Notice};
 use crate::log::ring::ThreadLog;
@@ -28,9 +29,7 @@ impl State {
     /// The call by which the thread `tid` has made a child. The child's `registers` become the program's own.
     #[allow(non_upper_case_globals, reason = "libc spells the numbers so")]
     pub fn spawn_by(&self, tid: i32, log: &ThreadLog, registers: &mut Registers) -> Spawn {
-        if let Some((index, value)) = self.guests.get(&tid).and_then(|guest| guest.edited) {
-            *argument(registers, index) = value;
-        }
+        self.guests.get(&tid).and_then(|guest| guest.edited).inspect(|own| own.put_arguments(registers));
         registers.rip = log.get(field::TARGET);
         registers.general[usize::from(RCX.0)] = registers.rip;
         let call = Call::of(tid, log, registers);
@@ -65,9 +64,12 @@ impl State {
         }
     }
 
-    /// The thread is about to end.
-    pub fn note_cleared_id(&self, tid: i32) {
-        self.guests.get(&tid).inspect(|guest| forget_id(&guest.log, guest.cleared_at_exit));
+    /// The thread is about to end, and others live on.
+    pub fn note_exit_writes(&self, tid: i32) {
+        if let Some(guest) = self.guests.get(&tid) {
+            forget_id(&guest.log, guest.cleared_at_exit);
+            robust_mutexes(tid, &self.memory).into_iter().for_each(|word| forget_id(&guest.log, Some(word.start)));
+        }
     }
 }
 

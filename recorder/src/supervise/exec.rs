@@ -26,7 +26,7 @@ impl Supervisor<'_> {
     fn furnish(&mut self, pid: i32, start: Address) -> io::Result<Arc<Space>> {
         self.tracees.get(&pid).map_or(Ok(()), |tracee| tracee.space.lock().may_attach())?;
         let budget = Budget::of(pid);
-        let mut space = Space::new(&self.common, pid, Address(PREFERRED_BASE), budget, self.mode)?;
+        let mut space = Space::new(&self.common, &self.tree, pid, Address(PREFERRED_BASE), budget, self.mode)?;
         let memory = space.memory.clone();
         let mut e = Emitter::new(0, 0);
         e.plain(Plain::Syscall);
@@ -42,7 +42,7 @@ impl Supervisor<'_> {
         let mut attached = attach(&space);
         for base in (1..BASES).map(|index| Address(PREFERRED_BASE + index * RESERVED)) {
             if attached.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::EINVAL)) {
-                attached = Space::new(&self.common, pid, base, budget, self.mode).and_then(|other| {
+                attached = Space::new(&self.common, &self.tree, pid, base, budget, self.mode).and_then(|other| {
                     space = other;
                     attach(&space)
                 });
@@ -95,6 +95,8 @@ impl Supervisor<'_> {
             }
         };
         let old = self.tracees.remove(&pid);
+        let vigilance = old.as_ref().map(|old| old.space.lock().watches.vigilance());
+        space.lock().note_inherited(pid, vigilance.unwrap_or_default());
         let mut newcomer = self.admit(pid, pid, &space, machine)?;
         let path = fs::read_link(format!("/proc/{pid}/exe"));
         let executable =

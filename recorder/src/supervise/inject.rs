@@ -33,6 +33,10 @@ impl<'a> Injector<'a> {
         Ok(Injector { tid, machine, instruction, mask, was_stopped: false, left_group_stop: false, backlog })
     }
 
+    pub fn tid(&self) -> i32 {
+        self.tid
+    }
+
     /// Runs to the next entry to a system call or exit from one.
     pub fn step(&mut self) -> io::Result<()> {
         loop {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hunt_traces::{Address, Ending, Gap};
 
+use super::errands::Errands;
 use super::ptrace::{self, Machine, Stop};
 use super::signals::go_on;
 use super::{Supervisor, Tracee};
@@ -27,9 +28,11 @@ impl Supervisor<'_> {
             space: space.clone(),
             delivering: None,
             last_signal: 0,
+            fault_behind: None,
             stopped_by: None,
             must_leave: false,
             release: None,
+            errands: Errands::default(),
             in_vfork: false,
             borrows_space: false,
         };
@@ -56,23 +59,44 @@ impl Supervisor<'_> {
         if !was_delivering {
             state.recover(tid, machine.registers());
         }
+        std::mem::take(&mut tracee.errands).log(&state, tid);
+        drop(state);
+        self.log_death(&space, tid, killed_by.filter(|_| was_delivering));
+        if must_leave {
+            self.finish_flush(&space, tid);
+        }
+        ptrace::resume(tid, 0)
+    }
+
+    /// The kernel spares the first process of a PID namespace a fatal signal while it is traced. So the thread is let
+    /// go before the instruction that faulted, and faults once more.
+    pub(super) fn let_die(&mut self, tid: i32, native: Machine, signal: i32) -> io::Result<()> {
+        let Some((pid, space)) = self.tracees.get(&tid).map(|tracee| (tracee.pid, tracee.space.clone())) else {
+            return Ok(());
+        };
+        native.store(tid)?;
+        self.log_death(&space, tid, Some(signal));
+        ptrace::detach(tid, 0)?;
+        self.forget(tid, Notice::Ended((pid == tid).then_some(Ending::Killed(signal))));
+        Ok(())
+    }
+
+    /// The thread has been recovered, and its memory is still there.
+    fn log_death(&self, space: &Space, tid: i32, killed_by: Option<i32>) {
+        let mut state = space.lock();
         state.guests.entry(tid).and_modify(|guest| guest.dying = true);
         let last_in_space = state.guests.values().all(|guest| guest.dying);
-        if !last_in_space {
-            state.note_cleared_id(tid);
-        }
         let log = state.guests.get(&tid).map(|guest| guest.log.clone());
+        match &log {
+            Some(log) if last_in_space => state.check_code(log),
+            _ => state.note_exit_writes(tid),
+        }
         drop(state);
-        let killed_by = killed_by.filter(|_| was_delivering);
         if let Some(log) = log.filter(|_| killed_by.is_some() || last_in_space) {
             // Waiting also puts all of a process's events before whatever its parent does after `wait`.
             log.notice(Notice::Dying { killed_by, last_in_space, memory: space.memory.clone() });
             log.wait_until_read();
         }
-        if must_leave {
-            self.finish_flush(&space, tid);
-        }
-        ptrace::resume(tid, 0)
     }
 
     pub(super) fn on_ended(&mut self, tid: i32, ending: Ending) {

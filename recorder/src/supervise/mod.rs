@@ -1,11 +1,13 @@
 //! The supervisor: the one thread that uses ptrace. It sees starts, execs, signals and deaths, and nothing that a
 //! program does millions of times.
 
+mod errands;
 mod exec;
 mod flush;
 mod inject;
 pub mod launch;
 mod lifecycle;
+mod locking;
 mod ptrace;
 mod relay;
 mod release;
@@ -13,6 +15,7 @@ mod signals;
 mod spawn;
 mod suspend;
 pub mod terminal;
+mod witness;
 
 use std::collections::VecDeque;
 use std::io;
@@ -23,13 +26,14 @@ use std::time::{Duration, Instant};
 use hunt_traces::{Ending, Gap};
 use rustc_hash::FxHashMap;
 
+use self::errands::Errands;
 use self::ptrace::{SignalInfo, Stop};
 use self::relay::Relay;
 use self::suspend::Suspension;
 use self::terminal::{ENDING, STOPPING, Signals};
 use crate::log::notice::Newcomer;
 use crate::orders::Order;
-use crate::space::{Common, Recovered, Space};
+use crate::space::{Common, Recovered, Space, Tree};
 use crate::translate::Mode;
 use crate::{Error, Progress, procfs};
 
@@ -45,20 +49,31 @@ struct Tracee {
     delivering: Option<Recovered>,
     /// The last signal that was let through.
     last_signal: i32,
+    /// That signal was a fault, whose instruction starts this far before where the thread is.
+    fault_behind: Option<u64>,
     /// It is in a group stop for this signal.
     stopped_by: Option<i32>,
     /// It must leave the code cache at its next stop.
     must_leave: bool,
     /// It is to be let go at its next stop, for this reason.
     release: Option<Gap>,
+    errands: Errands,
     /// It sleeps until its vfork child is done, and cannot be stopped.
     in_vfork: bool,
     /// It is a vfork child, in its parent's space.
     borrows_space: bool,
 }
 
+impl Tracee {
+    /// Whether it has been asked to stop.
+    fn is_wanted(&self) -> bool {
+        self.must_leave || self.release.is_some() || !self.errands.is_empty()
+    }
+}
+
 pub struct Supervisor<'a> {
     common: Arc<Common>,
+    tree: Arc<Tree>,
     mode: Mode,
     signals: &'a Signals,
     progress: &'a mut dyn FnMut(Progress),
@@ -71,6 +86,8 @@ pub struct Supervisor<'a> {
     unclaimed: FxHashMap<i32, Stop>,
     /// Threads that wait until a process is released.
     askers: Vec<(i32, i32)>,
+    /// When the calls that these threads are in time out.
+    deadlines: FxHashMap<i32, Instant>,
     relay: Relay,
     suspension: Suspension,
     root_ending: Option<(Ending, Instant)>,
@@ -114,6 +131,8 @@ impl<'a> Supervisor<'a> {
             backlog: VecDeque::new(),
             unclaimed: FxHashMap::default(),
             askers: Vec::new(),
+            tree: Arc::default(),
+            deadlines: FxHashMap::default(),
             relay: Relay::default(),
             suspension: Suspension::default(),
             root_ending: None,
@@ -140,7 +159,10 @@ impl<'a> Supervisor<'a> {
             }
             self.common.orders.take().into_iter().for_each(|order| self.obey(order));
             self.follow_suspension();
-            let waits = [self.relay.patience(), self.suspension.patience()];
+            if self.root_ending.is_none() {
+                self.relay.pass_on(self.common.root, &self.tree);
+            }
+            let waits = [self.keep_deadlines(), self.relay.patience(), self.suspension.patience()];
             let mut patience = waits.into_iter().flatten().min().unwrap_or(Duration::from_secs(1));
             match self.root_ending {
                 Some((ending, _)) if self.tracees.is_empty() => {
@@ -155,8 +177,7 @@ impl<'a> Supervisor<'a> {
                         (self.progress)(Progress::WaitingFor(&procfs::names(self.tracees.values().map(|it| it.pid))));
                     }
                 }
-                Some(_) => {}
-                None => self.relay.due().into_iter().for_each(|signal| send(self.common.root, signal)),
+                _ => {}
             }
             if let Some(info) = self.signals.wait(if busy { Duration::ZERO } else { patience }) {
                 self.on_own_signal(&info);
@@ -207,8 +228,11 @@ impl<'a> Supervisor<'a> {
             let pids: Vec<_> = self.tracees.values().map(|tracee| tracee.pid).collect();
             pids.into_iter()
                 .for_each(|pid| self.release(pid, "detached", "was still running when the recording was ended"));
-        } else if relay::is_for_the_program(info) && info.sender().is_none_or(|it| !self.tracees.contains_key(&it)) {
-            self.relay.received(signal, info.sender());
+        } else if self.root_ending.is_none()
+            && relay::is_for_the_program(info)
+            && info.sender().is_none_or(|it| !self.tracees.contains_key(&it))
+        {
+            self.relay.received(info);
         }
     }
 
@@ -228,9 +252,14 @@ impl<'a> Supervisor<'a> {
             Order::Kill { tid } => self.tracees.get(&tid).into_iter().for_each(|it| send(it.pid, libc::SIGKILL)),
             Order::Took { tid, signal, sender } => {
                 if self.tracees.get(&tid).is_some_and(|tracee| tracee.pid == self.common.root) {
-                    self.relay.delivered(signal, Some(sender));
+                    self.relay.delivered(signal, sender);
                 }
             }
+            Order::Deadline { tid, at } => _ = self.deadlines.insert(tid, at),
+            Order::Woken { tid } => self.send_on_errand(tid, |errands| errands.has_call_to_end = true),
+            Order::Written { id, spans, asker } => self.on_written(id, &spans, asker),
+            Order::Writable { inode, asker } => self.on_writable(inode, asker),
+            Order::LockAll { tid, next } => self.send_on_errand(tid, |errands| errands.lock_all = Some(next)),
             Order::Fail(reason) => self.fail(Error::Broken(reason)),
         }
     }

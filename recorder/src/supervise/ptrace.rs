@@ -6,6 +6,11 @@ use std::mem::MaybeUninit;
 use hunt_traces::{Ending, Registers};
 use libc::*;
 
+use crate::space::{Dispatch, Sender};
+
+const SET_DISPATCH: c_uint = 0x4210;
+const GET_DISPATCH: c_uint = 0x4211;
+
 /// Why `waitpid` returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
@@ -163,6 +168,20 @@ pub fn set_signal_mask(tid: i32, mask: u64) -> io::Result<()> {
     unsafe { put(PTRACE_SETSIGMASK, tid, 8, &mask) }
 }
 
+/// Gives the kernel the program's own range, if the thread still has its calls dispatched. That needs Linux 6.4.
+pub fn restore_dispatch(tid: i32, Dispatch { selector, start, len }: Dispatch) {
+    // The kernel takes a range that wraps around only as the opposite of one that does not.
+    let wraps = start.checked_add(len).is_none();
+    let config =
+        if wraps { [2, selector.0, start.wrapping_add(len), len.wrapping_neg()] } else { [1, selector.0, start, len] };
+    // SAFETY: both requests are given the size of the four words.
+    unsafe {
+        if fetch::<[u64; 4]>(GET_DISPATCH, tid, size_of_val(&config)).is_ok_and(|now| now[0] != 0) {
+            let _ = put(SET_DISPATCH, tid, size_of_val(&config), &config);
+        }
+    }
+}
+
 /// A `siginfo_t`, of which only the first fields matter here.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -186,6 +205,16 @@ impl SignalInfo {
     pub fn store(&self, tid: i32) -> io::Result<()> {
         // SAFETY: as above.
         unsafe { put(PTRACE_SETSIGINFO, tid, 0, self) }
+    }
+
+    /// Sends the process this very signal. The kernel allows that for a code below 0, other than `SI_TKILL`.
+    pub fn queue_for(&self, pid: i32) {
+        // SAFETY: it reads a `siginfo_t`.
+        unsafe { syscall(SYS_rt_sigqueueinfo, pid, self.number, std::ptr::from_ref(self)) };
+    }
+
+    pub fn origin(&self) -> Sender {
+        Sender { code: self.code, ids: self.subject }
     }
 
     /// The process that sent it, unless the kernel did.

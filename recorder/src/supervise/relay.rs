@@ -1,10 +1,14 @@
 //! Passes on the signals that were sent to hunt and meant for the program.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use libc::{SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGPROF, SIGVTALRM};
+use libc::{SI_TKILL, SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGPROF, SIGVTALRM};
 
 use super::ptrace::SignalInfo;
+use super::witness::Witness;
+use crate::procfs;
+use crate::space::{FIRST_QUEUED_SIGNAL, Tree};
 
 /// A signal sent to the whole process group reaches the program by itself. It has this long to show up there.
 const GRACE: Duration = Duration::from_millis(40);
@@ -31,21 +35,35 @@ struct Arrival {
     at: Instant,
 }
 
+/// `sigqueue` and its kin reach one process only, and anyone may send their like.
+fn is_queued(info: &SignalInfo) -> bool {
+    info.code < 0 && info.code != SI_TKILL
+}
+
 /// Decides which of the signals that hunt got the program has not had as well.
 #[derive(Default)]
 pub struct Relay {
-    received: Vec<Arrival>,
+    /// Each with the time at which it is due.
+    received: VecDeque<(SignalInfo, Instant)>,
     delivered: Vec<Arrival>,
+    /// A bit for each signal of which the program may still have a copy pending that hunt has sent.
+    passed_on: u64,
+    witness: Option<Witness>,
 }
 
 impl Relay {
-    pub fn received(&mut self, signal: i32, sender: Option<i32>) {
-        self.received.push(Arrival { signal, sender, at: Instant::now() });
+    pub fn received(&mut self, info: &SignalInfo) {
+        self.received.push_back((*info, Instant::now() + if is_queued(info) { Duration::ZERO } else { GRACE }));
     }
 
     /// A later signal has undone this one.
     pub fn cancel(&mut self, signal: i32) {
-        self.received.retain(|it| it.signal != signal);
+        self.received.retain(|(info, _)| info.number != signal);
+    }
+
+    /// The first process is no longer traced. Without room for a witness, all signals are passed on.
+    pub fn lose_sight(&mut self) {
+        self.witness = self.witness.take().or_else(|| Witness::start().ok());
     }
 
     /// The first process got this signal.
@@ -57,16 +75,39 @@ impl Relay {
     }
 
     pub fn patience(&self) -> Option<Duration> {
-        self.received.first().map(|it| GRACE.saturating_sub(it.at.elapsed()))
+        self.received.front().map(|(_, due)| due.saturating_duration_since(Instant::now()))
     }
 
-    /// The signals to pass on now.
-    pub fn due(&mut self) -> Vec<i32> {
-        let old = self.received.extract_if(.., |it| it.at.elapsed() >= GRACE);
-        let also_delivered = |it: &Arrival| {
-            let is_same = |seen: &Arrival| (seen.signal, seen.sender) == (it.signal, it.sender);
-            self.delivered.iter().any(|seen| is_same(seen) && seen.at + GRACE > it.at)
-        };
-        old.filter(|it| !also_delivered(it)).map(|it| it.signal).collect()
+    /// Passes on to the first process, in their order, the signals that are due.
+    pub fn pass_on(&mut self, root: i32, tree: &Tree) {
+        while let Some(info) = self.witness.as_mut().and_then(Witness::next_signal) {
+            // SAFETY: neither call touches memory.
+            if unsafe { libc::getpgid(root) == libc::getpgrp() } {
+                self.delivered(info.number, info.sender());
+            }
+        }
+        while let Some((info, due)) = self.received.front().copied().filter(|(_, due)| *due <= Instant::now()) {
+            self.received.pop_front();
+            if is_queued(&info) {
+                info.queue_for(root);
+            } else if self.has_had(root, &info, due - GRACE) {
+                continue;
+            } else {
+                tree.note_passed_on(info.number, info.origin());
+                super::send(root, info.number);
+            }
+            self.passed_on |= 1 << (info.number - 1);
+        }
+    }
+
+    /// Whether the signal that hunt got at this time has reached the program too.
+    fn has_had(&mut self, root: i32, info: &SignalInfo, at: Instant) -> bool {
+        let is_same = |seen: &Arrival| (seen.signal, seen.sender) == (info.number, info.sender());
+        let (bit, is_pending) = (1 << (info.number - 1), procfs::is_pending(root, info.number));
+        if !is_pending {
+            self.passed_on &= !bit;
+        }
+        self.delivered.iter().any(|seen| is_same(seen) && seen.at + GRACE > at)
+            || (is_pending && (info.number < FIRST_QUEUED_SIGNAL || self.passed_on & bit == 0))
     }
 }

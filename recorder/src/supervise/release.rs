@@ -24,6 +24,11 @@ impl Supervisor<'_> {
     /// Stops tracing a stopped thread, which goes on natively with these registers.
     pub(super) fn let_go(&mut self, tid: i32, native: Machine, gap: Gap) -> io::Result<()> {
         native.store(tid)?;
+        let dispatch = self.tracees.get(&tid).and_then(|tracee| tracee.space.lock().guests.get(&tid)?.dispatch);
+        dispatch.into_iter().for_each(|dispatch| ptrace::restore_dispatch(tid, dispatch));
+        if tid == self.common.root {
+            self.relay.lose_sight();
+        }
         ptrace::detach(tid, 0)?;
         if let Some(tracee) = self.tracees.get(&tid) {
             tracee.space.lock().guests.get(&tid).inspect(|guest| {

@@ -6,14 +6,15 @@
 
 use std::io;
 
-use hunt_traces::{Address, Registers};
+use hunt_traces::{Address, Gap, Registers};
 use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, SIGTSTP};
 
 use super::ptrace::{self, Machine, SignalInfo};
-use super::{Supervisor, relay};
+use super::{Supervisor, Tracee, locking, relay};
 use crate::log::layout::field;
 use crate::log::notice::{Notice, Signal};
-use crate::space::{Recovered, State};
+use crate::procfs;
+use crate::space::{Recovered, SYSCALL_LEN, State};
 
 const ALIGNMENT_CHECK: u64 = 1 << 18;
 /// More than most functions move the stack by.
@@ -32,8 +33,11 @@ fn go_on_after(
     group_stop: bool,
 ) -> io::Result<()> {
     let Recovered { mut registers, in_syscall, .. } = recovered;
-    if in_syscall.is_some_and(|at| machine.syscall().is_some() && state.restart(tid, at, &mut registers, group_stop)) {
-        return machine.with(&registers, true).store(tid);
+    let interrupted = in_syscall.zip(machine.syscall());
+    if let Some(number) = interrupted.and_then(|call| state.restart(tid, call, &mut registers, group_stop)) {
+        let mut machine = machine.with(&registers, true);
+        machine.0.orig_rax = number as u64;
+        return machine.store(tid);
     }
     let Some((registers, gs_base)) = state.enter(tid, registers) else { return Ok(()) };
     let mut machine = machine.with(&registers, false);
@@ -41,24 +45,54 @@ fn go_on_after(
     machine.store(tid)
 }
 
+/// As [`State::recover`]. A thread between two legs of a system call counts as at the end of the earlier one.
+fn recover(state: &mut State, tid: i32, machine: &mut Machine) -> Recovered {
+    if let Some(result) = state.before_leg(tid, Address(machine.0.rip)) {
+        (machine.0.orig_rax, machine.0.rax) = (machine.0.rax, result as u64);
+        machine.0.rip += SYSCALL_LEN;
+    }
+    let recovered = state.recover(tid, machine.registers());
+    let is_in_own_call = recovered.in_syscall == Some(Address(machine.0.rip)) && machine.syscall().is_some();
+    machine.0.orig_rax = recovered.suspect_call.filter(|_| !is_in_own_call).unwrap_or(machine.0.orig_rax);
+    recovered
+}
+
+/// How far a thread is past the instruction that raised this fault.
+fn behind(info: &SignalInfo) -> u64 {
+    match (info.number, info.code) {
+        (SIGSYS, _) => SYSCALL_LEN,
+        (SIGTRAP, libc::SI_KERNEL) => 1,
+        _ => 0,
+    }
+}
+
 impl Supervisor<'_> {
     pub(super) fn on_signal(&mut self, tid: i32, signal: i32) -> io::Result<()> {
         let Some(tracee) = self.tracees.get_mut(&tid) else { return Ok(()) };
-        let (machine, mut info) = (Machine::of(tid)?, SignalInfo::of(tid)?);
+        let (mut machine, mut info) = (Machine::of(tid)?, SignalInfo::of(tid)?);
         let mut state = tracee.space.lock();
-        let recovered = state.recover(tid, machine.registers());
-        let registers = recovered.registers;
         let is_fault = info.code > 0 && matches!(signal, SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGTRAP | SIGSYS);
+        let is_trapped_call = is_fault && signal == SIGSYS && info.subject == machine.0.rip;
+        if is_trapped_call {
+            state.note_trapped_call(tid);
+        }
+        let mut recovered = recover(&mut state, tid, &mut machine);
+        recovered.in_syscall = recovered.in_syscall.filter(|_| !is_trapped_call);
+        let registers = recovered.registers;
         if signal == SIGBUS && info.code == libc::BUS_ADRALN && registers.flags & ALIGNMENT_CHECK != 0 {
             // hunt's own stores are not aligned. Programs set this flag for a moment, to tell one processor from another.
             let registers = Registers { flags: registers.flags & !ALIGNMENT_CHECK, ..registers };
+            let gap = Gap::new("refused", "the processor's alignment check was switched off at its first fault");
+            state.guests.get(&tid).inspect(|guest| guest.log.notice(Notice::Gap(gap)));
             go_on(&mut state, tid, machine, Recovered { registers, ..recovered })?;
-            return ptrace::resume(tid, 0);
+            drop(state);
+            return self.resume_in_syscall(tid);
         }
         if is_fault && recovered.in_own_read && matches!(signal, SIGSEGV | SIGBUS) {
             // Another thread unmapped the bytes between the program's write and hunt's read.
             go_on(&mut state, tid, machine, recovered)?;
-            return ptrace::resume(tid, 0);
+            drop(state);
+            return self.resume_in_syscall(tid);
         }
         if is_fault && signal == SIGSEGV && info.subject.abs_diff(registers.rsp().0) < STACK_STEP {
             state.note_shortage(tid, STACK_STEP);
@@ -81,8 +115,12 @@ impl Supervisor<'_> {
         }
         machine.with(&registers, recovered.in_syscall.is_some()).store(tid)?;
         (tracee.delivering, tracee.last_signal) = (Some(recovered), signal);
+        tracee.fault_behind = is_fault.then(|| behind(&info));
         if tracee.pid == self.common.root {
-            if relay::is_for_the_program(&info) {
+            if let Some(first) = self.tree.first_sender(signal, info.sender().filter(|_| info.code == libc::SI_USER)) {
+                (info.code, info.subject) = (first.code, first.ids);
+                info.store(tid)?;
+            } else if relay::is_for_the_program(&info) && info.code != libc::SI_QUEUE {
                 self.relay.delivered(signal, info.sender());
             }
             // A program that handles Ctrl-Z itself ends by raising the signal.
@@ -98,24 +136,39 @@ impl Supervisor<'_> {
     pub(super) fn on_interrupted(&mut self, tid: i32, group: Option<i32>) -> io::Result<()> {
         let Some(tracee) = self.tracees.get_mut(&tid) else { return Ok(()) };
         tracee.stopped_by = group;
+        let is_wanted = tracee.is_wanted();
         let (space, must_leave) = (tracee.space.clone(), std::mem::take(&mut tracee.must_leave));
-        // A group stop interrupts a system call, which may have written how far it got.
-        if tracee.delivering.is_some() || group.is_some() || must_leave || tracee.release.is_some() {
-            let machine = Machine::of(tid)?;
+        let (errands, fault_behind) = (std::mem::take(&mut tracee.errands), tracee.fault_behind.take());
+        let mut machine = Machine::of(tid)?;
+        // Any stop interrupts a system call, which may have written how far it got.
+        if tracee.delivering.is_some() || group.is_some() || is_wanted || machine.syscall().is_some() {
             let (now, mut state) = (machine.registers(), space.lock());
-            let recovered = match tracee.delivering.take() {
-                Some(before) if (before.registers.rip, before.registers.rsp()) == (now.rip, now.rsp()) => before,
+            let (mut recovered, mut was_ignored) = (Recovered::at(now), false);
+            match tracee.delivering.take() {
+                Some(before) if (before.registers.rip, before.registers.rsp()) == (now.rip, now.rsp()) => {
+                    (recovered, was_ignored) = (before, true)
+                }
                 Some(_) => {
                     state.guests.get(&tid).inspect(|guest| guest.log.notice(Notice::Handler { rsp: now.rsp() }));
-                    Recovered::at(now)
                 }
-                None => state.recover(tid, now),
-            };
+                None => recovered = recover(&mut state, tid, &mut machine),
+            }
+            errands.log(&state, tid);
+            state.suspect_others(tid, was_ignored);
+            let mut native = machine.with(&recovered.registers, recovered.in_syscall.is_some());
+            native.0.gs_base = state.guests.get(&tid).map_or(0, |guest| guest.log.get(field::GS_BASE));
             if let Some(gap) = tracee.release.take() {
-                let mut native = machine.with(&recovered.registers, recovered.in_syscall.is_some());
-                native.0.gs_base = state.guests.get(&tid).map_or(0, |guest| guest.log.get(field::GS_BASE));
                 drop(state);
                 return self.let_go(tid, native, gap);
+            }
+            if let Some(behind) = fault_behind.filter(|_| was_ignored && procfs::is_init(tid)) {
+                let signal = tracee.last_signal;
+                (native.0.rip, tracee.must_leave) = (native.0.rip - behind, must_leave);
+                drop(state);
+                return self.let_die(tid, native, signal);
+            }
+            if let Some(next) = errands.lock_all.filter(|_| group.is_none()) {
+                locking::lock_all(tid, next, &mut recovered.registers, &mut state, &mut self.backlog)?;
             }
             go_on_after(&mut state, tid, machine, recovered, group.is_some())?;
         }
@@ -127,7 +180,7 @@ impl Supervisor<'_> {
 
     /// Goes on from a stop inside a system call. Such a stop uses up an interruption, so one that is due is asked for again.
     pub(super) fn resume_in_syscall(&self, tid: i32) -> io::Result<()> {
-        if self.tracees.get(&tid).is_some_and(|tracee| tracee.must_leave || tracee.release.is_some()) {
+        if self.tracees.get(&tid).is_some_and(Tracee::is_wanted) {
             ptrace::interrupt(tid)?;
         }
         ptrace::resume(tid, 0)

@@ -8,7 +8,7 @@ use hunt_traces::{Address, Gap};
 use super::inject::Injector;
 use super::lifecycle::unshared;
 use super::ptrace::{self, Machine, Stop, is_gone};
-use super::{Supervisor, send};
+use super::{Supervisor, locking, send};
 use crate::log::layout::{DATA_LEN, field};
 use crate::log::notice::{NewSpace, Notice};
 use crate::procfs;
@@ -117,13 +117,16 @@ impl Supervisor<'_> {
         }
         state.may_attach()?;
         let mut injector = Injector::new(child, instruction, &mut self.backlog)?;
-        state.add_slab(child, |segment, address| injector.attach(segment, address, false, false))
+        let future = state.locks_future;
+        state.add_slab(child, |segment, address| {
+            locking::unlocked(&mut injector, future, |injector| injector.attach(segment, address, false, false))
+        })
     }
 
     /// Replaces the parent's segments in a forked child. Its cache starts empty, as most children soon call `exec`.
     fn copy_space(&mut self, parent: &Space, child: i32, instruction: Address) -> io::Result<Arc<Space>> {
         parent.lock().may_attach()?;
-        let space = Space::new(&self.common, child, parent.base, parent.budget, self.mode)?;
+        let space = Space::new(&self.common, &self.tree, child, parent.base, parent.budget, self.mode)?;
         let slabs = {
             let parent = parent.lock();
             space.lock().inherit(&parent);

@@ -174,6 +174,13 @@ const SECCOMP: &[Command] = &[(&[3], fixed(2, 6))];
 /// The advice that drops pages, which a process may give for itself.
 const PROCESS_MADVISE: &[Command] = &[(&[4, 8, 9, 18, 24, 102], Output::Unknown)];
 
+/// Whether a call of `int 0x80`, by its own number, is known to leave all memory as it is.
+#[rustfmt::skip]
+pub fn writes_nothing_in_32_bits(number: u32) -> bool {
+    // exit, write, close, lseek, getpid, getuid, kill, getppid, writev, sched_yield, four more ids, gettid, exit_group
+    matches!(number, 1 | 4 | 6 | 19 | 20 | 24 | 37 | 64 | 146 | 158 | 199..=202 | 224 | 252)
+}
+
 /// What `clone` and `clone3` write is not here: it is logged while the new thread is still stopped.
 #[allow(non_upper_case_globals, reason = "libc spells the numbers so")]
 #[rustfmt::skip]

@@ -6,6 +6,7 @@ use libc::*;
 
 use super::outputs::{self, Output, SYS_IO_PGETEVENTS, Special};
 use crate::log::layout::field::{ALWAYS_LARGE, ALWAYS_ZERO};
+use crate::log::layout::watch;
 
 /// All unknown numbers share the last row.
 pub const ROWS: usize = outputs::KNOWN as usize + 1;
@@ -15,10 +16,12 @@ pub const ROWS: usize = outputs::KNOWN as usize + 1;
 pub enum Concern {
     /// It changes the mappings.
     Memory,
-    /// It gets an answer other than the kernel's.
+    /// It gets an answer other than the kernel's, or writes to a process's memory from outside.
     Emulated,
-    /// Its arguments matter later: a runtime's preemption timer, or the word to clear when the thread ends.
+    /// Its arguments matter later, such as a timer's interval, or the word to clear when the thread ends.
     Noted,
+    /// It makes a descriptor that may have to be watched.
+    Opens,
     /// The thread may have to be let go first, or makes another.
     Tracing,
     /// It can write what hunt cannot see. The texts are the gap's kind, and what the program uses.
@@ -31,6 +34,8 @@ pub enum Concern {
 pub enum Timeout {
     Milliseconds(u8),
     Timespec(u8),
+    /// In the extended argument of `io_uring_enter`.
+    Ring,
 }
 
 #[allow(non_upper_case_globals, reason = "libc spells the numbers so")]
@@ -39,19 +44,50 @@ pub const fn concern(number: c_long) -> Option<Concern> {
     Some(match number {
         SYS_mmap | SYS_munmap | SYS_mremap | SYS_mprotect | SYS_pkey_mprotect | SYS_brk | SYS_madvise => Concern::Memory,
         SYS_shmat | SYS_shmdt => Concern::Memory,
-        SYS_timerfd_settime | SYS_set_tid_address => Concern::Noted,
-        SYS_rseq | SYS_arch_prctl => Concern::Emulated,
+        SYS_timerfd_settime | SYS_set_tid_address | SYS_munlockall | SYS_setsockopt => Concern::Noted,
+        SYS_open | SYS_openat | SYS_openat2 | SYS_creat | SYS_open_by_handle_at => Concern::Opens,
+        SYS_signalfd | SYS_signalfd4 | SYS_pidfd_getfd => Concern::Opens,
+        SYS_rseq | SYS_arch_prctl | SYS_mlockall | SYS_process_vm_writev => Concern::Emulated,
         SYS_ptrace | SYS_execve | SYS_execveat | SYS_clone | SYS_clone3 => Concern::Tracing,
         SYS_fork | SYS_vfork | SYS_prctl | SYS_seccomp => Concern::Tracing,
         SYS_epoll_wait | SYS_epoll_pwait => Concern::Timeout(Timeout::Milliseconds(3)),
         SYS_rt_sigtimedwait => Concern::Timeout(Timeout::Timespec(2)),
         SYS_epoll_pwait2 | SYS_semtimedop => Concern::Timeout(Timeout::Timespec(3)),
         SYS_io_getevents | SYS_IO_PGETEVENTS => Concern::Timeout(Timeout::Timespec(4)),
+        SYS_io_uring_enter => Concern::Timeout(Timeout::Ring),
         SYS_io_uring_setup => Concern::Gap("io-uring", "io_uring"),
         SYS_io_setup => Concern::Gap("async-io", "asynchronous I/O"),
-        SYS_process_vm_writev | SYS_userfaultfd => Concern::Gap("outside-writes", "process_vm_writev or userfaultfd"),
+        SYS_userfaultfd => Concern::Gap("outside-writes", "userfaultfd"),
         _ => return None,
     })
+}
+
+pub fn is_read(number: c_long) -> bool {
+    [SYS_read, SYS_pread64, SYS_readv, SYS_preadv, SYS_preadv2].contains(&number)
+}
+
+pub fn is_write(number: c_long) -> bool {
+    [SYS_write, SYS_pwrite64, SYS_writev, SYS_pwritev, SYS_pwritev2].contains(&number)
+}
+
+/// Whether a call of `int 0x80`, by its own number, changes the mappings.
+pub fn maps_in_32_bits(number: u32) -> bool {
+    // mmap, munmap, ipc, mprotect, mremap, mmap2, madvise, pkey_mprotect, shmat, shmdt
+    matches!(number, 90 | 91 | 117 | 125 | 163 | 192 | 219 | 380 | 397 | 398)
+}
+
+/// The arguments that may be sockets on which the call waits, each with the option that limits the wait.
+#[allow(non_upper_case_globals, reason = "libc spells the numbers so")]
+pub const fn socket_timeouts(number: c_long) -> &'static [(usize, c_int)] {
+    match number {
+        SYS_read | SYS_readv | SYS_preadv2 | SYS_accept | SYS_accept4 => &[(0, SO_RCVTIMEO)],
+        SYS_recvfrom | SYS_recvmsg | SYS_recvmmsg => &[(0, SO_RCVTIMEO)],
+        SYS_write | SYS_writev | SYS_pwritev2 | SYS_connect => &[(0, SO_SNDTIMEO)],
+        SYS_sendto | SYS_sendmsg | SYS_sendmmsg => &[(0, SO_SNDTIMEO)],
+        SYS_sendfile => &[(0, SO_SNDTIMEO), (1, SO_RCVTIMEO)],
+        SYS_splice => &[(2, SO_SNDTIMEO), (0, SO_RCVTIMEO)],
+        _ => &[],
+    }
 }
 
 /// The registers of a system call's arguments, by the processor's own numbers.
@@ -65,8 +101,14 @@ pub mod row {
     pub const IF_NONZERO: usize = 1;
     /// ...and this mask has the bit that the low five bits of the second argument name.
     pub const IF_COMMAND: usize = 4;
-    /// It is also asked afterwards if the fourth argument has one of these bits.
+    /// It is also asked afterwards if the register `FLAGS_IN` has one of these bits...
     pub const OR_FLAGS: usize = 16;
+    pub const FLAGS_IN: usize = 20;
+    /// ...and before or afterwards if the first argument is watched for one of these.
+    pub const WATCH_BEFORE: usize = 21;
+    pub const WATCH_AFTER: usize = 22;
+    /// The start of the call is noted if it is watched for one of these.
+    pub const WATCH_TIME: usize = 23;
     /// Otherwise min(result, `AT_MOST`) × `EACH` + `FIXED` bytes were written at `POINTER`.
     pub const POINTER: usize = 2;
     pub const AT_MOST: usize = 3;
@@ -75,11 +117,36 @@ pub mod row {
 
     pub const ASK_BEFORE: u8 = 1;
     pub const ASK_AFTER: u8 = 2;
-    pub const TIMED: u8 = 4;
+    /// It has outputs, which it may have begun to write when it fails with `EFAULT`.
+    pub const ASK_AFTER_FAULT: u8 = 4;
 }
 
-/// The commands of `futex` that write: `FUTEX_WAKE_OP`, and those that take a priority-inheritance lock.
-const FUTEX_WRITERS: [u32; 6] = [5, 6, 8, 11, 12, 13];
+/// The commands of `futex` that write: `FUTEX_WAKE_OP`, and those on a priority-inheritance lock.
+const FUTEX_WRITERS: [u32; 7] = [5, 6, 7, 8, 11, 12, 13];
+
+/// The argument that holds the flags which make a call worth a request, and those flags.
+#[allow(non_upper_case_globals, reason = "libc spells the numbers so")]
+const fn telling_flags(number: c_long) -> Option<(u8, c_int)> {
+    match number {
+        SYS_recvfrom => Some((3, MSG_TRUNC)),
+        SYS_open => Some((1, O_WRONLY | O_RDWR | O_DIRECT)),
+        SYS_openat | SYS_open_by_handle_at => Some((2, O_WRONLY | O_RDWR | O_DIRECT)),
+        SYS_fcntl => Some((2, O_DIRECT)),
+        _ => None,
+    }
+}
+
+/// The bits of a descriptor's watch that concern the call: before it, after it, and for its time.
+fn watches(number: c_long) -> [u8; 3] {
+    let when = |holds: bool, bits: u8| if holds { bits } else { 0 };
+    let copies = [SYS_dup, SYS_dup2, SYS_dup3, SYS_fcntl].contains(&number);
+    [
+        watch::EVERY_CALL | when(is_write(number), watch::WRITES),
+        when(is_read(number) || copies, watch::READS) | when(is_write(number) || copies, watch::WRITES),
+        when(matches!(concern(number), Some(Concern::Timeout(_))), watch::CLOCK)
+            | when(!socket_timeouts(number).is_empty(), watch::SOCKET_CLOCK),
+    ]
+}
 
 fn compact(number: c_long) -> [u8; row::LEN] {
     let register = |argument: u8| ARGUMENT_REGISTERS[usize::from(argument)];
@@ -92,10 +159,11 @@ fn compact(number: c_long) -> [u8; row::LEN] {
         ref all => ((ALWAYS_ZERO, ALWAYS_LARGE, 0, 0), all),
     };
     let (mut flags, if_nonzero, if_command) = match *rest {
+        [] if number == SYS_setsockopt => (0, ALWAYS_LARGE, bits(&[SOL_SOCKET as u32])),
         [] | [Output::Remaining { .. }] => (0, ALWAYS_LARGE, u32::MAX),
         [Output::Fixed { pointer, .. }] => (row::ASK_AFTER, register(pointer), u32::MAX),
         [Output::WithLength { pointer, .. }] => (row::ASK_BEFORE | row::ASK_AFTER, register(pointer), u32::MAX),
-        [Output::Special(Special::Futex)] => (row::ASK_AFTER, ALWAYS_LARGE, bits(&FUTEX_WRITERS)),
+        [Output::Special(Special::Futex)] => (row::ASK_BEFORE | row::ASK_AFTER, ALWAYS_LARGE, bits(&FUTEX_WRITERS)),
         [Output::ByCommand(1, rows)] => {
             (row::ASK_AFTER, ALWAYS_LARGE, rows.iter().fold(0, |mask, row| mask | bits(row.0)))
         }
@@ -107,15 +175,21 @@ fn compact(number: c_long) -> [u8; row::LEN] {
     flags |= match concern(number) {
         None => 0,
         // A signal that the program has taken must not be passed on to it again.
-        Some(Concern::Timeout(_)) if number == SYS_rt_sigtimedwait => row::TIMED | row::ASK_AFTER,
-        Some(Concern::Timeout(_)) => row::TIMED,
-        Some(Concern::Gap(..) | Concern::Noted) => row::ASK_AFTER,
+        Some(Concern::Timeout(_)) if number == SYS_rt_sigtimedwait => row::ASK_BEFORE | row::ASK_AFTER,
+        Some(Concern::Timeout(_)) => 0,
+        Some(Concern::Opens) if telling_flags(number).is_some() => 0,
+        Some(Concern::Gap(..) | Concern::Noted | Concern::Opens) => row::ASK_AFTER,
         Some(Concern::Memory | Concern::Emulated | Concern::Tracing) => row::ASK_BEFORE | row::ASK_AFTER,
     };
+    if !outputs::of(number).is_empty() {
+        flags |= row::ASK_AFTER_FAULT;
+    }
     let mut bytes = [0; row::LEN];
     (bytes[row::FLAGS], bytes[row::IF_NONZERO], bytes[row::POINTER], bytes[row::AT_MOST]) =
         (flags, if_nonzero, plain.0, plain.1);
-    let or_flags = if number == SYS_recvfrom { MSG_TRUNC as u32 } else { 0 };
+    [bytes[row::WATCH_BEFORE], bytes[row::WATCH_AFTER], bytes[row::WATCH_TIME]] = watches(number);
+    let (flags_in, or_flags) = telling_flags(number).map_or((ALWAYS_ZERO, 0), |it| (register(it.0), it.1 as u32));
+    bytes[row::FLAGS_IN] = flags_in;
     for (column, value) in
         [(row::IF_COMMAND, if_command), (row::OR_FLAGS, or_flags), (row::EACH, plain.2), (row::FIXED, plain.3)]
     {

@@ -9,8 +9,10 @@ use super::operand::{Location, general, needs_relocation, redirect};
 use super::region::{Holds, Translator};
 use super::runtime::unspill;
 use super::state::{Fix, Pc, State};
-use crate::log::layout::{Field, field};
+use crate::log::layout::{Field, Owed, field};
 use crate::log::site::SiteKind;
+
+const LEGACY_SYSCALL: u8 = 0x80;
 
 impl Translator<'_> {
     /// Any instruction that goes on to the next.
@@ -57,6 +59,10 @@ impl Translator<'_> {
     /// Emits the program's instruction. With `Fix::Publish` a record is open, and r11 is not free.
     pub fn execute(&mut self, decoded: &Decoded, fix: Fix) {
         let (instruction, usage) = (&decoded.instruction, &decoded.usage);
+        if instruction.mnemonic() == Mnemonic::Int && instruction.immediate8() == LEGACY_SYSCALL {
+            self.e.store_constant(Size::Qword, field::OWED, Owed::LegacySyscall as u32);
+            self.detour(self.runtime.settle);
+        }
         if usage.needs_r11 {
             self.hold(Holds::Program);
         }

@@ -34,6 +34,9 @@ pub struct Runtime {
     pub settle: u32,
     /// Makes the system call that ends at `TARGET`.
     pub syscall: u32,
+    /// The instruction by which it does so, and the end of the one for calls that are to become a SIGSYS.
+    pub syscall_instruction: u32,
+    pub dispatched: u32,
 }
 
 /// The address of a word of the control page.
@@ -303,8 +306,21 @@ impl Runtime {
         let settle = detour(e, |e| ask(e, Request::Settle));
         let (room, string) = (detour(e, make_room), detour(e, string));
 
-        let syscall = super::syscall::emit(e, table, dispatch, lookup);
+        let super::syscall::Offsets { entry: syscall, instruction: syscall_instruction, dispatched } =
+            super::syscall::emit(e, table, dispatch, lookup);
 
-        Runtime { dispatch, lookup, lookup_miss, call_indirect, link, room, string, settle, syscall }
+        Runtime {
+            dispatch,
+            lookup,
+            lookup_miss,
+            call_indirect,
+            link,
+            room,
+            string,
+            settle,
+            syscall,
+            syscall_instruction,
+            dispatched,
+        }
     }
 }

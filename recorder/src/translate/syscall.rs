@@ -7,20 +7,55 @@ use crate::log::layout::*;
 use crate::log::record;
 use crate::tables::syscalls::{self, row};
 
-/// Gives the routine's offset. The others are those of the table and of the runtime's routines.
-pub fn emit(e: &mut Emitter, table: u32, dispatch: u32, lookup: u32) -> u32 {
-    let syscall = e.offset();
-    before_syscall(e, table);
+/// Offsets in the routine.
+pub struct Offsets {
+    pub entry: u32,
+    pub instruction: u32,
+    pub dispatched: u32,
+}
+
+/// The arguments are the offsets of the table and of the runtime's routines.
+pub fn emit(e: &mut Emitter, table: u32, dispatch: u32, lookup: u32) -> Offsets {
+    let entry = e.offset();
+    let is_dispatched = before_syscall(e, table);
     e.alu_constant(Alu::Cmp, Size::Dword, field::SYSCALL, libc::SYS_rt_sigreturn as i32);
     let is_sigreturn = e.branch(Branch::If(Cc::EQUAL));
     let saved = e.state();
     restore(e);
+    let instruction = e.offset();
     e.plain(Plain::Syscall);
+    let returned = e.offset();
     after_syscall(e, table, dispatch);
     e.mark(saved);
     e.bind_here(is_sigreturn);
     sigreturn(e, lookup);
-    syscall
+
+    // It must be the runtime's last system call, so that one range holds all others.
+    e.mark(saved);
+    e.bind_here(is_dispatched);
+    restore(e);
+    e.plain(Plain::Syscall);
+    let dispatched = e.offset();
+    e.mark(just_returned());
+    e.branch_to(Branch::Jump, returned);
+    Offsets { entry, instruction, dispatched }
+}
+
+fn just_returned() -> State {
+    State { fix: Fix::SyscallReturned, r11_live: true, ..State::with_pc(Pc::InTarget) }
+}
+
+/// r8 becomes the watch on the first argument.
+fn find_watch(e: &mut Emitter) {
+    e.load_sized(Size::Byte, R8, field::saved(RDI.0));
+    e.lea(RAX, control_word(e, control::WATCHES));
+    e.load_sized(Size::Byte, R8, RAX.plus(0).indexed(R8, 1));
+}
+
+/// The zero flag is cleared if the watch has a bit of the row's column.
+fn test_watch(e: &mut Emitter, column: usize) {
+    e.load_sized(Size::Byte, RAX, RBX.plus(column));
+    e.alu(Alu::And, RAX, R8);
 }
 
 /// rbx becomes the table's row for the system call.
@@ -53,7 +88,8 @@ fn unless_asked(e: &mut Emitter, flag: u8) -> [Hole; 3] {
     [unflagged, null, e.branch(Branch::If(Cc::ABOVE_OR_EQUAL))]
 }
 
-fn before_syscall(e: &mut Emitter, table: u32) {
+/// Gives the branch that a call takes which is to become a SIGSYS.
+fn before_syscall(e: &mut Emitter, table: u32) -> Hole {
     e.mark(State::with_pc(Pc::BeforeTarget));
     e.store(field::SYSCALL, RAX);
     e.amend(|state| state.fix = Fix::UndoSyscall);
@@ -63,33 +99,47 @@ fn before_syscall(e: &mut Emitter, table: u32) {
     e.load_constant(RAX, record::TICKET_STEP.into());
     e.fetch_add(control_word(e, control::COUNTER), RAX);
     find_row(e, table);
+    e.store_constant(Size::Qword, field::STARTED, 0);
+    find_watch(e);
+    test_watch(e, row::WATCH_BEFORE);
+    let watched = e.branch(Branch::If(Cc::NOT_EQUAL));
     let quiet = unless_asked(e, row::ASK_BEFORE);
+    e.bind_here(watched);
     ask(e, Request::BeforeSyscall);
+    e.alu_constant(Alu::Cmp, Size::Qword, field::DISPATCHED, 0);
+    let is_dispatched = e.branch(Branch::If(Cc::NOT_EQUAL));
     quiet.into_iter().for_each(|hole| e.bind_here(hole));
-    e.test_byte(RBX.plus(row::FLAGS), row::TIMED);
+    test_watch(e, row::WATCH_TIME);
     let untimed = e.branch(Branch::If(Cc::EQUAL));
     e.plain(Plain::Rdtsc);
     e.shift(Shift::Left, RDX, 32);
     e.alu(Alu::Or, RAX, RDX);
     e.store(field::STARTED, RAX);
     e.bind_here(untimed);
+    is_dispatched
 }
 
 fn after_syscall(e: &mut Emitter, table: u32, dispatch: u32) {
-    e.mark(State { fix: Fix::SyscallReturned, r11_live: true, ..State::with_pc(Pc::InTarget) });
+    e.mark(just_returned());
     e.load(RCX, field::TARGET);
     e.amend(|state| state.fix = Fix::Nothing);
     e.store(field::R11, R11);
     e.amend(|state| state.r11_live = false);
     save(e);
+    let saved = e.state();
     find_row(e, table);
     e.alu_constant(Alu::Cmp, Size::Qword, field::REPORT_BACK, 0);
     let wanted = e.branch(Branch::If(Cc::NOT_EQUAL));
+    argument(e, RCX, row::FLAGS_IN);
     e.load_sized(Size::Dword, RAX, RBX.plus(row::OR_FLAGS));
-    e.alu(Alu::And, RAX, field::saved(R10.0));
+    e.alu(Alu::And, RAX, RCX);
     let flagged = e.branch(Branch::If(Cc::NOT_EQUAL));
+    find_watch(e);
+    test_watch(e, row::WATCH_AFTER);
+    let watched = e.branch(Branch::If(Cc::NOT_EQUAL));
     let simple = unless_asked(e, row::ASK_AFTER);
-    [wanted, flagged].into_iter().for_each(|hole| e.bind_here(hole));
+    [wanted, flagged, watched].into_iter().for_each(|hole| e.bind_here(hole));
+    let asking = e.offset();
     ask(e, Request::Settle);
     let settled = e.branch(Branch::Jump);
 
@@ -109,10 +159,19 @@ fn after_syscall(e: &mut Emitter, table: u32, dispatch: u32) {
     e.alu(Alu::Add, R9, RAX);
     e.alu(Alu::Add, R9, R8);
     log_bytes(e);
-    [settled, failed, no_output].into_iter().for_each(|hole| e.bind_here(hole));
+    let done = e.offset();
+    [settled, no_output].into_iter().for_each(|hole| e.bind_here(hole));
     clear_owed(e);
     restore(e);
     e.branch_to(Branch::Jump, dispatch);
+
+    e.mark(saved);
+    e.bind_here(failed);
+    e.test_byte(RBX.plus(row::FLAGS), row::ASK_AFTER_FAULT);
+    e.branch_to(Branch::If(Cc::EQUAL), done);
+    e.alu_constant(Alu::Cmp, Size::Qword, R9, -libc::EFAULT);
+    e.branch_to(Branch::If(Cc::EQUAL), asking);
+    e.branch_to(Branch::Jump, done);
 }
 
 /// The kernel would go straight to the address in the signal frame, so the frame is pointed at the runtime.

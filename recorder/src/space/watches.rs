@@ -1,0 +1,179 @@
+//! The descriptors whose use the recorder must hear of.
+//!
+//! Reads and writes are too frequent for a round trip each. So a descriptor is examined when it is made, and the
+//! runtime looks up the low byte of each call's first argument in a table of the control page.
+
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use libc::*;
+use rustc_hash::FxHashMap;
+
+use super::State;
+use super::call::Call;
+use super::descriptor::{Descriptor, Duplicate};
+use super::message;
+use crate::log::layout::{control, watch};
+use crate::log::shared::Shared;
+use crate::orders::Order;
+use crate::tables::syscalls::{Concern, concern};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Interest {
+    /// `/proc/PID/mem`, open for writing.
+    Memory,
+    /// A file that is read with `O_DIRECT`.
+    Direct,
+    Signals,
+    /// A fast timer that was set at this time, and may be a runtime's.
+    Ticks(Instant),
+}
+
+/// What holds for all calls of a space.
+#[derive(Clone, Copy, Default)]
+pub struct Vigilance {
+    /// A socket has a timeout, so reads and writes note when they start.
+    pub times_sockets: bool,
+    /// `PR_SET_TSC` has made the time stamp counter fault, so the recorder reads it for the program's threads.
+    pub lacks_clock: bool,
+    /// A thread has some of its calls turned into signals.
+    pub dispatches: bool,
+}
+
+pub struct Watches {
+    data: Arc<Shared>,
+    vigilance: Vigilance,
+    descriptors: FxHashMap<i32, Interest>,
+}
+
+impl Watches {
+    pub fn new(data: Arc<Shared>) -> Watches {
+        let watches = Watches { data, vigilance: Vigilance::default(), descriptors: FxHashMap::default() };
+        watches.publish();
+        watches
+    }
+
+    pub fn inherit(&mut self, parent: &Watches) {
+        self.descriptors.clone_from(&parent.descriptors);
+        self.change(|vigilance| *vigilance = Vigilance { dispatches: false, ..parent.vigilance });
+    }
+
+    pub fn vigilance(&self) -> Vigilance {
+        self.vigilance
+    }
+
+    pub fn change(&mut self, change: impl FnOnce(&mut Vigilance)) {
+        change(&mut self.vigilance);
+        self.publish();
+    }
+
+    pub fn get(&self, descriptor: u64) -> Option<Interest> {
+        self.descriptors.get(&(descriptor as i32)).copied()
+    }
+
+    pub fn set(&mut self, descriptor: i32, interest: Option<Interest>) {
+        let before = match interest {
+            Some(interest) => self.descriptors.insert(descriptor, interest),
+            None => self.descriptors.remove(&descriptor),
+        };
+        if before != interest {
+            self.publish();
+        }
+    }
+
+    fn publish(&self) {
+        let Vigilance { times_sockets, lacks_clock, dispatches } = self.vigilance;
+        let when = |holds: bool, bit: u8| if holds { bit } else { 0 };
+        let common = when(lacks_clock || dispatches, watch::EVERY_CALL)
+            | when(!lacks_clock, watch::CLOCK | when(times_sockets, watch::SOCKET_CLOCK));
+        let mut table = [common; watch::LEN];
+        for (descriptor, interest) in &self.descriptors {
+            table[*descriptor as usize % watch::LEN] |=
+                if *interest == Interest::Memory { watch::WRITES } else { watch::READS };
+        }
+        for (index, bits) in table.into_iter().enumerate() {
+            self.data.byte(control::WATCHES + index).store(bits, Ordering::Release);
+        }
+    }
+}
+
+fn interest_in(descriptor: &Descriptor, flags: c_int) -> Option<Interest> {
+    let is_stored = descriptor.status.is_file() || descriptor.status.file_type().is_block_device();
+    if flags & O_ACCMODE != O_RDONLY && descriptor.memory_of().is_some() {
+        Some(Interest::Memory)
+    } else if flags & O_DIRECT != 0 && is_stored {
+        Some(Interest::Direct)
+    } else {
+        descriptor.is_signalfd().then_some(Interest::Signals)
+    }
+}
+
+#[allow(non_upper_case_globals, reason = "libc spells the numbers so")]
+impl State {
+    /// Examines what a process has kept over `exec`. `before` is its old space's.
+    pub fn note_inherited(&mut self, pid: i32, before: Vigilance) {
+        self.watches.change(|vigilance| *vigilance = Vigilance { dispatches: false, ..before });
+        Descriptor::all_of(pid).for_each(|descriptor| _ = self.examine(&descriptor));
+    }
+
+    /// Examines the descriptors that a successful call has made or changed.
+    pub(super) fn note_descriptors(&mut self, call: &Call) {
+        let [first, second, third, ..] = call.arguments;
+        let numbers = match (call.number, second as c_int) {
+            (SYS_dup | SYS_dup2 | SYS_dup3, _) | (SYS_fcntl, F_DUPFD | F_DUPFD_CLOEXEC) => {
+                return self
+                    .watches
+                    .get(first)
+                    .into_iter()
+                    .for_each(|it| self.watches.set(call.result as i32, Some(it)));
+            }
+            (SYS_fcntl, F_SETFL) if third as c_int & O_DIRECT != 0 => vec![first as u32],
+            (SYS_setsockopt, SOL_SOCKET) if !self.watches.vigilance.times_sockets && is_timeout(third as c_int) => {
+                return self.watches.change(|vigilance| vigilance.times_sockets = true);
+            }
+            (SYS_recvmsg, _) => message::descriptors(call, &self.memory),
+            (number, _) if concern(number) == Some(Concern::Opens) => vec![call.result as u32],
+            _ => return,
+        };
+        for descriptor in numbers.into_iter().filter_map(|number| Descriptor::of(call.tid, number.into())) {
+            if self.examine(&descriptor) {
+                self.refer(call.tid, Order::Writable { inode: descriptor.status.ino(), asker: call.tid });
+            }
+        }
+    }
+
+    /// Says whether code that may have run can be overwritten through it.
+    fn examine(&mut self, descriptor: &Descriptor) -> bool {
+        let has_timeout = |it: Duplicate| it.timeout(SO_RCVTIMEO).or(it.timeout(SO_SNDTIMEO)).is_some();
+        if descriptor.is_socket()
+            && !self.watches.vigilance.times_sockets
+            && descriptor.duplicate().is_some_and(has_timeout)
+        {
+            self.watches.change(|vigilance| vigilance.times_sockets = true);
+        }
+        let flags = descriptor.flags();
+        // A vfork child has descriptors of its own, so nothing is taken out here.
+        interest_in(descriptor, flags).into_iter().for_each(|it| self.watches.set(descriptor.number(), Some(it)));
+        descriptor.status.is_file()
+            && flags & O_ACCMODE != O_RDONLY
+            && self.tree.note_opened_for_writing(descriptor.status.ino())
+    }
+
+    /// The call's descriptor, if it is watched for this and still is what it was: closing one makes no request.
+    pub(super) fn watched(&mut self, call: &Call, interest: Interest) -> Option<Descriptor> {
+        let number = Some(call.arguments[0]).filter(|number| self.watches.get(*number) == Some(interest))?;
+        let held_by = |tid| Descriptor::of(tid, number).filter(|it| interest_in(it, it.flags()) == Some(interest));
+        let descriptor = held_by(call.tid);
+        if descriptor.is_none() && self.guests.keys().all(|tid| held_by(*tid).is_none()) {
+            self.watches.set(number as i32, None);
+        }
+        descriptor
+    }
+}
+
+/// The two options, and their twins with 64-bit times.
+fn is_timeout(option: c_int) -> bool {
+    matches!(option, SO_RCVTIMEO | SO_SNDTIMEO | 66 | 67)
+}

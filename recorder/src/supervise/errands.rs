@@ -1,0 +1,90 @@
+//! What needs a thread to stop although no signal has come, and what reaches from one space into another.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hunt_traces::{Address, Span};
+use rustc_hash::FxHashSet;
+
+use super::{Supervisor, ptrace};
+use crate::log::notice::{MemoryChange, Notice};
+use crate::procfs;
+use crate::space::State;
+
+/// What is to be done at a thread's next stop.
+#[derive(Default)]
+pub struct Errands {
+    /// Another process has written to these bytes. Only a stopped thread's log can take the news.
+    written: Vec<Span>,
+    /// The thread waits before the `mlockall` that ends at this address.
+    pub lock_all: Option<Address>,
+    /// Its call has run out of time, or was cut short with no stop.
+    pub has_call_to_end: bool,
+}
+
+impl Errands {
+    pub fn is_empty(&self) -> bool {
+        self.written.is_empty() && self.lock_all.is_none() && !self.has_call_to_end
+    }
+
+    /// The thread must have been recovered.
+    pub fn log(&self, state: &State, tid: i32) {
+        if let Some(guest) = state.guests.get(&tid) {
+            self.written.iter().for_each(|span| guest.log.notice(Notice::Memory(MemoryChange::Unknown(*span))));
+        }
+    }
+}
+
+impl Supervisor<'_> {
+    pub(super) fn send_on_errand(&mut self, tid: i32, add: impl FnOnce(&mut Errands)) {
+        if let Some(tracee) = self.tracees.get_mut(&tid) {
+            add(&mut tracee.errands);
+            // It fails only for a thread that is about to be reported dead.
+            let _ = ptrace::interrupt(tid);
+        }
+    }
+
+    /// Stops the threads whose time is up, and says how long the next may still wait.
+    pub(super) fn keep_deadlines(&mut self) -> Option<Duration> {
+        let now = Instant::now();
+        let due: Vec<_> = self.deadlines.extract_if(|_, at| *at <= now).map(|(tid, _)| tid).collect();
+        for tid in due {
+            if self.tracees.get(&tid).is_some_and(|tracee| tracee.space.lock().is_overdue(tid)) {
+                self.send_on_errand(tid, |errands| errands.has_call_to_end = true);
+            }
+        }
+        self.deadlines.values().min().map(|at| *at - now)
+    }
+
+    /// The thread `asker` writes to the memory of the thread that it knows as `id`.
+    pub(super) fn on_written(&mut self, id: i32, spans: &[Span], asker: i32) {
+        for target in procfs::known_as(id, asker, self.tracees.keys().copied()) {
+            let Some(space) = self.tracees.get(&target).map(|tracee| tracee.space.clone()) else { continue };
+            let mut state = space.lock();
+            spans.iter().for_each(|span| state.code_changed(*span));
+            // One in a vfork stops only when its child is done.
+            let can_stop = |tid: &i32| self.tracees.get(tid).is_some_and(|tracee| !tracee.in_vfork);
+            let alive = state.guests.iter().filter(|(_, guest)| !guest.dying).map(|(tid, _)| *tid);
+            if let Some(tid) = alive.filter(can_stop).min_by_key(|tid| *tid != target) {
+                self.send_on_errand(tid, |errands| errands.written.extend(spans));
+            }
+        }
+        self.answer(asker);
+    }
+
+    /// The thread `asker` has opened for writing a file from which code may have run.
+    pub(super) fn on_writable(&mut self, inode: u64, asker: i32) {
+        let mut seen = FxHashSet::default();
+        for (tid, tracee) in &self.tracees {
+            let mut state = tracee.space.lock();
+            if state.guests.get(tid).is_some_and(|guest| !guest.dying) && seen.insert(Arc::as_ptr(&tracee.space)) {
+                state.file_changed(*tid, inode);
+            }
+        }
+        self.answer(asker);
+    }
+
+    fn answer(&self, asker: i32) {
+        self.tracees.get(&asker).inspect(|tracee| tracee.space.lock().answer_referred(asker));
+    }
+}
