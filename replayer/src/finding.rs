@@ -85,6 +85,11 @@ impl Finding {
         Finding { offset, ..Finding::of(part) }
     }
 
+    /// Whether a stack has grown out of its block. No other underflow starts inside one.
+    pub fn is_of_stack(&self) -> bool {
+        (self.kind, self.blame) == (FindingKind::Underflow, Blame::Inside)
+    }
+
     fn block_id(&self) -> Option<BlockId> {
         self.block.map(|block| block.id)
     }

@@ -56,6 +56,9 @@ pub(super) fn show(page: &mut Page, finding: &Finding, is_cause: bool) {
     if !finding.access.is_empty() && routines.map(|it| recording.routine_name(it?)) == [Some("new"), Some("delete")] {
         page.note("an object that is deleted through its base class needs a virtual destructor there");
     }
+    if finding.is_of_stack() {
+        page.note("the block serves as a stack, which has outgrown it");
+    }
     if finding.kind == FindingKind::DevicePointer {
         page.note("this memory is on the GPU, where the processor cannot reach it; copy it over with cudaMemcpy first");
     }

@@ -1,7 +1,7 @@
 //! What a device writes, which the translator cannot see.
 
 use hunt_heap::Verdict;
-use hunt_traces::{Address, Blame, Contents, Gap, IncidentKind, Span, StackId};
+use hunt_traces::{Address, Blame, Gap, Span, StackId};
 
 use super::state::Step;
 use crate::tables::cuda::{ARRAY_MEMORY, HOST_MEMORY};
@@ -41,9 +41,6 @@ impl Step<'_> {
         let Some(entry) = found.filter(|entry| !entry.extent().covers(span) && self.can_judge()) else {
             return;
         };
-        let verdict = Verdict::against(entry, span, Blame::Inside);
-        let event = self.ledger.incident(Some(stack), IncidentKind::Memory { span, contents: Contents::Unknown });
-        let offence = self.offence(verdict, event, stack, span);
-        self.ledger.findings.add(&offence);
+        self.note_unseen_write(Verdict::against(entry, span, Blame::Inside), span, stack);
     }
 }

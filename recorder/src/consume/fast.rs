@@ -27,6 +27,7 @@ const STAMPED: u32 = record::header(0, record::RETURN_LEN ^ (record::RETURN_LEN 
 struct Given<'a> {
     ring: &'a Ring,
     end: usize,
+    floor: u64,
     window: Window,
     heap: Prober<'a>,
     paths: &'a RecentPaths,
@@ -43,7 +44,14 @@ impl Step<'_> {
         let Step { ledger, space, thread } = self;
         let end = end.min(thread.at + ledger.batch.room().saturating_sub(MARGIN) * SHORTEST_STORE);
         loop {
-            let given = Given { ring, end, window, heap: space.heap.prober(), paths: &space.sites.recent_paths };
+            let given = Given {
+                ring,
+                end,
+                floor: thread.stack.floor,
+                window,
+                heap: space.heap.prober(),
+                paths: &space.sites.recent_paths,
+            };
             let (sites, batch) = (&mut space.sites.hot, &mut ledger.batch);
             let lacks_path = match (ledger.all_writes, thread.stack.is_inside_allocator()) {
                 (false, false) => fast_loop::<false, false>(thread, &given, sites, batch),
@@ -107,7 +115,8 @@ fn fast_loop<const INSIDE: bool, const ALL_WRITES: bool>(
             at += len;
         } else if header as u8 == CALL {
             let slot = record.word(4).wrapping_sub(8);
-            if ALL_WRITES || levels.last().is_none_or(|top| slot >= top.slot) || levels.len() == levels.capacity() {
+            let is_in_stack = levels.last().is_some_and(|top| (given.floor..top.slot).contains(&slot));
+            if ALL_WRITES || !is_in_stack || levels.len() == levels.capacity() {
                 break;
             }
             (thread.serial, path) = (thread.serial.wrapping_add(1), UNNAMED);

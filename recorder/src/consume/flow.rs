@@ -3,7 +3,7 @@
 use hunt_traces::{Address, Contents, Data, IncidentKind, PathId, Shape, Span};
 
 use super::paths::UNNAMED;
-use super::sites::Kind;
+use super::sites::{DetailId, Kind};
 use super::stack::{Level, Stack, Use};
 use super::state::Step;
 use super::writes::Written;
@@ -14,11 +14,18 @@ const LARGEST_THREAD_FRAME: u64 = 4 << 20;
 const LARGEST_OTHER_FRAME: u64 = 1024;
 /// What the kernel may push for a handler, with every vector and tile register.
 const LARGEST_SIGNAL_FRAME: u64 = 12 << 10;
+/// The kernel may leave this much unused at the top of an alternate stack.
+const FRAME_ALIGNMENT: u64 = 64;
 pub const RED_ZONE: u64 = 128;
 
 impl Step<'_> {
     pub fn on_call(&mut self, site: u32, rsp: u64) {
         self.rise_to(rsp);
+        if rsp.wrapping_sub(8) < self.thread.stack.floor
+            && let Some(site) = self.space.sites.find(site as usize, self.ledger)
+        {
+            self.on_frame(site, rsp, 8);
+        }
         if self.ledger.all_writes {
             self.push_return_address(site as usize, Address(rsp) - 8);
         }
@@ -26,6 +33,15 @@ impl Step<'_> {
         let level =
             Level { slot: rsp.wrapping_sub(8), site, path: UNNAMED, serial: self.thread.serial, special: false };
         self.thread.stack.levels.push(level);
+    }
+
+    /// The instruction at `site` moves the stack pointer down from `rsp` by `len`.
+    pub fn on_frame(&mut self, site: DetailId, rsp: u64, len: u64) {
+        self.rise_to(rsp);
+        if let Some(start) = rsp.checked_sub(len).filter(|start| *start < self.thread.stack.floor) {
+            let stack = self.stack_at(site);
+            self.grow_stack(Span::at(Address(start), len), stack);
+        }
     }
 
     /// A call is a write too, and tells the replayer where each frame lies.
@@ -104,7 +120,8 @@ impl Step<'_> {
         let reach = if is_thread_stack { LARGEST_THREAD_FRAME } else { LARGEST_OTHER_FRAME };
         let (left_at, next) = match self.space.parked.take(to) {
             Some(found) => found,
-            None if to < from && from - to <= reach => return,
+            // Below a block that is nearly used up may lie the next stack.
+            None if to < from && from - to <= reach && to >= self.thread.stack.floor.min(from) => return,
             None => (to, self.new_stack(to, PathId::TRUNCATED, Use::Other)),
         };
         let old = std::mem::replace(&mut self.thread.stack, next);
@@ -117,14 +134,23 @@ impl Step<'_> {
     }
 
     /// The kernel has started a handler at `rsp`. It has a stack of its own, since it is inside no allocator call.
-    pub fn on_handler(&mut self, rsp: u64) {
+    pub fn on_handler(&mut self, rsp: u64, alternate: Option<Address>) {
         let Some((interrupted, left_at)) = self.thread.interrupted.take() else { return };
         if self.ledger.all_writes {
             let frame = Span::at(Address(rsp), left_at.wrapping_sub(rsp + RED_ZONE).min(LARGEST_SIGNAL_FRAME));
             self.ledger.incident(None, IncidentKind::Memory { span: frame, contents: Contents::Unknown });
         }
         let callers = self.ledger.paths.of(interrupted);
-        let handler = self.new_stack(rsp, callers, Use::Handler);
+        let handler = if let Some(top) = alternate {
+            self.check_alternate_stack(Span { start: Address(rsp), end: top - FRAME_ALIGNMENT }, interrupted);
+            self.new_stack(rsp, callers, Use::Handler)
+        } else {
+            if rsp < self.thread.stack.floor {
+                self.grow_stack(Span { start: Address(rsp), end: Address(left_at) }, interrupted);
+            }
+            let Stack { host, floor, .. } = self.thread.stack;
+            Stack { host, floor, ..Stack::new(rsp, callers, Use::Handler) }
+        };
         self.space.parked.park(left_at, std::mem::replace(&mut self.thread.stack, handler));
     }
 
@@ -134,16 +160,5 @@ impl Step<'_> {
             None => self.new_stack(rsp, PathId::TRUNCATED, Use::Other),
         };
         self.rise_to(rsp);
-    }
-
-    pub fn new_stack(&mut self, rsp: u64, callers: PathId, used_by: Use) -> Stack {
-        // Pushes are not logged, so a block that serves as a stack changes unseen.
-        let heap = &mut self.space.heap;
-        let block = heap.at(Address(rsp) - 1).map(|found| found.0).and_then(|slot| heap.get_mut(slot));
-        if let Some(entry) = block.filter(|entry| entry.is_live() && !entry.opaque && !self.ledger.all_writes) {
-            entry.opaque = true;
-            self.space.veils.cover(entry.extent(), self.ledger);
-        }
-        Stack::new(rsp, callers, used_by)
     }
 }

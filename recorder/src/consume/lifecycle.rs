@@ -37,6 +37,9 @@ impl Group {
         let started_at = ledger.incident(None, IncidentKind::ThreadStarted);
         let fact = Thread { id, process, space: self.space.fact.id, tid: newcomer.tid, started_at, ended_at: None };
         ledger.note(Fact::Thread(fact.clone()));
+        if stack.host.is_none() && stack.used_by == Use::Thread {
+            newcomer.log.set(field::HOME, stack.high());
+        }
         let mut thread = Strand::new(fact, newcomer.log.clone(), stack, is_first);
         Step { ledger, space: &mut self.space, thread: &mut thread }.fence_own_memory();
         self.threads.push(thread);
@@ -65,7 +68,7 @@ impl Group {
             Notice::Loaded { module, span, bias } => step.on_loaded(module, span, bias),
             Notice::Memory(change) => step.on_memory(change),
             Notice::Signal(signal) => step.on_signal(&signal),
-            Notice::Handler { rsp } => step.on_handler(rsp.0),
+            Notice::Handler { rsp, alternate } => step.on_handler(rsp.0, alternate),
             Notice::Dying { killed_by, last_in_space, memory } => {
                 killed_by.into_iter().for_each(|signal| step.on_killed(signal, &memory));
                 if let Some(snapshots) = ledger.snapshots.as_ref().filter(|_| last_in_space) {

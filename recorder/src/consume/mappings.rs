@@ -12,9 +12,7 @@ impl Step<'_> {
             MemoryChange::Mapped { span, backing } => {
                 self.unmap(span);
                 self.space.heap.remapped(span);
-                if backing != Backing::PrivateFile {
-                    self.give_to_allocator(span, true);
-                }
+                let is_heap = backing != Backing::PrivateFile && self.give_to_allocator(span, true);
                 self.set(span, if backing == Backing::Zeroes { Contents::Zero } else { Contents::Unknown });
                 if backing == Backing::Shared {
                     self.space.veils.set_shared(span, true);

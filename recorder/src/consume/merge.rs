@@ -44,6 +44,17 @@ impl Window {
         self.age(stamp) >= self.least_age
     }
 
+    /// No record that has been published so far has a newer stamp.
+    pub fn newest(self) -> u32 {
+        self.now
+    }
+
+    /// The same, without the stamps that are newer than this one.
+    #[inline]
+    pub fn up_to(self, stamp: u32) -> Window {
+        Window { least_age: self.least_age.max((self.age(stamp) as i32).max(0) as u32), ..self }
+    }
+
     #[inline]
     pub fn is_contested(self, stamp: u32) -> bool {
         self.contested && self.age(stamp) == self.least_age
@@ -118,6 +129,7 @@ impl Group {
         let now = newest(any.counter().load(Ordering::SeqCst));
         let floor = unpublished.iter().chain([&horizon]).map(|stamp| now.wrapping_sub(*stamp)).max().unwrap_or(0);
 
+        self.space.races.set_possible(self.threads.len() > 1);
         let mut round = Round::default();
         // Oldest first, and in turn among equals. Records without a stamp concern no other thread and need not wait.
         let mut queue = BinaryHeap::new();
@@ -138,7 +150,7 @@ impl Group {
                 self.tie = Some(Tie::join(tie, stamp, thread.fact.id, &mut ledger.batch));
             }
             turn += 1;
-            let pause = (Step { ledger, space: &mut self.space, thread }).read(logs[index].ring(), window);
+            let pause = (Step { ledger, space: &mut self.space, thread }).take_turn(logs[index].ring(), window);
             ledger.batch.end_tie();
             let age = match pause {
                 Pause::CaughtUp => continue,

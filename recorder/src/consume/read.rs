@@ -9,7 +9,7 @@ use super::writes::Written;
 use crate::log::layout::{Ring, SEGMENT_LEN, SEGMENTS};
 use crate::log::notice::Notice;
 use crate::log::record::{self, Record};
-use crate::log::site::{SWITCH_LEN, Store};
+use crate::log::site::{FRAME_LEN, SWITCH_LEN, Store};
 
 /// No address space is larger, so a longer fill is not one that ran.
 const LONGEST_FILL: u64 = 1 << 40;
@@ -32,7 +32,8 @@ impl Step<'_> {
             let segment_end = (at / SEGMENT_LEN + 1) * SEGMENT_LEN;
             let end = if (at..segment_end).contains(&until) { until } else { segment_end };
             while self.thread.at < end {
-                self.run_fast(ring, end, window);
+                self.run_fast(ring, end, self.unsettled_window(window));
+                self.follow_races();
                 if self.thread.at >= end {
                     break;
                 }
@@ -41,6 +42,7 @@ impl Step<'_> {
                     record::HOOK | record::RETURN => self.allocators_record(record, window),
                     _ => self.one_record(ring, record, window),
                 };
+                self.follow_races();
                 match taken {
                     Ok(0) => continue 'segments,
                     Ok(len) => self.thread.at += len,
@@ -103,6 +105,10 @@ impl Step<'_> {
                         self.on_switch(record.word(4), record.word(12));
                         Ok(SWITCH_LEN)
                     }
+                    Kind::Frame if header & record::KIND_MASK == record::SPECIAL => {
+                        self.on_frame(site, record.word(4), record.word(12));
+                        Ok(FRAME_LEN)
+                    }
                     _ => Err(Pause::Garbled),
                 }
             }
@@ -128,6 +134,7 @@ impl Step<'_> {
                 self.thread.notices_met += 1;
                 Err(self.thread.log.take_notice().map_or(Pause::Garbled, Pause::Notice))
             }
+            record::FENCE => Ok(4),
             record::RESUMED => {
                 self.on_resumed(record.word(4));
                 Ok(record::RESUMED_LEN)
@@ -151,6 +158,7 @@ impl Step<'_> {
                 if span.len() > LONGEST_FILL {
                     return Err(Pause::Garbled);
                 }
+                self.contest_fill(span);
                 self.on_range(record::site_of(header), span, span.start.0, Data::Word(record.word(20)), window)?;
                 Ok(record::FILL_LEN)
             }
@@ -190,6 +198,9 @@ impl Step<'_> {
         store.for_each_piece(record, |span, data| {
             self.write(&Written { number: Some(number), site, shape, kernel: false, span, data, pointers });
         });
+        if store.is_locked {
+            self.note_locked(record.half_word(store.record_len() - 4));
+        }
         Ok(())
     }
 

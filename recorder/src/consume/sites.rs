@@ -69,6 +69,7 @@ pub enum Kind {
     },
     Hook(Entrance),
     Switch,
+    Frame,
 }
 
 /// What each call of an allocator's routine needs of its [`Hook`], small enough to travel with the call.
@@ -212,6 +213,7 @@ impl SiteTable {
                 Kind::Call { direct: opcode == Some(&CALL_RELATIVE), return_to: *return_to }
             }
             SiteKind::Hook(hook) => Kind::Hook(Entrance::of(hook, &site, ledger)),
+            SiteKind::Frame => Kind::Frame,
             SiteKind::Switch | SiteKind::Interrupted => Kind::Switch,
         };
         self.details.push(Detail { kind, site, frame: FrameId(0) });

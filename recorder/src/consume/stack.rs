@@ -9,6 +9,7 @@ use hunt_heap::Slot;
 use hunt_traces::{Address, BlockId, EventId, PathId, Span, StackId};
 
 use super::ledger::Ledger;
+use super::overrun::Host;
 use super::paths::{RecentPaths, UNNAMED};
 use super::sites::{DetailId, Entrance, SiteTable};
 
@@ -73,12 +74,15 @@ pub struct Stack {
     pub levels: Vec<Level>,
     pub calls: Vec<OpenCall>,
     pub used_by: Use,
+    pub host: Option<Host>,
+    /// Frames below this address are outside the host, or it is freed; 0 without one.
+    pub floor: u64,
 }
 
 impl Stack {
     pub fn new(rsp: u64, callers: PathId, used_by: Use) -> Stack {
         let base = Level { slot: rsp, site: NO_SITE, path: callers, serial: 0, special: true };
-        Stack { levels: vec![base], calls: Vec::new(), used_by }
+        Stack { levels: vec![base], calls: Vec::new(), used_by, host: None, floor: 0 }
     }
 
     pub fn high(&self) -> u64 {

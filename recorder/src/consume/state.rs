@@ -11,6 +11,7 @@ use super::arenas::Arenas;
 use super::crash::Candidate;
 use super::findings::Offence;
 use super::ledger::Ledger;
+use super::races::Races;
 use super::runs::{Recent, Run};
 use super::sites::{DetailId, SiteTable};
 use super::sizes::Estimates;
@@ -38,6 +39,7 @@ pub struct Mirror {
     pub arenas: Arenas,
     pub estimates: Estimates,
     pub trust: Trust,
+    pub races: Races,
     /// The last event before a call of CUDA's that may have given an address out again.
     pub unlisted_cuda_call: EventId,
     /// Some module defines `malloc`.
@@ -72,6 +74,8 @@ pub struct Strand {
     pub serial: u32,
     /// The next event when it last let other threads go first.
     pub yielded_at: EventId,
+    /// How many writes the trace had when its last turn ended.
+    pub paused_at: u64,
     /// Since when the merge has waited for the record at this offset.
     pub awaited: Option<(usize, Instant)>,
     /// The system call that it was in when the code cache was emptied, with its old number.
@@ -118,6 +122,7 @@ impl Mirror {
             arenas: Arenas::default(),
             estimates: Estimates::default(),
             trust: Trust::default(),
+            races: Races::default(),
             unlisted_cuda_call: EventId(0),
             has_allocator: false,
             operators_replaced: false,
@@ -157,6 +162,7 @@ impl Mirror {
             arenas: self.arenas.clone(),
             estimates: self.estimates.clone(),
             trust: self.trust.clone(),
+            races: Races::default(),
             blindness,
             own_memory: SpanSet::default(),
             is_abandoned: false,
@@ -179,6 +185,7 @@ impl Strand {
             serial: stack.levels.iter().map(|level| level.serial).max().unwrap_or(0),
             stack,
             yielded_at: EventId(0),
+            paused_at: 0,
             awaited: None,
             carried: None,
             recent: None,

@@ -56,7 +56,7 @@ impl Step<'_> {
                     Some(judged) if self.is_drivers_own(written.site, &judged) => inside = true,
                     Some(_) if self.widen_to_estimate(span) => {}
                     Some(judged) => {
-                        let adopted = self.adopt(judged, span);
+                        let adopted = self.judge_by_stack(span).or_else(|| self.adopt(judged, span));
                         if !self.doubt_write(written, &judged, adopted.is_some()) {
                             verdict = Some(self.start_run(written, adopted.unwrap_or(judged)));
                         }

@@ -31,6 +31,8 @@ pub mod control {
     pub const ASLEEP: usize = DOORBELL + 4;
     /// Set while the consumer sleeps; the service thread wakes it when the doorbell rings.
     pub const READER_ASLEEP: usize = super::AREA_LEN + 256;
+    /// Set once `--guard` holds no more frees back.
+    pub const QUARANTINE_ENDED: usize = super::AREA_LEN + 384;
     /// A byte of [`watch`](super::watch) bits for each low byte of a system call's first argument.
     pub const WATCHES: usize = super::AREA_LEN + 512;
 }
@@ -120,6 +122,11 @@ pub mod field {
     pub const STACK: Field = Field(424);
     /// The recorder's answer: the system call is to become a SIGSYS, as the program has asked.
     pub const DISPATCHED: Field = Field(432);
+    /// Not 0 while the thread is known to be on its own stack, and that is no block. Elsewhere no call's record is
+    /// taken back and large frames are logged, so that the consumer sees how far a stack grows.
+    pub const IS_HOME: Field = Field(440);
+    /// The top of that stack, once the consumer has set it.
+    pub const HOME: Field = Field(464);
     /// The next place in the quarantine, in bytes.
     pub const QUARANTINE_AT: Field = Field(448);
     /// The next place in `FREES`, in its low 16 bits.

@@ -27,6 +27,8 @@ pub enum Notice {
     /// The kernel started a handler for the last signal, on this stack.
     Handler {
         rsp: Address,
+        /// The top of the alternate stack, if the handler is the first on that.
+        alternate: Option<Address>,
     },
     /// The thread is about to end, and waits until this is read: its memory can still be looked at.
     Dying {

@@ -31,6 +31,8 @@ pub const BYTES: u32 = CONTROL | 2 << 3;
 pub const FILL: u32 = CONTROL | 3 << 3;
 /// The rsp that a signal handler returned to.
 pub const RESUMED: u32 = CONTROL | 4 << 3;
+/// Nothing but its stamp: the ticket of a system call.
+pub const FENCE: u32 = CONTROL | 5 << 3;
 
 pub const BYTES_HEADER_LEN: usize = 24;
 pub const FILL_LEN: usize = 28;

@@ -49,11 +49,14 @@ pub enum SiteKind {
     Hook(Arc<Hook>),
     /// An instruction that loads rsp. The record holds it before and after.
     Switch,
+    /// An instruction that makes a large frame. The record holds rsp before it, and the frame's length.
+    Frame,
     /// Where a signal arrived.
     Interrupted,
 }
 
 pub const HOOK_LEN: usize = 40;
+pub const FRAME_LEN: usize = 20;
 pub const SWITCH_LEN: usize = 20;
 
 /// How to get a store's address and bytes out of its record.
@@ -64,6 +67,8 @@ pub struct Store {
     pub displacement: i32,
     pub size: u8,
     pub value: Value,
+    /// A locked instruction among several threads. Its record ends with the counter as it was afterwards.
+    pub is_locked: bool,
 }
 
 /// What follows the registers of the address.
@@ -97,18 +102,19 @@ impl Store {
     }
 
     pub fn record_len(&self) -> usize {
-        match self.value {
+        let len = match self.value {
             Value::Source | Value::ReadBack => self.extra_at(),
             Value::IfEqual | Value::Sum { .. } | Value::Masked { .. } => self.extra_at() + 8,
             Value::Signed { .. } => self.extra_at() + usize::from(self.size),
             Value::Scattered { .. } => self.extra_at() + 8 + 64,
-        }
+        };
+        len + if self.is_locked { 4 } else { 0 }
     }
 
     /// The header of its records. Only those of kind `STORE` are for the consumer's fast loop.
     pub fn header(&self, site: u32) -> u32 {
         match (self.value, self.size) {
-            (Value::Source | Value::ReadBack, ..=8 | 16 | 32 | 64) => {
+            (Value::Source | Value::ReadBack, ..=8 | 16 | 32 | 64) if !self.is_locked => {
                 record::header(record::STORE, self.record_len(), site)
             }
             _ => record::header(record::SPECIAL, 0, site),

@@ -1,6 +1,7 @@
 //! Turns a thread that stopped anywhere into the program between two instructions, and back.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use hunt_traces::{Address, Registers, Span};
 
@@ -16,6 +17,8 @@ use crate::translate::emit::{R11, RAX, RCX, RDI, RDX, RSI, RSP, Reg};
 use crate::translate::runtime::{SAVED_REGISTERS, SIGNAL_FRAME_RIP};
 use crate::translate::state::{Fix, Pc, Saved};
 
+/// Where a handler's frame has the `stack_t` of the alternate stack.
+const SIGNAL_FRAME_STACK: u64 = 24;
 const ZERO_FLAG: u64 = 1 << 6;
 const OVERFLOW_FLAG: u64 = 1 << 11;
 /// Sign, zero, adjust, parity and carry: what `lahf` loads.
@@ -155,6 +158,9 @@ impl State {
                     Value::Sum { register } => put(store.extra_at(), registers.general[usize::from(register)]),
                     _ => {}
                 }
+                if store.is_locked {
+                    log.write(offset + store.record_len() - 4, &log.counter().load(Ordering::SeqCst).to_le_bytes());
+                }
                 store.record_len()
             }
             _ => {
@@ -216,8 +222,17 @@ impl State {
         guest.log.set(field::R11, *general(&mut registers, R11));
         guest.log.set(field::FS_BASE, registers.fs_base);
         guest.log.set(field::TARGET, registers.rip);
+        guest.log.set(field::IS_HOME, 0);
         registers.rip = self.cache.address(self.cache.runtime.dispatch).0;
         Some((registers, guest.log.get(field::SELF)))
+    }
+
+    /// The kernel has started a handler at `rsp`, for a thread that was at `interrupted`.
+    pub fn note_handler(&self, tid: i32, rsp: Address, interrupted: Address) {
+        let word = |offset| self.memory.word(rsp + SIGNAL_FRAME_STACK + offset).unwrap_or(0);
+        let stack = Span::at(Address(word(0)), word(16));
+        let alternate = (stack.contains(rsp) && !stack.contains(interrupted - 1)).then_some(stack.end);
+        self.guests.get(&tid).inspect(|guest| guest.log.notice(Notice::Handler { rsp, alternate }));
     }
 
     /// Notes a signal at `pc` and gives a site for that address.

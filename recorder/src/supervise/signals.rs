@@ -148,9 +148,7 @@ impl Supervisor<'_> {
                 Some(before) if (before.registers.rip, before.registers.rsp()) == (now.rip, now.rsp()) => {
                     (recovered, was_ignored) = (before, true)
                 }
-                Some(_) => {
-                    state.guests.get(&tid).inspect(|guest| guest.log.notice(Notice::Handler { rsp: now.rsp() }));
-                }
+                Some(before) => state.note_handler(tid, now.rsp(), before.registers.rsp()),
                 None => recovered = recover(&mut state, tid, &mut machine),
             }
             errands.log(&state, tid);

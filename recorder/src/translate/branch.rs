@@ -289,8 +289,11 @@ impl Translator<'_> {
         spill(self.e, RCX);
         self.hold(Holds::Cursor);
         let published = self.jump_if_equal(field::PUBLISHED, R11, 0);
+        self.e.load(RCX, field::IS_HOME);
+        let elsewhere = self.e.jump_if_rcx_zero();
         let own_call = self.jump_if_equal(R11.plus(-8), RSP, 8);
         self.e.bind_short_here(published);
+        self.e.bind_short_here(elsewhere);
         let check = check_due.then(|| self.check_room_near());
         let len = record::RETURN_LEN + if self.mode.stamped { 4 } else { 0 };
         self.e.store_constant(Size::Dword, R11.plus(0), header(record::RETURN, len, 0));

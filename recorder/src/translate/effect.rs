@@ -51,6 +51,8 @@ pub enum Effect {
     },
     /// It loads rsp with a value that may lie on another stack.
     Switch,
+    /// It moves rsp down by more than a small frame.
+    Frame,
     /// It cannot be translated, so the thread leaves the cache there.
     Unsupported,
 }
@@ -96,6 +98,9 @@ impl Effect {
         if is_switch(instruction) {
             return Effect::Switch;
         }
+        if makes_large_frame(instruction) {
+            return Effect::Frame;
+        }
         let written = info.used_memory().iter().find(|memory| writes(memory.access()));
         let Some(memory) = written.filter(|_| instruction.mnemonic() != Call) else { return Effect::None };
         if instruction.is_string_instruction() && (instruction.has_rep_prefix() || instruction.has_repne_prefix()) {
@@ -107,7 +112,8 @@ impl Effect {
         // Compilers reach globals through rip or fs; an absolute address is generated code's way to name a block.
         let is_global = fixed && (instruction.is_ip_rel_memory_operand() || location.segment == Some(Segment::Fs));
         let never_heap = location.base == Some(RSP) || is_global;
-        if never_heap && !mode.all_writes {
+        // Wherever it writes, a locked instruction orders the writes of two threads.
+        if never_heap && !mode.all_writes && !(mode.stamped && is_locked(instruction)) {
             return Effect::None;
         }
         match instruction.mnemonic() {
@@ -135,6 +141,17 @@ fn is_unsupported(instruction: &Instruction) -> bool {
         || (far || short_branch || loads_gs || segmented_branch)
         || (through_gs && (implicit || instruction.is_vsib()))
         || (needs_relocation(instruction) && Location::of_operand(instruction).is_none())
+}
+
+pub fn is_locked(instruction: &Instruction) -> bool {
+    instruction.has_lock_prefix() || instruction.mnemonic() == Mnemonic::Xchg
+}
+
+fn makes_large_frame(instruction: &Instruction) -> bool {
+    const SMALLEST: i64 = 256;
+    let is_large = || instruction.try_immediate(1).is_ok_and(|len| len as i64 >= SMALLEST);
+    (instruction.mnemonic(), instruction.op0_register()) == (Mnemonic::Sub, Register::RSP)
+        && (is_large() || instruction.op1_kind() == OpKind::Register)
 }
 
 /// Frames grow and shrink by constants and through rbp; any other new rsp is worth a record.

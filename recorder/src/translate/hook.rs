@@ -22,8 +22,6 @@ const MOST_PADDING: u64 = 4096;
 const LARGEST_HELD: i32 = 64 << 10;
 /// Other allocators do not show a block's size, so fewer of theirs are held.
 const SHORT_QUARANTINE_LEN: usize = 8 * 256;
-/// Set once frees are no longer held back.
-const QUARANTINE_ENDED: usize = control::READER_ASLEEP + 128;
 
 fn argument(index: Option<u8>) -> Option<Reg> {
     index.map(|index| ARGUMENTS[usize::from(index)])
@@ -86,7 +84,7 @@ impl Translator<'_> {
         match (role, hook.padding, argument(size)) {
             // A free that is held back could outlive its arena.
             (Role::Reset | Role::Arena(ArenaRole::Open), ..) => {
-                self.e.store_constant(Size::Dword, control_word(self.e, QUARANTINE_ENDED), 1);
+                self.e.store_constant(Size::Dword, control_word(self.e, control::QUARANTINE_ENDED), 1);
             }
             (_, Padding::RunTwin(distance), _) => return Some(pc.wrapping_add_signed(distance)),
             (Role::Allocate | Role::Resize | Role::Free, Padding::Add, Some(size)) => self.pad(size, argument(count)),
@@ -145,7 +143,7 @@ impl Translator<'_> {
         [RAX, R10, RDI].into_iter().for_each(|register| spill(self.e, register));
         self.e.test(RDI);
         let mut at_once = vec![self.e.branch(Branch::If(Cc::EQUAL))];
-        self.e.alu_constant(Alu::Cmp, Size::Dword, control_word(self.e, QUARANTINE_ENDED), 0);
+        self.e.alu_constant(Alu::Cmp, Size::Dword, control_word(self.e, control::QUARANTINE_ENDED), 0);
         at_once.push(self.e.branch(Branch::If(Cc::NOT_EQUAL)));
         if glibc {
             self.e.alu_constant(Alu::Cmp, Size::Qword, RDI.plus(-8), LARGEST_HELD);

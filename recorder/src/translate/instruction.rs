@@ -24,6 +24,7 @@ impl Translator<'_> {
             Effect::Image { location, extended, compact } => {
                 self.image(decoded, location, SiteKind::Image { extended, compact })
             }
+            Effect::Frame => self.frame(decoded),
             Effect::Switch => self.switch(decoded.pc(), Some(decoded)),
             Effect::None | Effect::Unsupported => match (instruction.mnemonic(), general(instruction.op0_register())) {
                 (Mnemonic::Nop | Mnemonic::Endbr64, _) => {}

@@ -15,6 +15,8 @@ pub const SAVED_REGISTERS: [Reg; 11] = [RAX, RCX, RDX, RBX, RSI, RDI, R8, R9, R1
 pub const SIGNAL_FRAME_RIP: u64 = 168;
 /// Rounds of `pause` before a thread sleeps on a request: about as long as going to sleep and waking takes.
 const REQUEST_SPINS: u64 = 600;
+/// This close below the top of a thread's stack lies no other stack.
+const SURELY_HOME: i32 = 1 << 20;
 
 /// Cache offsets of the routines.
 #[derive(Clone, Copy, Debug, Default)]
@@ -182,6 +184,28 @@ fn make_room(e: &mut Emitter) {
     e.bind_here(has_room);
 }
 
+/// Makes room, and takes the occasion to see which stack the thread is on.
+fn next_segment(e: &mut Emitter) {
+    make_room(e);
+    e.load(RAX, field::HOME);
+    e.alu(Alu::Sub, RAX, field::saved(RSP.0));
+    e.alu_constant(Alu::Cmp, Size::Qword, RAX, SURELY_HOME);
+    e.set_if(Cc::BELOW, field::IS_HOME);
+}
+
+/// Logs a ticket, so that whatever follows is ordered after the thread's stores.
+pub(super) fn fence(e: &mut Emitter) {
+    make_room(e);
+    e.load_constant(RAX, record::TICKET_STEP.into());
+    e.fetch_add(control_word(e, control::COUNTER), RAX);
+    e.alu_constant(Alu::Or, Size::Dword, RAX, record::TICKET_BIT as i32);
+    e.load(RDI, field::CURSOR);
+    e.store_dword(RDI.plus(0), RAX);
+    e.store_constant(Size::Dword, RDI.plus(4), record::FENCE);
+    e.lea(RDI, RDI.plus(8));
+    publish_up_to(e, RDI, e.state().fix);
+}
+
 /// Starts a stamped control record of the site in `SITE`, at rdi.
 fn begin_record(e: &mut Emitter, kind: u32) {
     make_room(e);
@@ -304,7 +328,7 @@ impl Runtime {
 
         let link = detour(e, |e| ask(e, Request::Link));
         let settle = detour(e, |e| ask(e, Request::Settle));
-        let (room, string) = (detour(e, make_room), detour(e, string));
+        let (room, string) = (detour(e, next_segment), detour(e, string));
 
         let super::syscall::Offsets { entry: syscall, instruction: syscall_instruction, dispatched } =
             super::syscall::emit(e, table, dispatch, lookup);

@@ -2,18 +2,18 @@
 //!
 //! The record is filled in before the instruction and published after it, so a store that faults leaves no trace.
 
-use iced_x86::{Code, EncodingKind, Instruction, MemoryOperand, Mnemonic, Register};
+use iced_x86::{Code, EncodingKind, Instruction, MemoryOperand, Register};
 
 use super::decode::Decoded;
-use super::effect::{Source, StorePlan, Usage};
+use super::effect::{Source, StorePlan, Usage, is_locked};
 use super::emit::*;
-use super::operand::{Location, redirect, to_iced};
+use super::operand::{Location, general, redirect, to_iced};
 use super::region::{Holds, Translator};
-use super::runtime::{control_word, publish_up_to, unspill};
+use super::runtime::{control_word, publish_up_to, spill, unspill};
 use super::state::Fix;
 use crate::log::layout::{Owed, control, field};
 use crate::log::record::{self, header};
-use crate::log::site::{SWITCH_LEN, SiteKind, Store, Value};
+use crate::log::site::{FRAME_LEN, SWITCH_LEN, SiteKind, Store, Value};
 
 /// A record that is being filled in.
 #[derive(Clone, Copy)]
@@ -57,12 +57,7 @@ impl Translator<'_> {
         let order = if self.mode.stamped { order } else { Order::Unordered };
         match order {
             Order::Unordered => {}
-            Order::Noted => {
-                let stamp = self.borrow(&Usage { used: usage.used, ..Usage::default() });
-                self.e.load_sized(Size::Dword, stamp, counter);
-                self.e.store_dword(cursor.plus(0), stamp);
-                unspill(self.e, stamp);
-            }
+            Order::Noted => self.note_counter(usage, cursor.plus(0)),
             Order::Ticket => {
                 self.save_flags();
                 self.e.load_constant(RAX, record::TICKET_STEP.into());
@@ -75,6 +70,13 @@ impl Translator<'_> {
         let open = Open { cursor, start: if order == Order::Unordered { 0 } else { 4 } };
         self.e.store_constant(Size::Dword, open.at(0), header);
         open
+    }
+
+    fn note_counter(&mut self, usage: &Usage, to: Mem) {
+        let stamp = self.borrow(&Usage { used: usage.used, ..Usage::default() });
+        self.e.load_sized(Size::Dword, stamp, control_word(self.e, control::COUNTER));
+        self.e.store_dword(to, stamp);
+        unspill(self.e, stamp);
     }
 
     pub(super) fn publish(&mut self, open: Open, len: usize) {
@@ -99,10 +101,10 @@ impl Translator<'_> {
             None => (None, None, 0),
         };
         let displacement = direct.map_or(0, |memory| memory.displacement);
-        let store = Store { scale, displacement, size: plan.size, value: plan.value };
+        let is_locked = is_locked(instruction) && self.mode.stamped;
+        let store = Store { scale, displacement, size: plan.size, value: plan.value, is_locked };
         let site = self.site(decoded.pc(), SiteKind::Store(store));
-        let locked = instruction.has_lock_prefix() || instruction.mnemonic() == Mnemonic::Xchg;
-        let open = self.open_record(usage, if locked { Order::Ticket } else { Order::Noted }, store.header(site));
+        let open = self.open_record(usage, if is_locked { Order::Ticket } else { Order::Noted }, store.header(site));
 
         let scratch = (read_back || base.is_none()).then(|| self.borrow(&Usage { high_byte: false, ..*usage }));
         if let (None, Some(scratch)) = (base, scratch) {
@@ -122,6 +124,9 @@ impl Translator<'_> {
             (Value::IfEqual, _) => self.e.set_if(Cc::EQUAL, open.at(store.extra_at())),
             (Value::Sum { register }, _) => self.e.store(open.at(store.extra_at()), Reg(register)),
             _ => {}
+        }
+        if is_locked {
+            self.note_counter(usage, open.at(store.record_len() - 4));
         }
         self.publish(open, store.record_len());
         scratch.into_iter().for_each(|scratch| unspill(self.e, scratch));
@@ -241,6 +246,12 @@ impl Translator<'_> {
     /// How far a `rep` goes is known only afterwards, and the runtime logs it then.
     pub fn string(&mut self, decoded: &Decoded, owed: Owed, width: u8) {
         let site = self.site(decoded.pc(), SiteKind::String(width));
+        if owed == Owed::Fill && self.mode.stamped {
+            // A stamp alone, which tells what other threads write meanwhile.
+            self.hold(Holds::Cursor);
+            self.note_counter(&decoded.usage, R11.plus(0));
+            self.publish(Open { cursor: R11, start: 0 }, 4);
+        }
         self.e.store(field::START, RDI);
         self.e.store_constant(Size::Qword, field::SITE, site);
         self.e.store_constant(Size::Qword, field::WIDTH, width.into());
@@ -267,9 +278,33 @@ impl Translator<'_> {
         self.detour(self.runtime.settle);
     }
 
+    /// Logs a `sub` from rsp, unless the thread is on its own stack. The instruction sets all flags.
+    pub fn frame(&mut self, decoded: &Decoded) {
+        let site = self.site(decoded.pc(), SiteKind::Frame);
+        self.hold(Holds::Cursor);
+        self.e.alu_constant(Alu::Cmp, Size::Qword, field::IS_HOME, 0);
+        let is_home = self.e.branch(Branch::If(Cc::NOT_EQUAL));
+        let open = self.open_record(&Usage::default(), Order::Unordered, header(record::SPECIAL, 0, site));
+        self.e.store(open.at(4), RSP);
+        match general(decoded.instruction.op1_register()) {
+            Some(R11) => {
+                spill(self.e, RAX);
+                self.e.load(RAX, field::R11);
+                self.e.store(open.at(12), RAX);
+                unspill(self.e, RAX);
+            }
+            Some(register) => self.e.store(open.at(12), register),
+            None => self.e.store_word(open.at(12), decoded.instruction.immediate(1)),
+        }
+        self.publish(open, FRAME_LEN);
+        self.e.bind_here(is_home);
+        self.execute(decoded, Fix::Nothing);
+    }
+
     /// Logs rsp before and after an instruction, or just as it is.
     pub fn switch(&mut self, pc: u64, decoded: Option<&Decoded>) {
         let site = self.site(pc, SiteKind::Switch);
+        self.e.store_constant(Size::Qword, field::IS_HOME, 0);
         let usage = decoded.map(|decoded| decoded.usage).unwrap_or_default();
         let open = self.open_record(&usage, Order::Unordered, header(record::SPECIAL, 0, site));
         self.e.store(open.at(4), RSP);

@@ -1,7 +1,9 @@
 //! The runtime's routine that makes the program's system calls, and logs their outputs as the table says.
 
 use super::emit::*;
-use super::runtime::{SIGNAL_FRAME_RIP, ask, clear_owed, control_word, log_bytes, publish_up_to, restore, save, spill};
+use super::runtime::{
+    SIGNAL_FRAME_RIP, ask, clear_owed, control_word, fence, log_bytes, publish_up_to, restore, save, spill,
+};
 use super::state::{Fix, Pc, State};
 use crate::log::layout::*;
 use crate::log::record;
@@ -95,9 +97,8 @@ fn before_syscall(e: &mut Emitter, table: u32) -> Hole {
     e.amend(|state| state.fix = Fix::UndoSyscall);
     save(e);
     e.store_constant(Size::Qword, field::OWED, Owed::Syscall as u32);
-    // Whatever the call hands to another thread is thereby ordered after this thread's stores.
-    e.load_constant(RAX, record::TICKET_STEP.into());
-    e.fetch_add(control_word(e, control::COUNTER), RAX);
+    // The call may hand something to another thread.
+    fence(e);
     find_row(e, table);
     e.store_constant(Size::Qword, field::STARTED, 0);
     find_watch(e);
