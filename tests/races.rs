@@ -46,9 +46,11 @@ fn unknown_bytes(step: &str) -> Result<u64> {
 }
 
 #[test]
-fn no_atomic_counter_is_shown_wrong() -> Result<()> {
-    unknown_bytes("atomic_fetch_add((atomic_int *)&cells[i], 1)")?;
-    unknown_bytes("seen = atomic_fetch_add((atomic_int *)&cells[i], 1)").map(drop)
+fn every_atomic_counter_is_shown_right() -> Result<()> {
+    for result in ["", "seen ="] {
+        assert_eq!(unknown_bytes(&format!("{result} atomic_fetch_add((atomic_int *)&cells[i], 1)"))?, 0);
+    }
+    Ok(())
 }
 
 #[test]

@@ -208,7 +208,13 @@ impl Recording {
                                 moves: moves + 1,
                             });
                         }
-                        canvas.settle(&pieces, span, |_| (contents == Contents::Zero).then_some(0));
+                        canvas.settle(&pieces, span, |address| match contents {
+                            Contents::Zero => Some(0),
+                            Contents::Word(word) => {
+                                word.to_le_bytes().get((address.0 - span.start.0) as usize).copied()
+                            }
+                            Contents::Unknown | Contents::Moved { .. } => None,
+                        });
                     }
                     _ => continue,
                 }

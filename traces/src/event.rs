@@ -45,6 +45,14 @@ pub enum Data<'a> {
 }
 
 impl Data<'_> {
+    /// Up to eight of the `len` bytes from `offset` on, as a number.
+    #[inline]
+    pub fn word_at(self, offset: u64, len: u64) -> u64 {
+        let mut word = [0; 8];
+        self.copy_to(offset, &mut word[..len.min(8) as usize]);
+        u64::from_le_bytes(word)
+    }
+
     /// Fills `out` with the write's bytes from `offset` on. The range must lie inside the write.
     pub fn copy_to(self, offset: u64, out: &mut [u8]) {
         match self {
@@ -115,6 +123,8 @@ pub enum Contents {
         from: Address,
         as_of: EventId,
     },
+    /// The low bytes of this word: what several threads' locked instructions left there together.
+    Word(u64),
 }
 
 /// An event that is neither a write nor part of a block's life.

@@ -39,7 +39,12 @@ fn small_enums_keep_their_numbers() {
     variants::<Shape>(&[(&[200], "Scalar(200)"), (&[], "Pair"), (&[], "Bytes"), (&[], "Fill")]);
     variants::<Ending>(&[(&[1], "Exited(-1)"), (&[12], "Killed(6)")]);
     variants::<Pool>(&[(&[], "Malloc"), (&[], "Device"), (&[], "Pinned"), (&[], "Managed"), (&[200], "Own(200)")]);
-    variants::<Contents>(&[(&[], "Zero"), (&[], "Unknown"), (&[1, 2], "Moved { from: 0x1, as_of: EventId(2) }")]);
+    variants::<Contents>(&[
+        (&[], "Zero"),
+        (&[], "Unknown"),
+        (&[1, 2], "Moved { from: 0x1, as_of: EventId(2) }"),
+        (&[7], "Word(7)"),
+    ]);
     variants::<Base>(&[(&[], "Cfa"), (&[3], "Register(3)"), (&[], "Module")]);
     variants::<Storage>(&[
         (&[0, 3], "Memory(Cfa, -2)"),

@@ -48,8 +48,9 @@ pub fn event(recording: &Recording, event: &Event, is_brief: bool) -> String {
                     Contents::Zero => "zeroed",
                     Contents::Unknown => "unmapped or unknown",
                     Contents::Moved { .. } => "moved here",
+                    Contents::Word(_) => "left by atomic updates",
                 };
-                format!("pages {what}: {} at {}", counted(span.len(), "byte"), address(span.start.0))
+                format!("memory {what}: {} at {}", counted(span.len(), "byte"), address(span.start.0))
             }
             IncidentKind::BadFree { routine, address: it } => format!("bad {} of {}", name(*routine), address(it.0)),
             IncidentKind::FailedAllocation { routine, size, error } => {

@@ -32,7 +32,7 @@ impl Step<'_> {
             let segment_end = (at / SEGMENT_LEN + 1) * SEGMENT_LEN;
             let end = if (at..segment_end).contains(&until) { until } else { segment_end };
             while self.thread.at < end {
-                self.run_fast(ring, end, self.unsettled_window(window));
+                self.run_fast(ring, end, self.space.races.narrow(window));
                 self.follow_races();
                 if self.thread.at >= end {
                     break;
@@ -135,6 +135,10 @@ impl Step<'_> {
                 Err(self.thread.log.take_notice().map_or(Pause::Garbled, Pause::Notice))
             }
             record::FENCE => Ok(4),
+            record::FILLING => {
+                self.thread.filling_since = Some(self.ledger.batch.totals().writes);
+                Ok(4)
+            }
             record::RESUMED => {
                 self.on_resumed(record.word(4));
                 Ok(record::RESUMED_LEN)
@@ -158,7 +162,7 @@ impl Step<'_> {
                 if span.len() > LONGEST_FILL {
                     return Err(Pause::Garbled);
                 }
-                self.contest_fill(span);
+                self.follow_fill(span);
                 self.on_range(record::site_of(header), span, span.start.0, Data::Word(record.word(20)), window)?;
                 Ok(record::FILL_LEN)
             }
@@ -197,10 +201,10 @@ impl Step<'_> {
         let shape = shape_of(store);
         store.for_each_piece(record, |span, data| {
             self.write(&Written { number: Some(number), site, shape, kernel: false, span, data, pointers });
+            if let Some(after) = store.aftermath(record) {
+                self.follow_locked(span, (span.len() <= 8).then(|| data.word_at(0, span.len())), after);
+            }
         });
-        if store.is_locked {
-            self.note_locked(record.half_word(store.record_len() - 4));
-        }
         Ok(())
     }
 

@@ -74,8 +74,8 @@ pub struct Strand {
     pub serial: u32,
     /// The next event when it last let other threads go first.
     pub yielded_at: EventId,
-    /// How many writes the trace had when its last turn ended.
-    pub paused_at: u64,
+    /// How many writes the trace had when its last `rep stos` began.
+    pub filling_since: Option<u64>,
     /// Since when the merge has waited for the record at this offset.
     pub awaited: Option<(usize, Instant)>,
     /// The system call that it was in when the code cache was emptied, with its old number.
@@ -185,7 +185,7 @@ impl Strand {
             serial: stack.levels.iter().map(|level| level.serial).max().unwrap_or(0),
             stack,
             yielded_at: EventId(0),
-            paused_at: 0,
+            filling_since: None,
             awaited: None,
             carried: None,
             recent: None,

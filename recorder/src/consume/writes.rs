@@ -125,11 +125,7 @@ impl Step<'_> {
 
     pub fn keep(&mut self, written: &Written, inside: bool) {
         let (site, callers, span) = (self.trace_site(written, inside), self.path(), written.span);
-        let word = |offset: u64| {
-            let mut word = [0; 8];
-            written.data.copy_to(offset, &mut word[..span.len().min(8) as usize]);
-            u64::from_le_bytes(word)
-        };
+        let word = |offset: u64| written.data.word_at(offset, span.len());
         let batch = &mut self.ledger.batch;
         match (written.shape, written.data) {
             (Shape::Scalar(size), _) => batch.scalar(site, callers, span.start, size, word(0)),

@@ -25,6 +25,8 @@ pub const DATA_LEN: usize = AREA_LEN + PAGE;
 pub mod control {
     /// The source of tickets. Its low bits are those of a stamp record, so that loading it makes one.
     pub const COUNTER: usize = super::AREA_LEN;
+    /// Locked instructions draw numbers here. It shares a word with the counter, so that one addition reads both.
+    pub const LOCKED: usize = COUNTER + 4;
     /// Incremented to wake the space's service thread.
     pub const DOORBELL: usize = super::AREA_LEN + 128;
     /// Set while the service thread sleeps.

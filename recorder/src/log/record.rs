@@ -33,6 +33,8 @@ pub const FILL: u32 = CONTROL | 3 << 3;
 pub const RESUMED: u32 = CONTROL | 4 << 3;
 /// Nothing but its stamp: the ticket of a system call.
 pub const FENCE: u32 = CONTROL | 5 << 3;
+/// Nothing but its stamp: a `rep stos` begins.
+pub const FILLING: u32 = CONTROL | 6 << 3;
 
 pub const BYTES_HEADER_LEN: usize = 24;
 pub const FILL_LEN: usize = 28;

@@ -131,6 +131,12 @@ impl ThreadLog {
         self.control.segment.half_word(control::COUNTER)
     }
 
+    /// Draws a number for a locked instruction, and gives it above the counter.
+    pub fn draw_number(&self) -> u64 {
+        let number = self.control.segment.half_word(control::LOCKED).fetch_add(1, Ordering::SeqCst);
+        u64::from(number) << 32 | u64::from(self.counter().load(Ordering::SeqCst))
+    }
+
     #[inline]
     pub fn ring(&self) -> &Ring {
         self.area

@@ -67,9 +67,21 @@ pub struct Store {
     pub displacement: i32,
     pub size: u8,
     pub value: Value,
-    /// A locked instruction among several threads. Its record ends with the counter as it was afterwards.
+    /// A locked instruction among several threads. Its record ends with an [`Aftermath`].
     pub is_locked: bool,
 }
+
+/// What a thread saw after a locked instruction, in this order.
+#[derive(Clone, Copy)]
+pub struct Aftermath {
+    pub stamp: u32,
+    /// Counts the locked instructions of the space that have ended.
+    pub number: u32,
+    /// The first bytes of the operand.
+    pub word: u64,
+}
+
+const AFTERMATH_LEN: usize = 16;
 
 /// What follows the registers of the address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,7 +120,17 @@ impl Store {
             Value::Signed { .. } => self.extra_at() + usize::from(self.size),
             Value::Scattered { .. } => self.extra_at() + 8 + 64,
         };
-        len + if self.is_locked { 4 } else { 0 }
+        len + if self.is_locked { AFTERMATH_LEN } else { 0 }
+    }
+
+    pub fn aftermath_at(&self) -> usize {
+        self.record_len() - AFTERMATH_LEN
+    }
+
+    #[inline]
+    pub fn aftermath(&self, record: Record) -> Option<Aftermath> {
+        let at = self.is_locked.then(|| self.aftermath_at())?;
+        Some(Aftermath { stamp: record.half_word(at), number: record.half_word(at + 4), word: record.word(at + 8) })
     }
 
     /// The header of its records. Only those of kind `STORE` are for the consumer's fast loop.

@@ -1,7 +1,6 @@
 //! Turns a thread that stopped anywhere into the program between two instructions, and back.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use hunt_traces::{Address, Registers, Span};
 
@@ -159,7 +158,8 @@ impl State {
                     _ => {}
                 }
                 if store.is_locked {
-                    log.write(offset + store.record_len() - 4, &log.counter().load(Ordering::SeqCst).to_le_bytes());
+                    put(store.aftermath_at(), log.draw_number());
+                    log.write(offset + store.aftermath_at() + 8, &self.memory.bytes(store.address(record), 8));
                 }
                 store.record_len()
             }

@@ -386,10 +386,10 @@ impl Emitter {
         self.op(Size::Byte, &[0x0f, 0x90 | condition.0], 0, to.into(), &[]);
     }
 
-    /// `lock xadd` on a dword.
-    pub fn fetch_add(&mut self, to: Near, register: Reg) {
+    /// `lock xadd`
+    pub fn fetch_add(&mut self, size: Size, to: Near, register: Reg) {
         self.bytes.push(0xf0);
-        self.op(Size::Dword, &[0x0f, 0xc1], register.0, to.into(), &[]);
+        self.op(size, &[0x0f, 0xc1], register.0, to.into(), &[]);
     }
 
     pub fn push(&mut self, from: impl Into<Operand>) {

@@ -118,7 +118,7 @@ fn wait_on(e: &mut Emitter, word: Field) {
 
 fn ring_doorbell(e: &mut Emitter) {
     e.load_constant(RDX, 1);
-    e.fetch_add(control_word(e, control::DOORBELL), RDX);
+    e.fetch_add(Size::Dword, control_word(e, control::DOORBELL), RDX);
     e.alu_constant(Alu::Cmp, Size::Dword, control_word(e, control::ASLEEP), 0);
     let awake = e.branch(Branch::If(Cc::EQUAL));
     e.lea(RDI, control_word(e, control::DOORBELL));
@@ -197,7 +197,7 @@ fn next_segment(e: &mut Emitter) {
 pub(super) fn fence(e: &mut Emitter) {
     make_room(e);
     e.load_constant(RAX, record::TICKET_STEP.into());
-    e.fetch_add(control_word(e, control::COUNTER), RAX);
+    e.fetch_add(Size::Dword, control_word(e, control::COUNTER), RAX);
     e.alu_constant(Alu::Or, Size::Dword, RAX, record::TICKET_BIT as i32);
     e.load(RDI, field::CURSOR);
     e.store_dword(RDI.plus(0), RAX);

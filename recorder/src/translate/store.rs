@@ -44,6 +44,11 @@ pub(super) enum Order {
     Ticket,
 }
 
+/// The widest load that reads no more than `len` bytes.
+fn size_of_load(len: usize) -> Size {
+    [Size::Byte, Size::Word, Size::Dword, Size::Qword][len.min(8).ilog2() as usize]
+}
+
 impl Translator<'_> {
     pub(super) fn open_record(&mut self, usage: &Usage, order: Order, header: u32) -> Open {
         let cursor = if usage.uses(R11) { self.borrow(&Usage { high_byte: false, ..*usage }) } else { R11 };
@@ -61,7 +66,7 @@ impl Translator<'_> {
             Order::Ticket => {
                 self.save_flags();
                 self.e.load_constant(RAX, record::TICKET_STEP.into());
-                self.e.fetch_add(counter, RAX);
+                self.e.fetch_add(Size::Dword, counter, RAX);
                 self.e.alu_constant(Alu::Or, Size::Dword, RAX, record::TICKET_BIT as i32);
                 self.e.store_dword(cursor.plus(0), RAX);
                 self.restore_flags();
@@ -106,7 +111,8 @@ impl Translator<'_> {
         let site = self.site(decoded.pc(), SiteKind::Store(store));
         let open = self.open_record(usage, if is_locked { Order::Ticket } else { Order::Noted }, store.header(site));
 
-        let scratch = (read_back || base.is_none()).then(|| self.borrow(&Usage { high_byte: false, ..*usage }));
+        let scratch =
+            (read_back || is_locked || base.is_none()).then(|| self.borrow(&Usage { high_byte: false, ..*usage }));
         if let (None, Some(scratch)) = (base, scratch) {
             self.compute_address(&plan, scratch);
         }
@@ -125,11 +131,33 @@ impl Translator<'_> {
             (Value::Sum { register }, _) => self.e.store(open.at(store.extra_at()), Reg(register)),
             _ => {}
         }
-        if is_locked {
-            self.note_counter(usage, open.at(store.record_len() - 4));
+        if let Some(scratch) = scratch.filter(|_| is_locked) {
+            self.log_aftermath(scratch, &store, open);
         }
         self.publish(open, store.record_len());
         scratch.into_iter().for_each(|scratch| unspill(self.e, scratch));
+    }
+
+    /// The instruction may have changed the registers of its address, so that is taken from the record.
+    fn log_aftermath(&mut self, scratch: Reg, store: &Store, open: Open) {
+        self.save_flags();
+        self.e.load_constant(RAX, 1 << (8 * (control::LOCKED - control::COUNTER)));
+        self.e.fetch_add(Size::Qword, control_word(self.e, control::COUNTER), RAX);
+        self.e.store(open.at(store.aftermath_at()), RAX);
+        self.e.load(scratch, open.at(4));
+        let mut operand = scratch.plus(store.displacement);
+        if store.scale != 0 {
+            self.e.load(RAX, open.at(12));
+            // An index without a base is logged twice, with one less than its scale.
+            let whole = store.scale.next_power_of_two();
+            if whole != store.scale {
+                self.e.load_constant(scratch, 0);
+            }
+            operand = operand.indexed(RAX, whole);
+        }
+        self.e.load_sized(size_of_load(store.size.into()), scratch, operand);
+        self.e.store(open.at(store.aftermath_at() + 8), scratch);
+        self.restore_flags();
     }
 
     fn compute_address(&mut self, plan: &StorePlan, to: Reg) {
@@ -160,7 +188,6 @@ impl Translator<'_> {
     fn read_back(&mut self, direct: Option<Mem>, scratch: Reg, store: &Store, open: Open) {
         let len = usize::from(store.size);
         let step = 1 << len.min(8).ilog2();
-        let size = [Size::Byte, Size::Word, Size::Dword, Size::Qword][usize::ilog2(step) as usize];
         for at in (0..len).step_by(step).map(|at| at.min(len - step)) {
             let moved = direct.and_then(|it| Some(Mem { displacement: it.displacement.checked_add(at as i32)?, ..it }));
             let from = moved.unwrap_or_else(|| {
@@ -170,7 +197,7 @@ impl Translator<'_> {
                 }
                 scratch.plus(at)
             });
-            self.e.load_sized(size, scratch, from);
+            self.e.load_sized(size_of_load(len), scratch, from);
             self.e.store(open.at(store.value_at() + at), scratch);
         }
     }
@@ -247,10 +274,8 @@ impl Translator<'_> {
     pub fn string(&mut self, decoded: &Decoded, owed: Owed, width: u8) {
         let site = self.site(decoded.pc(), SiteKind::String(width));
         if owed == Owed::Fill && self.mode.stamped {
-            // A stamp alone, which tells what other threads write meanwhile.
-            self.hold(Holds::Cursor);
-            self.note_counter(&decoded.usage, R11.plus(0));
-            self.publish(Open { cursor: R11, start: 0 }, 4);
+            let open = self.open_record(&decoded.usage, Order::Noted, record::FILLING);
+            self.publish(open, 4);
         }
         self.e.store(field::START, RDI);
         self.e.store_constant(Size::Qword, field::SITE, site);
