@@ -45,7 +45,7 @@ mkdir -p "$root/bin" "$manual" "$folder"
 # The symbols stay, so that a backtrace in a bug report has names.
 strip --strip-debug -o "$root/bin/hunt" "$binary"
 "$root/bin/hunt" --internal-write-share "$root/share"
-cp -r --no-preserve=mode "$checkout"/{README.md,LICENSE*,docs} "$manual"
+cp -r --no-preserve=mode "$checkout"/{README.md,CHANGELOG.md,LICENSE*,docs} "$manual"
 copy_third_party_licences "$manual/third-party"
 
 tar --create --gzip --file - --directory "$work" --sort=name --owner=0 --group=0 --numeric-owner "$name" \

@@ -21,7 +21,7 @@ use tempfile::{NamedTempFile, tempdir};
 const WRITES: &str = "SELECT event, address, data FROM writes";
 
 fn sample_path(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("traces/samples/v1/{name}.hunt"))
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("traces/samples/v2/{name}.hunt"))
 }
 
 fn sample(name: &str) -> Vec<u8> {

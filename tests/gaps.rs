@@ -21,7 +21,7 @@ const NOBODY: u32 = 65534;
 const CC: &str = "cc -g -O0 -fno-builtin -pthread $SRC -o app";
 
 /// Programs in `tests/gaps`: the file, its argument, and the kinds of gap that it must leave.
-const PROGRAMS: [(&str, &str, &[&str]); 22] = [
+const PROGRAMS: [(&str, &str, &[&str]); 23] = [
     ("io-uring.c", "", &["io-uring"]),
     ("ioctl.c", "", &["ioctl"]),
     ("syscall.c", "", &["syscall"]),
@@ -43,6 +43,7 @@ const PROGRAMS: [(&str, &str, &[&str]); 22] = [
     ("refused.c", "untraced", &[]),
     ("shared-memory.c", "", &["shared-memory"]),
     ("code-changed.c", "", &["ptrace", "outside-writes"]),
+    ("low-water.c", "", &["cut-short"]),
     ("no-malloc.c", "", &["no-allocator"]),
 ];
 

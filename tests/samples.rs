@@ -16,6 +16,7 @@ use hunt_replayer::{OwnCode, Recording};
 use hunt_traces::{Fact, Shape};
 use support::{hunt, json_report, run};
 
+const VERSIONS: [&str; 2] = ["v1", "v2"];
 const SAMPLES: [&str; 5] = ["crash", "family", "shapes", "bare", "limited"];
 
 /// The columns are named, since a later version may add some.
@@ -31,24 +32,29 @@ const QUESTIONS: &str = "
     SELECT (SELECT count(*) FROM processes) AS processes, (SELECT count(*) FROM threads) AS threads,
         (SELECT count(*) FROM modules) AS modules;";
 
-fn folder() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("traces/samples/v1")
+fn folder(version: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("traces/samples").join(version)
 }
 
-fn path(name: &str) -> PathBuf {
-    folder().join(name).with_extension("hunt")
+/// Each version with each name.
+fn samples() -> impl Iterator<Item = (&'static str, &'static str)> {
+    VERSIONS.into_iter().flat_map(|version| SAMPLES.map(|name| (version, name)))
 }
 
-fn output(arguments: &[&str]) -> Result<String> {
-    let ran = run(hunt().args(arguments).current_dir(folder()))?;
+fn path(version: &str, name: &str) -> PathBuf {
+    folder(version).join(name).with_extension("hunt")
+}
+
+fn output(version: &str, arguments: &[&str]) -> Result<String> {
+    let ran = run(hunt().args(arguments).current_dir(folder(version)))?;
     assert_eq!(ran.status, 0, "{}", ran.stderr_text());
     Ok(ran.stdout_text())
 }
 
 #[test]
 fn each_sample_opens_whole() -> Result<()> {
-    for name in SAMPLES {
-        let recording = Recording::open(&path(name), OwnCode::default())?;
+    for (version, name) in samples() {
+        let recording = Recording::open(&path(version, name), OwnCode::default())?;
         assert_eq!(recording.flaws(), [""; 0], "{name}");
         assert!((0..recording.chunks().len()).all(|number| recording.chunk(number).is_some()), "{name}");
         assert_eq!(recording.dropped().is_empty(), name != "limited");
@@ -58,14 +64,14 @@ fn each_sample_opens_whole() -> Result<()> {
 
 #[test]
 fn each_sample_gives_the_same_answers() -> Result<()> {
-    for name in SAMPLES {
+    for (version, name) in samples() {
         let trace = format!("{name}.hunt");
         let answers = [
-            ("report", output(&["report", &trace])?),
-            ("json", format!("{:#}", json_report(&path(name))?)),
-            ("query", output(&["query", &trace, QUESTIONS, "--format", "csv"])?),
+            ("report", output(version, &["report", &trace])?),
+            ("json", format!("{:#}", json_report(&path(version, name))?)),
+            ("query", output(version, &["query", &trace, QUESTIONS, "--format", "csv"])?),
         ];
-        insta::with_settings!({ snapshot_path => folder(), prepend_module_to_snapshot => false, omit_expression => true }, {
+        insta::with_settings!({ snapshot_path => folder(version), prepend_module_to_snapshot => false, omit_expression => true }, {
             for (form, answer) in answers {
                 insta::assert_snapshot!(format!("{name}-{form}"), answer);
             }
@@ -74,19 +80,24 @@ fn each_sample_gives_the_same_answers() -> Result<()> {
     Ok(())
 }
 
-fn all_pieces() -> Vec<forge::Piece> {
-    SAMPLES.iter().flat_map(|name| forge::take_apart(&fs::read(path(name)).unwrap())).collect()
+fn pieces_of(version: &str) -> Vec<forge::Piece> {
+    SAMPLES.iter().flat_map(|name| forge::take_apart(&fs::read(path(version, name)).unwrap())).collect()
 }
 
 #[test]
 fn the_samples_have_every_kind_of_chunk_section_fact_and_write() {
-    let pieces = all_pieces();
+    has_every_kind("v1", 20);
+    has_every_kind("v2", 21);
+}
+
+fn has_every_kind(version: &str, kinds_of_fact: usize) {
+    let pieces = pieces_of(version);
     assert_eq!(BTreeSet::from_iter(pieces.iter().map(|piece| piece.kind)), BTreeSet::from_iter(1..=6));
     assert!((0..14).all(|index| pieces.iter().any(|piece| piece.sections.get(index).is_some_and(|it| !it.is_empty()))));
 
     let lists = pieces.iter().filter(|piece| piece.kind == forge::FACTS);
     let facts: Vec<_> = lists.flat_map(|it| postcard::from_bytes::<Vec<Fact>>(&it.sections[0]).unwrap()).collect();
-    assert_eq!(HashSet::<_>::from_iter(facts.iter().map(discriminant)).len(), 20);
+    assert_eq!(HashSet::<_>::from_iter(facts.iter().map(discriminant)).len(), kinds_of_fact);
     let shapes: HashSet<_> =
         facts.iter().filter_map(|fact| if let Fact::Site(site) = fact { Some(site.shape) } else { None }).collect();
     let wanted = [1, 2, 4, 8].map(Shape::Scalar).into_iter().chain([Shape::Pair, Shape::Bytes, Shape::Fill]);
@@ -95,7 +106,13 @@ fn the_samples_have_every_kind_of_chunk_section_fact_and_write() {
 
 #[test]
 fn the_samples_hold_nothing_of_whoever_recorded_them() {
-    for section in all_pieces().iter().flat_map(|piece| &piece.sections).filter(|section| section.len() < 1 << 20) {
+    for section in VERSIONS
+        .map(pieces_of)
+        .iter()
+        .flatten()
+        .flat_map(|piece| &piece.sections)
+        .filter(|section| section.len() < 1 << 20)
+    {
         let text = String::from_utf8_lossy(section);
         for private in ["/home/", "/root", "/target/", "HOME=", "PATH="] {
             assert!(!text.contains(private), "{private}");

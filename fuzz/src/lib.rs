@@ -24,7 +24,7 @@ pub fn open(bytes: &[u8]) -> Option<Recording> {
 }
 
 pub fn sample_path(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../traces/samples/v1/{name}.hunt"))
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../traces/samples/v2/{name}.hunt"))
 }
 
 /// An intact trace with a finding, a crash and variables.

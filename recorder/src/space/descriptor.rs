@@ -61,8 +61,12 @@ impl Descriptor {
         self.status.file_type().is_fifo()
     }
 
+    pub fn is_device(&self) -> bool {
+        self.status.file_type().is_char_device()
+    }
+
     pub fn is_memory_device(&self) -> bool {
-        self.status.file_type().is_char_device() && major(self.status.rdev()) == MEMORY_DEVICES
+        self.is_device() && major(self.status.rdev()) == MEMORY_DEVICES
     }
 
     pub fn is_signalfd(&self) -> bool {
@@ -102,6 +106,11 @@ impl Duplicate {
 
     pub fn is_stream(&self) -> bool {
         self.option(SO_TYPE)[0] == SOCK_STREAM as u64
+    }
+
+    /// How many bytes a receive waits for.
+    pub fn low_water_mark(&self) -> u64 {
+        self.option(SO_RCVLOWAT)[0]
     }
 
     pub fn is_local(&self) -> bool {

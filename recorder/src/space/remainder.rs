@@ -73,6 +73,23 @@ impl Remainder<'_> {
         }
     }
 
+    /// Whether a call without a remainder may have gone on too. No other call would end just where it would have.
+    pub fn may_be_lost(&self) -> bool {
+        let Call { number, arguments: [_, _, third, fourth, ..], result, .. } = *self.call;
+        let is_whole = [SYS_read, SYS_recvfrom].contains(&number) && result as u64 == third;
+        // A terminal can be set to wait for several bytes, and so can a socket.
+        let waits_for_more = |from: Descriptor| {
+            let has_mark = || from.duplicate().is_some_and(|it| it.low_water_mark() > result as u64);
+            from.flags() & O_NONBLOCK == 0 && ((from.is_device() && !from.is_memory_device()) || has_mark())
+        };
+        match number {
+            _ if result == 0 || is_whole => false,
+            SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg => self.descriptor(0).is_some_and(waits_for_more),
+            SYS_sendmmsg => self.keeps_sending(0, fourth) && !self.is_last_message_whole(),
+            _ => false,
+        }
+    }
+
     fn descriptor(&self, index: usize) -> Option<Descriptor> {
         Descriptor::of(self.call.tid, self.call.arguments[index])
     }

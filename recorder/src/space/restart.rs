@@ -6,7 +6,7 @@
 
 use std::time::Instant;
 
-use hunt_traces::{Address, Registers};
+use hunt_traces::{Address, Gap, Registers};
 use libc::*;
 
 use super::State;
@@ -16,6 +16,7 @@ use super::remainder::{Remainder, is_peek};
 use super::senders::with_room_for_sender;
 use super::timeouts::{SocketTimeout, shortened, time_stamp};
 use crate::log::layout::{Owed, field};
+use crate::log::notice::Notice;
 use crate::memory::Memory;
 use crate::orders::Order;
 use crate::tables::syscalls::{Concern, concern};
@@ -83,7 +84,15 @@ impl State {
         }
         let (control_room, may_substitute) = (guest.pending.control_room, !self.is_sealed);
         let mut next = match call.result {
-            0.. => Remainder { call: &call, memory, log, control_room, may_substitute }.find()?,
+            0.. => {
+                let remainder = Remainder { call: &call, memory, log, control_room, may_substitute };
+                let next = remainder.find();
+                if next.is_none() && remainder.may_be_lost() {
+                    let detail = "a signal that the program ignores may have made one of its calls transfer less";
+                    log.notice(Notice::Gap(Gap::new("cut-short", detail)));
+                }
+                next?
+            }
             // The descriptor is gone all the same.
             _ if call.number == SYS_close => return None,
             _ => with_room_for_sender(&call, log),

@@ -10,6 +10,8 @@ static char *arena;
 
 void *pool_get(size_t size) { return (arena += 64) - 64; }
 void pool_put(void *object) {}
+// A second allocator, by its name.
+void *mi_malloc(size_t size) { return mmap(0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
 static void ignore(int signal) {}
 
 int main(void)
@@ -42,6 +44,8 @@ int main(void)
     void *object = pool_get(24);
     pool_put(object);
     pool_put(object);
+
+    mi_malloc(16);
 
     signal(SIGUSR1, ignore);
     raise(SIGUSR1);
