@@ -41,7 +41,7 @@ fn open(bytes: &[u8]) -> Option<Recording> {
 #[test]
 fn what_is_no_trace_gets_one_line_with_the_cause() -> Result<()> {
     let folder = tempdir()?;
-    let newer = [forge::file_header(2), sample("crash")[16..].to_vec()].concat();
+    let newer = [forge::file_header(3), sample("crash")[16..].to_vec()].concat();
     for (name, bytes) in
         [("empty", &b""[..]), ("script", b"#!/bin/sh\necho hello\n"), ("cut", &newer[..9]), ("new", &newer)]
     {
@@ -52,7 +52,7 @@ fn what_is_no_trace_gets_one_line_with_the_cause() -> Result<()> {
         ("empty", "the file is empty"),
         ("script", "it is not a hunt trace"),
         ("cut", "the trace is cut off inside its header"),
-        ("new", "the trace has format version 2, and this hunt reads up to 1: upgrade hunt"),
+        ("new", "the trace has format version 3, and this hunt reads up to 2: upgrade hunt"),
         ("pipe", "it is not a regular file"),
         (".", "it is not a regular file"),
         ("/dev/zero", "it is not a regular file"),

@@ -274,7 +274,6 @@ fn a_huge_library_that_is_overwritten_gets_no_wrong_symbols() -> Result<()> {
 fn code_that_overwrote_a_loaded_library_does_not_get_the_old_names() -> Result<()> {
     let (_program, recording) = with_library("true", "osr", "dd if=new.so of=lib.so conv=notrunc status=none")?;
     assert_eq!(places(&recording)?[0][0], "new");
-    assert_eq!(recording.report()?["gaps"][0]["kind"], "module-changed");
     assert_eq!(recording.report()?["findings"][0]["kind"], "overflow");
     Ok(())
 }

@@ -139,6 +139,10 @@ impl<'a> Model<'a> {
                 Action::Incident(IncidentKind::Memory { span, contents }) => match contents {
                     Contents::Zero => bytes[part(span)].fill(Some(0)),
                     Contents::Unknown => bytes[part(span)].fill(None),
+                    Contents::Word(word) => {
+                        let known = word.to_le_bytes().map(Some).into_iter().chain(std::iter::repeat(None));
+                        bytes[part(span)].iter_mut().zip(known).for_each(|(byte, new)| *byte = new);
+                    }
                     Contents::Moved { from, .. } => {
                         let source: Vec<_> = sources.remove(&step.id).unwrap();
                         bytes[part(span)].copy_from_slice(&source[part(Span::at(from, span.len()))]);

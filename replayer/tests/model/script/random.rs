@@ -167,7 +167,8 @@ impl Player {
         let born = self.script.space_fact(self.space()).started_at;
         let as_of = EventId(self.script.last_event().0.saturating_sub(self.dice.below(6))).max(born);
         let moved = Contents::Moved { from: self.dice.span(span.len()).start, as_of };
-        let contents = self.dice.pick(&[Contents::Zero, Contents::Unknown, moved]);
+        let contents =
+            self.dice.pick(&[Contents::Zero, Contents::Unknown, moved, Contents::Word(0x0807_0605_0403_0201)]);
         self.script.incident(None, IncidentKind::Memory { span, contents });
     }
 
