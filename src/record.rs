@@ -99,7 +99,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         let recording = arguments.reading.open_with(&recorded.trace, suppressions.clone());
         let went_well = recording.as_ref().is_ok_and(|it| !has_failed(it, &recorded));
         let Some(most_runs) = arguments.until_failure else { return conclude(&arguments, recorded, recording) };
-        if !went_well || loss(&recorded).is_some() {
+        if !went_well || loss(&recorded, &recording).is_some() {
             say(format_args!("this was run {runs}"));
             return conclude(&arguments, recorded, recording);
         }
@@ -120,11 +120,13 @@ fn has_failed(recording: &Recording, recorded: &Recorded) -> bool {
 }
 
 /// Why there is no whole trace, if there is none.
-fn loss(recorded: &Recorded) -> Option<String> {
+fn loss(recorded: &Recorded, recording: &Result<Recording>) -> Option<String> {
     match (&recorded.rescue, &recorded.cut_short) {
         (Some(Rescue { failure: Some(why), .. }), _) => Some(format!("could not be saved: {why}")),
         (Some(Rescue { was_overwritten: true, .. }), _) => Some("lacks what was written over".to_owned()),
-        (_, why) => why.as_ref().map(|why| format!("could not be written to the end: {why}")),
+        (_, Some(why)) => Some(format!("could not be written to the end: {why}")),
+        // hunt wrote all of it, so something else has changed the file.
+        _ => recording.as_ref().ok()?.evident_flaws().first().map(|flaw| format!("was damaged during the run: {flaw}")),
     }
 }
 
@@ -150,7 +152,7 @@ fn conclude(arguments: &Arguments, recorded: Recorded, recording: Result<Recordi
         // The program's status matters more than a verdict that nobody is reading.
         _ = hunt_query::write_verdict(recording, name, Palette::for_stream(&io::stderr()), &mut io::stderr());
     }
-    if let Some(loss) = loss(&recorded) {
+    if let Some(loss) = loss(&recorded, &recording) {
         bail!("{} {loss}", name.display());
     }
     let recording = recording?;

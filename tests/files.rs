@@ -322,3 +322,21 @@ fn names_need_not_be_text() -> Result<()> {
     assert_eq!(terminal.status()?, 0);
     Ok(())
 }
+
+#[test]
+fn a_trace_that_was_damaged_behind_its_header_fails_the_recording() -> Result<()> {
+    let folder = tempdir()?;
+    let script = "until [ $(wc -c < t.hunt) -gt 200 ]; do sleep 0.1; done; truncate -s 40 t.hunt";
+    let ran = hunt_in(&folder, &["record", "-o", "t.hunt", "sh", "-c", script])?;
+    assert!(ran.status == 125 && ran.stderr_text().contains("damaged during the run"), "{ran:?}");
+    Ok(())
+}
+
+#[test]
+fn a_trace_that_was_made_unreadable_still_gives_a_verdict() -> Result<()> {
+    let program = Program::from_c(PRINTS_AND_OVERFLOWS)?;
+    let arguments = ["record", "-o", "t.hunt", "sh", "-c", "chmod 000 t.hunt; ./app"];
+    let ran = run(unprivileged_hunt().args(arguments).current_dir(program.folder()))?;
+    assert!(ran.stderr_text().contains("an overflow at"), "{ran:?}");
+    Ok(())
+}

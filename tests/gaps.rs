@@ -21,7 +21,7 @@ const NOBODY: u32 = 65534;
 const CC: &str = "cc -g -O0 -fno-builtin -pthread $SRC -o app";
 
 /// Programs in `tests/gaps`: the file, its argument, and the kinds of gap that it must leave.
-const PROGRAMS: [(&str, &str, &[&str]); 23] = [
+const PROGRAMS: [(&str, &str, &[&str]); 29] = [
     ("io-uring.c", "", &["io-uring"]),
     ("ioctl.c", "", &["ioctl"]),
     ("syscall.c", "", &["syscall"]),
@@ -41,6 +41,12 @@ const PROGRAMS: [(&str, &str, &[&str]); 23] = [
     ("refused.c", "rseq", &["refused"]),
     ("refused.c", "shadow-stack", &[]),
     ("refused.c", "untraced", &[]),
+    ("refused.c", "aligned", &[]),
+    ("refused.c", "unaligned", &["refused"]),
+    ("ignored-signal.c", "linger", &["cut-short"]),
+    ("ignored-signal.c", "epoll-mask", &["cut-short"]),
+    ("ignored-signal.c", "terminal", &[]),
+    ("ignored-signal.c", "wait-all", &[]),
     ("shared-memory.c", "", &["shared-memory"]),
     ("code-changed.c", "", &["ptrace", "outside-writes"]),
     ("low-water.c", "", &["cut-short"]),

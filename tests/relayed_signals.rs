@@ -31,6 +31,7 @@ const BOTH_SIDES: &str = r#"
         struct sock_filter no_futex[] = {
             BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_futex, 0, 1),
             BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+        sigaddset(&set, SIGPIPE), sigaddset(&set, SIGXFSZ), sigaddset(&set, SIGSEGV);
         sigaddset(&set, SIGRTMIN), sigprocmask(SIG_BLOCK, &set, 0);
         sigaction(SIGRTMIN, &(struct sigaction){.sa_sigaction = handler, .sa_flags = SA_SIGINFO}, 0);
         struct pollfd signals = {dup(signalfd(-1, &set, 0)), POLLIN};
@@ -54,6 +55,8 @@ const BOTH_SIDES: &str = r#"
         if (!(job = fork())) setpgid(0, 0), dup2(ready[1], 9), execv(argv[3], argv + 3);
         close(ready[1]), read(ready[0], text, 1);
         if (!strcmp(argv[2], "queue")) sigqueue(job, SIGRTMIN, (union sigval){7}), sigqueue(job, SIGRTMIN, (union sigval){8});
+        else if (!strcmp(argv[2], "mixed")) kill(-job, SIGRTMIN), kill(job, SIGRTMIN), kill(job, SIGRTMIN);
+        else if (atoi(argv[2])) kill(job, atoi(argv[2]));
         else kill(strcmp(argv[2], "group") ? job : -job, SIGRTMIN);
         wait(0);
     }"#;
@@ -87,4 +90,15 @@ fn a_signal_to_hunt_reaches_a_program_that_was_let_go() -> Result<()> {
 #[test]
 fn queued_signals_arrive_in_order_with_their_values() -> Result<()> {
     expect("queue", &["handler", "signalfd", "unrecorded"], "sender 7;sender 8;")
+}
+
+#[test]
+fn one_signal_to_the_group_does_not_hide_others_to_hunt() -> Result<()> {
+    expect("mixed", &["handler", "signalfd", "late"], &"sender 0;".repeat(3))
+}
+
+#[test]
+fn signals_that_hunt_could_cause_itself_are_passed_on_too() -> Result<()> {
+    let signals = [libc::SIGPIPE, libc::SIGXFSZ, libc::SIGSEGV];
+    signals.iter().try_for_each(|signal| expect(&signal.to_string(), &["signalfd"], "sender 0;"))
 }

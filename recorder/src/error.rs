@@ -20,6 +20,10 @@ pub enum Error {
         plain(.0)
     )]
     PtraceRefused(io::Error),
+    #[error(
+        "/proc is missing, or is that of another PID namespace; mount one for this namespace, as `unshare --mount-proc` does"
+    )]
+    ForeignProc,
     #[error("cannot write the trace {}: {reason}", path.display())]
     Output { path: PathBuf, reason: String },
     #[error("the recording failed: {0}")]

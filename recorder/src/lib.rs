@@ -117,6 +117,9 @@ impl Recorded {
 pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Recorded, Error> {
     let name = options.command.first().cloned().unwrap_or_default();
     let program = find_program(&name)?;
+    if !procfs::is_of_own_namespace() {
+        return Err(Error::ForeignProc);
+    }
     let signals = Signals::block();
     let mut launch = Launch::fork(&program, &options.command, &signals)?;
     let _limits = limits::Raised::now()?;

@@ -21,8 +21,8 @@ pub enum Order {
     Deadline { tid: i32, at: Instant },
     /// This thread waits behind a call that may have to be carried on with.
     Woken { tid: i32 },
-    /// `asker` writes to another space, that of the thread it knows as `id`. Then let it go on.
-    Written { id: i32, spans: Vec<Span>, asker: i32 },
+    /// `asker` writes to another space, that of the thread `id`. Then let it go on.
+    Written { id: crate::procfs::Id, spans: Vec<Span>, asker: i32 },
     /// `asker` can now overwrite a file from which code may have run. Then let it go on.
     Writable { inode: u64, asker: i32 },
     /// This thread waits before the `mlockall` that ends at `next`.

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use hunt_traces::{Address, RawText, Span};
 
@@ -73,11 +75,51 @@ pub fn is_init(tid: i32) -> bool {
     status_line(tid, "NStgid:").is_some_and(|ids| ids.split_whitespace().last() == Some("1"))
 }
 
-/// Those of `threads` that have the number `id` in a PID namespace as deep as that of `asker`.
-pub fn known_as(id: i32, asker: i32, threads: impl Iterator<Item = i32>) -> Vec<i32> {
-    match status_line(asker, "NSpid:").map_or(0, |ids| ids.split_whitespace().skip(1).count()) {
-        0 => threads.filter(|tid| *tid == id).collect(),
-        depth => threads.filter(|tid| status(*tid, "NSpid:", depth) == Some(id as u64)).collect(),
+/// Whether `/proc` calls the recorder, and so its children, by the ids that system calls take.
+pub fn is_of_own_namespace() -> bool {
+    let is_same_id = fs::read_link("/proc/self").is_ok_and(|id| id.as_os_str() == &*std::process::id().to_string());
+    is_same_id && depth(Path::new("/proc/self")) == 0
+}
+
+/// How many PID namespaces the process of this folder is below that of its `/proc`.
+fn depth(folder: &Path) -> usize {
+    let status = fs::read(folder.join("status")).unwrap_or_default();
+    let ids = |line: &str| Some(line.strip_prefix("NSpid:")?.split_whitespace().skip(1).count());
+    String::from_utf8_lossy(&status).lines().find_map(ids).unwrap_or(0)
+}
+
+/// A thread's number in a PID namespace that is `depth` below the recorder's.
+#[derive(Clone, Copy, Debug)]
+pub struct Id {
+    number: i32,
+    depth: usize,
+}
+
+impl Id {
+    /// As the system calls of `asker` take it.
+    pub fn for_caller(number: i32, asker: i32) -> Id {
+        Id { number, depth: depth(Path::new(&format!("/proc/{asker}"))) }
+    }
+
+    /// As the name of `folder`, which `asker` sees in a `/proc` on `device`.
+    pub fn in_mount(number: i32, asker: i32, folder: &Path, device: u64) -> Id {
+        let is_on_device = |path: &Path| path.metadata().is_ok_and(|status| status.dev() == device);
+        if is_on_device(Path::new("/proc")) {
+            return Id { number, depth: 0 };
+        }
+        let own = PathBuf::from(format!("/proc/{asker}"));
+        let folder = own.join("root").join(folder.strip_prefix("/").unwrap_or(folder));
+        let namespace = |folder: &Path| fs::read_link(folder.join("ns/pid")).ok();
+        let is_beside = is_on_device(&folder) && namespace(&folder) == namespace(&own);
+        Id { number, depth: depth(&own).saturating_sub(if is_beside { depth(&folder) } else { 0 }) }
+    }
+
+    /// Those of `threads` that have it.
+    pub fn among(self, threads: impl Iterator<Item = i32>) -> Vec<i32> {
+        match self.depth {
+            0 => threads.filter(|tid| *tid == self.number).collect(),
+            depth => threads.filter(|tid| status(*tid, "NSpid:", depth) == Some(self.number as u64)).collect(),
+        }
     }
 }
 
@@ -125,10 +167,20 @@ pub fn has_own_ipc(tid: i32) -> bool {
 }
 
 pub fn is_tcp_socket(tid: i32, descriptor: i32) -> bool {
+    let name = protocol(tid, descriptor);
+    name.starts_with(b"TCP") || name.starts_with(b"MPTCP")
+}
+
+/// Whether the socket's protocol has only streams.
+pub fn is_stream_socket(tid: i32, descriptor: i32) -> bool {
+    is_tcp_socket(tid, descriptor) || protocol(tid, descriptor).starts_with(b"UNIX-STREAM")
+}
+
+fn protocol(tid: i32, descriptor: i32) -> [u8; 32] {
     let (path, mut name) = (format!("/proc/{tid}/fd/{descriptor}\0"), [0u8; 32]);
     // SAFETY: both names end in a zero, and no more is written than `name` holds.
     unsafe {
         libc::getxattr(path.as_ptr().cast(), c"system.sockprotoname".as_ptr(), name.as_mut_ptr().cast(), name.len())
     };
-    name.starts_with(b"TCP") || name.starts_with(b"MPTCP")
+    name
 }

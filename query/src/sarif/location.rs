@@ -3,11 +3,27 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use hunt_replayer::{Recording, Stack, StackFrame};
+use hunt_replayer::{Recording, Stack, StackFrame, StackId};
 use serde_json::{Value, json};
 
 /// The name that locations give to the folder in which the program ran.
 pub(super) const ROOT: &str = "SRCROOT";
+
+/// How the kernel lists a file that is only in memory. What follows is whatever the program called it.
+const MEMORY_FILE: &str = "/memfd:";
+
+fn is_in_memory(path: &Path) -> bool {
+    path.as_os_str().as_bytes().starts_with(MEMORY_FILE.as_bytes())
+}
+
+/// The stack, with the code of a `memfd` as generated code: in no module.
+pub(super) fn stack_of(recording: &Recording, id: StackId) -> Stack<'_> {
+    let mut stack = recording.stack(id);
+    for frame in stack.frames.iter_mut().filter(|frame| frame.module_path().is_some_and(is_in_memory)) {
+        (frame.module, frame.offset) = (None, None);
+    }
+    stack
+}
 
 pub(super) fn root_uri(recording: &Recording) -> String {
     format!("file://{}/", uri(recording.directory()).trim_end_matches('/'))
@@ -27,6 +43,7 @@ pub(super) fn location(recording: &Recording, frame: &StackFrame) -> Value {
     let mut location = json!({});
     if let Some(path) = frame.file().or(frame.module_path()) {
         let artifact = match path.strip_prefix(recording.directory()) {
+            _ if is_in_memory(path) => json!({"uri": "memfd"}),
             Ok(inside) => json!({"uri": uri(inside), "uriBaseId": ROOT}),
             Err(_) if path.is_absolute() => json!({"uri": format!("file://{}", uri(path))}),
             Err(_) => json!({"uri": uri(path)}),

@@ -1,7 +1,7 @@
 //! The report as SARIF 2.1.0, which code-scanning services read.
 //!
 //! It is made to be uploaded, so it says what happened and where, and nothing that the program computed. Words,
-//! addresses, sizes and offsets can all be its data, and so can its arguments, its last message and the detail of a
+//! addresses, sizes, offsets and counts can all be its data, and so can its arguments, its last message and the detail of a
 //! gap. Text from the other reports is therefore not used here unless it is known to have none of those.
 
 mod line_hash;
@@ -15,7 +15,7 @@ use hunt_replayer::{Crash, Finding, FindingKind, Reason, Recording, StackId, Sup
 use serde_json::{Value, json};
 
 use self::line_hash::LineHashes;
-use self::location::{ROOT, location, primary, root_uri};
+use self::location::{ROOT, location, primary, root_uri, stack_of};
 use crate::escape::SafeJson;
 use crate::{printable, signal, text, wording};
 
@@ -40,7 +40,6 @@ struct Alert {
 struct Group<'a> {
     shown: &'a Finding,
     is_cause: bool,
-    count: u64,
 }
 
 /// Writes one run, with a result for each faulty line and one for a crash that no finding explains.
@@ -59,8 +58,7 @@ pub fn write_sarif(recording: &Recording, out: &mut dyn Write) -> io::Result<()>
     let mut results = Vec::new();
     for group in groups {
         let mut result = result(recording, &finding(recording, &group), &mut hashes);
-        result["occurrenceCount"] = group.count.max(1).into();
-        result["properties"] = json!({"event": group.shown.event.0, "causedCrash": group.is_cause});
+        result["properties"] = json!({"causedCrash": group.is_cause});
         results.push(result);
     }
     results.extend(unexplained.map(|it| result(recording, &crash(recording, it), &mut hashes)));
@@ -108,15 +106,14 @@ fn groups(recording: &Recording) -> Vec<Group<'_>> {
         if cause.is_some_and(|cause| cause.consequence == Some(index)) {
             continue;
         }
-        let frame = primary(recording, &recording.stack(finding.stack));
+        let frame = primary(recording, &stack_of(recording, finding.stack));
         let line = frame.file().zip(frame.line);
         let code = line.is_none().then(|| (frame.module_path(), frame.offset));
         let number = *numbers.entry((finding.kind, line, code)).or_insert(groups.len());
         if number == groups.len() {
-            groups.push(Group { shown: finding, is_cause: false, count: 0 });
+            groups.push(Group { shown: finding, is_cause: false });
         }
         let group = &mut groups[number];
-        group.count = group.count.saturating_add(finding.count);
         if cause.is_some_and(|cause| cause.finding == index) {
             (group.shown, group.is_cause) = (finding, true);
         }
@@ -124,7 +121,7 @@ fn groups(recording: &Recording) -> Vec<Group<'_>> {
     groups
 }
 
-fn finding(recording: &Recording, &Group { shown, is_cause, .. }: &Group) -> Alert {
+fn finding(recording: &Recording, &Group { shown, is_cause }: &Group) -> Alert {
     let routine = |id| wording::routine(recording, id);
     let mut text = format!("{}: {}", shown.kind.name(), rules::summary(shown.kind));
     match shown.block {
@@ -141,7 +138,7 @@ fn finding(recording: &Recording, &Group { shown, is_cause, .. }: &Group) -> Ale
     }
     let calls = shown.block.into_iter().flat_map(|it| [("allocated", Some(it.allocated)), ("freed", it.freed)]);
     let related = calls.filter_map(|(verb, call)| Some((format!("The block was {verb} here."), call?.stack)));
-    let identity = Suppressions::rule_for(shown, &recording.stack(shown.stack));
+    let identity = Suppressions::rule_for(shown, &stack_of(recording, shown.stack));
     Alert { rule: shown.kind.name(), text, stack: shown.stack, related: related.collect(), identity }
 }
 
@@ -160,13 +157,13 @@ fn crash(recording: &Recording, crash: &Crash) -> Alert {
         };
         (format!("Lead: {why}."), lead.stack)
     });
-    let function = primary(recording, &recording.stack(crash.stack)).function.unwrap_or_default();
+    let function = primary(recording, &stack_of(recording, crash.stack)).function.unwrap_or_default();
     let identity = format!("{} {function}", rules::CRASH);
     Alert { rule: rules::CRASH, text, stack: crash.stack, related: leads.collect(), identity }
 }
 
 fn result(recording: &Recording, alert: &Alert, hashes: &mut LineHashes) -> Value {
-    let stack = recording.stack(alert.stack);
+    let stack = stack_of(recording, alert.stack);
     let frame = primary(recording, &stack);
     let told = |frame, text: &str| {
         let mut location = location(recording, &frame);
@@ -176,7 +173,7 @@ fn result(recording: &Recording, alert: &Alert, hashes: &mut LineHashes) -> Valu
     let mut text = escaped(&alert.text);
     let (mut related, mut steps) = (Vec::new(), Vec::new());
     for (id, (sentence, stack)) in alert.related.iter().enumerate() {
-        let mut location = told(primary(recording, &recording.stack(*stack)), sentence);
+        let mut location = told(primary(recording, &stack_of(recording, *stack)), sentence);
         steps.push(location.clone());
         location["id"] = id.into();
         related.push(location);

@@ -37,6 +37,8 @@ pub mod control {
     pub const QUARANTINE_ENDED: usize = super::AREA_LEN + 384;
     /// A byte of [`watch`](super::watch) bits for each low byte of a system call's first argument.
     pub const WATCHES: usize = super::AREA_LEN + 512;
+    /// The slots of [`writable`](super::writable).
+    pub const WRITABLE: usize = super::AREA_LEN + 1024;
 }
 
 /// What the recorder wants of some system calls for now. Each call's row says which bits concern it.
@@ -49,6 +51,15 @@ pub mod watch {
     pub const SOCKET_CLOCK: u8 = 4;
     pub const READS: u8 = 8;
     pub const WRITES: u8 = 16;
+}
+
+/// A cache of writable ranges, indexed by the address of a buffer. Each is one word, so that it is read whole: the
+/// number of its first page, above the count of its pages.
+pub mod writable {
+    pub const SLOTS: usize = 256;
+    pub const SLOT_SHIFT: u32 = 16;
+    pub const COUNT_BITS: u32 = 29;
+    pub const MOST_PAGES: u64 = (1 << COUNT_BITS) - 1;
 }
 
 /// Where a thread's area holds what the recorder passes to a system call in the place of the program's own.

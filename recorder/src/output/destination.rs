@@ -16,7 +16,7 @@ use super::rescue::{Rescue, settle};
 use crate::error::{Error, explain, plain};
 
 /// A trace holds the program's memory.
-const MODE: u32 = 0o600;
+pub(super) const MODE: u32 = 0o600;
 const EXTENSION: &str = "hunt";
 /// Enough of a file to tell a trace by.
 pub(super) const START_LEN: usize = 16;

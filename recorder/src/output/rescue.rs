@@ -1,15 +1,15 @@
 //! Saves a trace that the program has deleted, moved or written over, from the file that hunt still has open.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Seek, SeekFrom};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
 use hunt_traces::write::TraceFile;
 
-use super::destination::{START_LEN, create_numbered, is_named};
+use super::destination::{MODE, START_LEN, create_numbered, is_named};
 use crate::error::plain;
 
 /// What became of a trace that was not left alone while the program ran.
@@ -32,7 +32,12 @@ pub(super) fn settle(file: &File, name: &Path, absolute: &Path) -> (PathBuf, Opt
     let was_overwritten = file.read_at(&mut start, 0).is_ok_and(|len| len > 0) && !hunt_traces::has_magic(&start);
     // The current folder may have been removed or moved, and then only the absolute name means what it did.
     let usual = if path::absolute(name).is_ok_and(|now| now == absolute) { name } else { absolute };
+    let is_locked_out = || File::open(usual).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
     if is_named(file, usual) && !was_overwritten {
+        if is_locked_out() {
+            // If this fails too, opening the trace says why.
+            let _ = file.set_permissions(Permissions::from_mode(MODE));
+        }
         return (usual.to_owned(), None);
     }
     let mut rescue = Rescue { name: name.to_owned(), was_overwritten, failure: None, _open: None };

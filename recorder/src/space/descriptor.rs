@@ -70,25 +70,61 @@ impl Descriptor {
     }
 
     pub fn is_signalfd(&self) -> bool {
-        !self.is_socket() && !self.is_pipe() && self.name().as_os_str() == "anon_inode:[signalfd]"
+        let is_other = self.is_socket() || self.is_pipe() || self.is_device();
+        !is_other && self.is_virtual() && self.name().as_os_str() == "anon_inode:[signalfd]"
     }
 
-    /// For a `/proc/PID/mem`, that id as the program knows it.
-    pub fn memory_of(&self) -> Option<i32> {
-        let name = (self.status.is_file() && self.status.len() == 0).then(|| self.name())?;
-        let id = name.parent()?.file_name()?.to_str()?.parse().ok();
-        id.filter(|_| name.file_name().is_some_and(|name| name == "mem" || name == "mem (deleted)"))
+    /// Whether it is empty and on no disk, as the kernel's own files are.
+    fn is_virtual(&self) -> bool {
+        self.status.len() == 0 && major(self.status.dev()) == 0
+    }
+
+    /// Whether the recorder is refused a look at the descriptor, as in a process that is not dumpable.
+    pub fn is_hidden(tid: i32, number: u64) -> bool {
+        let status = fs::metadata(format!("/proc/{tid}/fd/{}", number as i32));
+        status.is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+    }
+
+    /// Whether it may be a socket whose options cannot be read.
+    pub fn has_hidden_options(tid: i32, number: u64) -> bool {
+        Descriptor::of(tid, number)
+            .map_or_else(|| Descriptor::is_hidden(tid, number), |it| it.is_socket() && it.duplicate().is_none())
+    }
+
+    /// How long a read of a terminal waits for its first byte, where `VTIME` limits that.
+    pub fn terminal_timeout(&self) -> Option<Duration> {
+        let device = (major(self.status.rdev()), minor(self.status.rdev()));
+        // Consoles and serial lines, `/dev/tty`, and pseudo-terminals. A master would answer for its other end.
+        if !self.is_device() || !matches!(device, (4 | 136..=143 | 166 | 188, _) | (5, 0 | 1)) {
+            return None;
+        }
+        let terminal = self.fetch()?;
+        // SAFETY: zeroes are a valid `termios`, and the call writes no more than one.
+        let settings = unsafe {
+            let mut settings: termios = std::mem::zeroed();
+            (tcgetattr(terminal.0.as_raw_fd(), &mut settings) == 0).then_some(settings)
+        }?;
+        let is_timed = settings.c_lflag & ICANON == 0 && settings.c_cc[VMIN] == 0 && settings.c_cc[VTIME] > 0;
+        is_timed.then(|| Duration::from_millis(100 * u64::from(settings.c_cc[VTIME])))
+    }
+
+    /// For a `/proc/PID/mem`, that id. It is of the namespace for which that `/proc` was mounted.
+    pub fn memory_of(&self) -> Option<procfs::Id> {
+        let name = (self.status.is_file() && self.is_virtual()).then(|| self.name())?;
+        let folder = name.parent().filter(|_| name.ends_with("mem") || name.ends_with("mem (deleted)"))?;
+        Some(procfs::Id::in_mount(folder.file_name()?.to_str()?.parse().ok()?, self.tid, folder, self.status.dev()))
     }
 
     /// `None` for files, whose closing can have effects, and before Linux 5.6.
     pub fn duplicate(&self) -> Option<Duplicate> {
+        (self.is_socket() || self.is_pipe()).then(|| self.fetch())?
+    }
+
+    fn fetch(&self) -> Option<Duplicate> {
         // SAFETY: a result that is not negative is a new descriptor, which nothing else owns.
         let owned = |result: c_long| (result >= 0).then(|| unsafe { OwnedFd::from_raw_fd(result as i32) });
         // SAFETY: the call touches no memory.
         let open = |id: i32, flags: c_uint| owned(unsafe { syscall(SYS_pidfd_open, id, flags) });
-        if !self.is_socket() && !self.is_pipe() {
-            return None;
-        }
         let process = open(self.tid, PIDFD_THREAD).or_else(|| open(procfs::process_of(self.tid)?, 0))?;
         // SAFETY: as above.
         owned(unsafe { syscall(SYS_pidfd_getfd, process.as_raw_fd(), self.number, 0) }).map(Duplicate)

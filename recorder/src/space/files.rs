@@ -71,7 +71,10 @@ pub fn is_open_for_writing(line: &Line, tid: i32, tree: &Tree) -> bool {
     if line.name.starts_with(b"/memfd:") {
         return has_descriptor();
     }
-    was_opened && file_of(line, tid).and_then(|(_, file)| has_writer(&file?)).unwrap_or_else(has_descriptor)
+    let Some((_, file)) = file_of(line, tid) else { return was_opened && has_descriptor() };
+    // The making of a file is not reported, so any that is new may still be open.
+    let is_new = || file.as_ref().and_then(|it| it.metadata().ok()).is_none_or(|it| tree.may_have_made(&it));
+    (was_opened || is_new()) && file.as_ref().and_then(has_writer).unwrap_or_else(has_descriptor)
 }
 
 /// The kernel grants no lease while any descriptor or shared mapping can write to the file. Closing it ends the lease.

@@ -8,13 +8,13 @@ use super::call::Call;
 use super::message;
 use super::watches::Interest;
 use crate::orders::Order;
-use crate::procfs;
+use crate::procfs::Id;
 use crate::tables::syscalls::is_write;
 
 #[allow(non_upper_case_globals, reason = "libc spells the numbers so")]
 impl State {
-    /// The process that the call writes to, as the caller knows it, and where. `done` is the result of a finished one.
-    fn destination(&mut self, call: &Call, done: Option<u64>) -> Option<(i32, Vec<Span>)> {
+    /// The process that the call writes to, and where. `done` is the result of a finished one.
+    fn destination(&mut self, call: &Call, done: Option<u64>) -> Option<(Id, Vec<Span>)> {
         let [first, _, count, offset, remote_count, _] = call.arguments;
         if call.number == SYS_process_vm_writev {
             let mut left = done.unwrap_or(u64::MAX);
@@ -24,7 +24,7 @@ impl State {
                 Span::at(buffer.start, len)
             };
             let buffers = message::buffers(call.pointer(3), remote_count, &self.memory);
-            return Some((first as i32, buffers.into_iter().map(cut).collect()));
+            return Some((Id::for_caller(first as i32, call.tid), buffers.into_iter().map(cut).collect()));
         }
         let descriptor = is_write(call.number).then(|| self.watched(call, Interest::Memory))??;
         let len = done.unwrap_or_else(|| match call.number {
@@ -42,7 +42,7 @@ impl State {
     /// again afterwards, since it may have written or run them meanwhile.
     pub(super) fn note_foreign_write(&mut self, call: &Call, done: Option<u64>) {
         let Some((id, spans)) = self.destination(call, done) else { return };
-        if procfs::known_as(id, call.tid, self.guests.keys().copied()).is_empty() {
+        if id.among(self.guests.keys().copied()).is_empty() {
             return self.refer(call.tid, Order::Written { id, spans, asker: call.tid });
         }
         let Some(log) = self.guests.get(&call.tid).map(|guest| guest.log.clone()) else { return };

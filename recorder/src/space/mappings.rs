@@ -54,6 +54,7 @@ impl State {
 
     pub fn code_changed(&mut self, span: Span) {
         self.code.forget(span);
+        self.writable.forget(span.aligned(PAGE as u64));
         self.cache.invalidate(span);
     }
 
@@ -126,6 +127,14 @@ impl State {
         };
         if let MemoryChange::Mapped { span, .. } | MemoryChange::Moved { to: Some(span), .. } = change {
             self.code_changed(span);
+        }
+        match change {
+            MemoryChange::Mapped { span, .. } if call.number == SYS_mmap && third as c_int & PROT_WRITE != 0 => {
+                self.writable.add(span)
+            }
+            MemoryChange::Grew(span) => self.writable.add(span.aligned(PAGE as u64)),
+            MemoryChange::Unmapping(span) => self.writable.forget(span.aligned(PAGE as u64)),
+            _ => {}
         }
         log.notice(Notice::Memory(change));
     }

@@ -3,6 +3,7 @@
 //! Requests need no ptrace stop. A thread of the program rings a doorbell and waits on a futex, and the service thread
 //! translates or logs for it. The supervisor takes the same lock when a signal stops a thread at any point of that.
 
+mod alignment;
 mod answers;
 mod call;
 mod code;
@@ -28,6 +29,7 @@ mod tree;
 mod uncounted;
 mod watches;
 mod woken;
+mod writable;
 
 use std::io;
 use std::sync::Arc;
@@ -48,6 +50,7 @@ use self::syscall::Pending;
 pub use self::timeouts::Clock;
 pub use self::tree::{FIRST_QUEUED_SIGNAL, Sender, Tree};
 use self::watches::Watches;
+use self::writable::Writable;
 use crate::limits::{self, Budget};
 use crate::log::layout::*;
 use crate::log::notice::Notice;
@@ -116,6 +119,7 @@ pub struct State {
     /// The flags of an `mlockall` that holds for new mappings.
     pub locks_future: Option<i32>,
     pub watches: Watches,
+    writable: Writable,
     has_asked_for_sequences: bool,
     code: CodeMap,
     tree: Arc<Tree>,
@@ -168,6 +172,7 @@ impl Space {
             ignored_at: None,
             locks_future: None,
             watches: Watches::new(data.clone()),
+            writable: Writable::new(data.clone()),
             has_asked_for_sequences: false,
             code: CodeMap::new(pid, tree.clone())?,
             tree: tree.clone(),

@@ -12,6 +12,7 @@ use super::message::{self, Header};
 use crate::log::layout::scratch;
 use crate::log::ring::ThreadLog;
 use crate::memory::Memory;
+use crate::procfs;
 
 const IORING_ENTER_GETEVENTS: u64 = 1;
 const IO_EVENT_LEN: u64 = 32;
@@ -84,8 +85,35 @@ impl Remainder<'_> {
         };
         match number {
             _ if result == 0 || is_whole => false,
+            _ if self.is_short_for_unknown_reason() => true,
             SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg => self.descriptor(0).is_some_and(waits_for_more),
             SYS_sendmmsg => self.keeps_sending(0, fourth) && !self.is_last_message_whole(),
+            _ => false,
+        }
+    }
+
+    /// Whether the call did less than one that blocks would, and its descriptor cannot be asked why.
+    fn is_short_for_unknown_reason(&self) -> bool {
+        let Call { tid, number, arguments: [first, _, third, fourth, ..], result, .. } = *self.call;
+        let blocks = |flags: u64| flags as c_int & MSG_DONTWAIT == 0;
+        let wants_all = |flags: u64| blocks(flags) && flags as c_int & MSG_WAITALL != 0;
+        let is_short_message = || self.message(result as u64, false).is_some();
+        let is_hidden = |descriptor| Descriptor::is_hidden(tid, descriptor);
+        match number {
+            SYS_write => self.buffer(1).is_some() && is_hidden(first),
+            SYS_writev | SYS_pwritev2 => is_hidden(first) && self.vectors().is_some(),
+            SYS_sendto => blocks(fourth) && self.buffer(1).is_some() && is_hidden(first),
+            SYS_recvfrom => wants_all(fourth) && is_hidden(first),
+            SYS_sendmsg => blocks(third) && is_hidden(first) && is_short_message(),
+            SYS_recvmsg => wants_all(third) && is_hidden(first) && is_short_message(),
+            SYS_sendmmsg => blocks(fourth) && is_hidden(first) && self.messages().is_some(),
+            SYS_sendfile => self.count(3).is_some() && is_hidden(first),
+            SYS_splice => self.count(4).is_some() && is_hidden(third),
+            SYS_recvmmsg if fourth as c_int & (MSG_WAITFORONE | MSG_DONTWAIT) == 0 => {
+                self.messages().is_some()
+                    && Descriptor::has_hidden_options(tid, first)
+                    && self.descriptor(0).is_none_or(|from| from.flags() & O_NONBLOCK == 0)
+            }
             _ => false,
         }
     }
@@ -111,7 +139,8 @@ impl Remainder<'_> {
     fn keeps_receiving(&self, flags: u64) -> bool {
         flags as c_int & (MSG_WAITALL | MSG_DONTWAIT | MSG_OOB | MSG_ERRQUEUE) == MSG_WAITALL
             && self.descriptor(0).filter(|from| from.flags() & O_NONBLOCK == 0).is_some_and(|from| {
-                from.duplicate().is_some_and(|from| from.is_stream() && from.troubles() & POLLERR == 0)
+                let by_protocol = || procfs::is_stream_socket(self.call.tid, from.number());
+                from.duplicate().map_or_else(by_protocol, |from| from.is_stream() && from.troubles() & POLLERR == 0)
             })
     }
 

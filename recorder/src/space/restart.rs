@@ -83,13 +83,24 @@ impl State {
             return None;
         }
         let (control_room, may_substitute) = (guest.pending.control_room, !self.is_sealed);
+        let gap = |detail: &str| {
+            log.notice(Notice::Gap(Gap::new(
+                "cut-short",
+                format!("a signal that the program ignores may have {detail}"),
+            )))
+        };
+        let vigilance = self.watches.vigilance();
         let mut next = match call.result {
+            // Nothing is left by which to tell whether it was this socket, or to wait on.
+            0 if call.number == SYS_close && vigilance.lingers => {
+                gap("ended a close that waited for SO_LINGER");
+                return None;
+            }
             0.. => {
                 let remainder = Remainder { call: &call, memory, log, control_room, may_substitute };
                 let next = remainder.find();
                 if next.is_none() && remainder.may_be_lost() {
-                    let detail = "a signal that the program ignores may have made one of its calls transfer less";
-                    log.notice(Notice::Gap(Gap::new("cut-short", detail)));
+                    gap("made one of its calls transfer less");
                 }
                 next?
             }
@@ -98,8 +109,14 @@ impl State {
             _ => with_room_for_sender(&call, log),
         };
         // A socket with a timeout answers an interruption with `EINTR`.
-        let socket = (last.result != RESTART_IF_ASKED).then(|| SocketTimeout::of(&call, last.result.max(0) as u64));
-        let socket = socket.flatten();
+        let socket = match last.result {
+            RESTART_IF_ASKED => SocketTimeout::of_terminal(&call),
+            result => SocketTimeout::of(&call, result.max(0) as u64),
+        };
+        let may_be_timed = last.failed_with(EINTR) || (last.result > 0 && vigilance.times_sockets);
+        if socket.is_none() && may_be_timed && SocketTimeout::may_be_hidden(&call) {
+            gap("restarted a socket's timeout, which hunt is not allowed to read");
+        }
         if log.get(field::STARTED) == 0 || socket.as_ref().is_some_and(|timeout| timeout.starts_anew) {
             log.set(field::STARTED, time_stamp());
         }

@@ -103,6 +103,8 @@ impl State {
         let mut written = outputs::written(&call, &guest.pending.room, leg.map_or(0, |leg| leg.done), &self.memory);
         if call.failed_with(EFAULT) {
             written.extend(uncounted::up_to_fault(&call, &guest.pending.room, &self.memory, self.code.maps()));
+        } else if call.result > 0 {
+            written.extend(uncounted::beyond_short_count(&call, &self.memory, &mut self.writable, self.code.maps()));
         }
         match concern(call.number) {
             Some(Concern::Memory) if emulated.is_none() => self.after_mapping(&log, &call),

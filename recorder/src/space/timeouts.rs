@@ -68,6 +68,20 @@ pub struct SocketTimeout {
 }
 
 impl SocketTimeout {
+    /// A terminal's `VTIME` is kept in the same way. The read then returns 0.
+    pub fn of_terminal(call: &Call) -> Option<SocketTimeout> {
+        let from =
+            [SYS_read, SYS_readv].contains(&call.number).then(|| Descriptor::of(call.tid, call.arguments[0]))??;
+        Some(SocketTimeout { all: from.terminal_timeout()?, error: 0, starts_anew: false })
+    }
+
+    /// Whether the call may have one that cannot be read.
+    pub fn may_be_hidden(call: &Call) -> bool {
+        socket_timeouts(call.number)
+            .iter()
+            .any(|(index, _)| Descriptor::has_hidden_options(call.tid, call.arguments[*index]))
+    }
+
     /// `progress` is what the call has got done since it was last made.
     pub fn of(call: &Call, progress: u64) -> Option<SocketTimeout> {
         socket_timeouts(call.number).iter().find_map(|&(index, option)| {

@@ -1,6 +1,9 @@
 //! What the spaces of a recording, and the supervisor, learn from each other.
 
 use std::collections::VecDeque;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -8,8 +11,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// The kernel merges pending signals below this number, and queues those from here on.
 pub const FIRST_QUEUED_SIGNAL: i32 = 32;
 
-#[derive(Default)]
+/// By how many seconds the clock of a file system may be behind.
+const CLOCK_SKEW: i64 = 60;
+
 pub struct Tree {
+    /// In seconds since 1970.
+    started: i64,
     files: Mutex<Files>,
     /// Who sent hunt the signals that it has passed on, and that the program has not yet taken.
     senders: Mutex<FxHashMap<i32, VecDeque<Sender>>>,
@@ -30,6 +37,16 @@ pub struct Sender {
 }
 
 impl Tree {
+    pub fn start() -> Tree {
+        let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
+        Tree { started, files: Mutex::default(), senders: Mutex::default() }
+    }
+
+    /// Whether the file may be younger than the recording.
+    pub fn may_have_made(&self, file: &Metadata) -> bool {
+        file.ctime() >= self.started - CLOCK_SKEW
+    }
+
     /// Says whether code may have run from the file.
     pub fn note_opened_for_writing(&self, inode: u64) -> bool {
         let mut files = self.files.lock();

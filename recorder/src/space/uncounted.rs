@@ -4,12 +4,18 @@ use hunt_traces::{Address, Gap, Registers, Span, SpanSet};
 use libc::*;
 
 use super::call::{Call, MOST_BYTES};
+use super::descriptor::Descriptor;
 use super::maps::{Maps, lines};
+use super::message;
 use super::outputs::{self, POINTERS, Written};
+use super::writable::Writable;
+use crate::log::layout::PAGE;
 use crate::memory::Memory;
-use crate::tables::outputs::writes_nothing_in_32_bits;
+use crate::tables::outputs::{self as table, Output, Special, writes_nothing_in_32_bits};
 use crate::translate::emit::{RBX, RCX, RDI, RDX, RSI};
 
+/// The most that a socket copies as one piece.
+const LARGEST_PACKET: u64 = 1 << 20;
 const FUTEX_LEN: u64 = 4;
 /// The kernel follows a robust list no further.
 const ROBUST_LIST_LIMIT: usize = 2048;
@@ -64,6 +70,45 @@ pub fn up_to_fault(call: &Call, room: &[u32], memory: &Memory, maps: &Maps) -> V
         (!part.is_empty()).then_some(if is_first_fault { Written::Bytes(part) } else { Written::Unknown(part) })
     };
     outputs.into_iter().filter_map(reached).collect()
+}
+
+/// After a short count. The kernel copies a piece at a time, and does not count one in which it met a fault.
+pub fn beyond_short_count(call: &Call, memory: &Memory, writable: &mut Writable, maps: &Maps) -> Vec<Written> {
+    let done = call.result as u64;
+    let rest = match table::of(call.number) {
+        [Output::Counted { pointer, each, at_most }, ..] => {
+            let (buffer, each) = (call.pointer(*pointer), u64::from(*each));
+            let left = call.arguments[usize::from(*at_most)].min(MOST_BYTES).saturating_sub(done);
+            vec![Span::at(buffer + done * each, left * each)]
+        }
+        [Output::Vector { .. }] => room_of(call, &[], done, memory),
+        [Output::Special(Special::Message)] => data_of_message(call, call.pointer(1), done, memory),
+        [Output::Special(Special::Messages)] if done < u64::from(call.arguments[2] as u32) => {
+            data_of_message(call, call.pointer(1) + done * message::ENTRY_LEN, 0, memory)
+        }
+        _ => return Vec::new(),
+    };
+    let mut reached = Vec::new();
+    for output in rest.into_iter().filter(|output| !output.is_empty()) {
+        reached.push(writable.start_of(output, call.tid, maps));
+        if reached.last() != Some(&output) {
+            // A fault further on than one piece is not what ended the call.
+            let is_socket = Descriptor::of(call.tid, call.arguments[0]).is_none_or(|it| it.is_socket());
+            let piece = if is_socket { LARGEST_PACKET } else { PAGE as u64 };
+            let is_near = reached.iter().map(|part| part.len()).sum::<u64>() < piece;
+            return reached.into_iter().filter(|part| is_near && !part.is_empty()).map(Written::Unknown).collect();
+        }
+    }
+    if let [Output::Counted { pointer, .. }, ..] = table::of(call.number) {
+        writable.publish(call.pointer(*pointer));
+    }
+    Vec::new()
+}
+
+/// The buffers of a `msghdr`, but for their first `skipped` bytes.
+fn data_of_message(call: &Call, header: Address, skipped: u64, memory: &Memory) -> Vec<Span> {
+    let Some(header) = message::Header::at(header, memory) else { return Vec::new() };
+    room_of(&Call { number: SYS_readv, ..call.with(1, header.vectors.0).with(2, header.count) }, &[], skipped, memory)
 }
 
 /// The words of the robust mutexes that a thread holds, which the kernel marks when it ends.

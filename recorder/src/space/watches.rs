@@ -34,8 +34,10 @@ pub enum Interest {
 /// What holds for all calls of a space.
 #[derive(Clone, Copy, Default)]
 pub struct Vigilance {
-    /// A socket has a timeout, so reads and writes note when they start.
+    /// A socket or terminal has a timeout, so reads and writes note when they start.
     pub times_sockets: bool,
+    /// A socket has been told to wait in `close` until its data is sent.
+    pub lingers: bool,
     /// `PR_SET_TSC` has made the time stamp counter fault, so the recorder reads it for the program's threads.
     pub lacks_clock: bool,
     /// A thread has some of its calls turned into signals.
@@ -84,7 +86,7 @@ impl Watches {
     }
 
     fn publish(&self) {
-        let Vigilance { times_sockets, lacks_clock, dispatches } = self.vigilance;
+        let Vigilance { times_sockets, lacks_clock, dispatches, .. } = self.vigilance;
         let when = |holds: bool, bit: u8| if holds { bit } else { 0 };
         let common = when(lacks_clock || dispatches, watch::EVERY_CALL)
             | when(!lacks_clock, watch::CLOCK | when(times_sockets, watch::SOCKET_CLOCK));
@@ -115,7 +117,16 @@ impl State {
     /// Examines what a process has kept over `exec`. `before` is its old space's.
     pub fn note_inherited(&mut self, pid: i32, before: Vigilance) {
         self.watches.change(|vigilance| *vigilance = Vigilance { dispatches: false, ..before });
-        Descriptor::all_of(pid).for_each(|descriptor| _ = self.examine(&descriptor));
+        for descriptor in Descriptor::all_of(pid) {
+            self.note_terminal(&descriptor);
+            self.examine(&descriptor, None);
+        }
+    }
+
+    fn note_terminal(&mut self, descriptor: &Descriptor) {
+        if !self.watches.vigilance.times_sockets && descriptor.terminal_timeout().is_some() {
+            self.watches.change(|vigilance| vigilance.times_sockets = true);
+        }
     }
 
     /// Examines the descriptors that a successful call has made or changed.
@@ -133,19 +144,33 @@ impl State {
             (SYS_setsockopt, SOL_SOCKET) if !self.watches.vigilance.times_sockets && is_timeout(third as c_int) => {
                 return self.watches.change(|vigilance| vigilance.times_sockets = true);
             }
+            (SYS_setsockopt, SOL_SOCKET) if third as c_int == SO_LINGER => {
+                let waits = self.memory.word(call.pointer(3)).is_some_and(|it| it as u32 != 0 && it >> 32 != 0);
+                return self.watches.change(|vigilance| vigilance.lingers |= waits);
+            }
+            (SYS_ioctl, request)
+                if [TCSETS, TCSETSW, TCSETSF, TCSETS2, TCSETSW2, TCSETSF2].map(|it| it as c_int).contains(&request) =>
+            {
+                return Descriptor::of(call.tid, first).iter().for_each(|it| self.note_terminal(it));
+            }
             (SYS_recvmsg, _) => message::descriptors(call, &self.memory),
             (number, _) if concern(number) == Some(Concern::Opens) => vec![call.result as u32],
             _ => return,
         };
+        let flags = match call.number {
+            SYS_open => Some(second as c_int),
+            SYS_openat => Some(third as c_int),
+            _ => None,
+        };
         for descriptor in numbers.into_iter().filter_map(|number| Descriptor::of(call.tid, number.into())) {
-            if self.examine(&descriptor) {
+            if self.examine(&descriptor, flags) {
                 self.refer(call.tid, Order::Writable { inode: descriptor.status.ino(), asker: call.tid });
             }
         }
     }
 
-    /// Says whether code that may have run can be overwritten through it.
-    fn examine(&mut self, descriptor: &Descriptor) -> bool {
+    /// Says whether code that may have run can be overwritten through it. Known `flags` save a look at `/proc`.
+    fn examine(&mut self, descriptor: &Descriptor, flags: Option<c_int>) -> bool {
         let has_timeout = |it: Duplicate| it.timeout(SO_RCVTIMEO).or(it.timeout(SO_SNDTIMEO)).is_some();
         if descriptor.is_socket()
             && !self.watches.vigilance.times_sockets
@@ -153,7 +178,7 @@ impl State {
         {
             self.watches.change(|vigilance| vigilance.times_sockets = true);
         }
-        let flags = descriptor.flags();
+        let flags = flags.unwrap_or_else(|| descriptor.flags());
         // A vfork child has descriptors of its own, so nothing is taken out here.
         interest_in(descriptor, flags).into_iter().for_each(|it| self.watches.set(descriptor.number(), Some(it)));
         descriptor.status.is_file()

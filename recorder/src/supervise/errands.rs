@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hunt_traces::{Address, Span};
+use hunt_traces::{Address, Gap, Span};
 use rustc_hash::FxHashSet;
 
 use super::{Supervisor, ptrace};
@@ -16,6 +16,7 @@ use crate::space::State;
 pub struct Errands {
     /// Another process has written to these bytes. Only a stopped thread's log can take the news.
     written: Vec<Span>,
+    pub gap: Option<Gap>,
     /// The thread waits before the `mlockall` that ends at this address.
     pub lock_all: Option<Address>,
     /// Its call has run out of time, or was cut short with no stop.
@@ -24,13 +25,14 @@ pub struct Errands {
 
 impl Errands {
     pub fn is_empty(&self) -> bool {
-        self.written.is_empty() && self.lock_all.is_none() && !self.has_call_to_end
+        self.written.is_empty() && self.gap.is_none() && self.lock_all.is_none() && !self.has_call_to_end
     }
 
     /// The thread must have been recovered.
     pub fn log(&self, state: &State, tid: i32) {
         if let Some(guest) = state.guests.get(&tid) {
             self.written.iter().for_each(|span| guest.log.notice(Notice::Memory(MemoryChange::Unknown(*span))));
+            self.gap.iter().for_each(|gap| guest.log.notice(Notice::Gap(gap.clone())));
         }
     }
 }
@@ -56,9 +58,9 @@ impl Supervisor<'_> {
         self.deadlines.values().min().map(|at| *at - now)
     }
 
-    /// The thread `asker` writes to the memory of the thread that it knows as `id`.
-    pub(super) fn on_written(&mut self, id: i32, spans: &[Span], asker: i32) {
-        for target in procfs::known_as(id, asker, self.tracees.keys().copied()) {
+    /// The thread `asker` writes to the memory of the thread `id`.
+    pub(super) fn on_written(&mut self, id: procfs::Id, spans: &[Span], asker: i32) {
+        for target in id.among(self.tracees.keys().copied()) {
             let Some(space) = self.tracees.get(&target).map(|tracee| tracee.space.clone()) else { continue };
             let mut state = space.lock();
             spans.iter().for_each(|span| state.code_changed(*span));

@@ -28,7 +28,7 @@ impl Supervisor<'_> {
             space: space.clone(),
             delivering: None,
             last_signal: 0,
-            fault_behind: None,
+            fault_at: None,
             stopped_by: None,
             must_leave: false,
             release: None,

@@ -49,8 +49,8 @@ struct Tracee {
     delivering: Option<Recovered>,
     /// The last signal that was let through.
     last_signal: i32,
-    /// That signal was a fault, whose instruction starts this far before where the thread is.
-    fault_behind: Option<u64>,
+    /// That signal was a fault, which the thread gets again if it goes on here.
+    fault_at: Option<u64>,
     /// It is in a group stop for this signal.
     stopped_by: Option<i32>,
     /// It must leave the code cache at its next stop.
@@ -131,7 +131,7 @@ impl<'a> Supervisor<'a> {
             backlog: VecDeque::new(),
             unclaimed: FxHashMap::default(),
             askers: Vec::new(),
-            tree: Arc::default(),
+            tree: Arc::new(Tree::start()),
             deadlines: FxHashMap::default(),
             relay: Relay::default(),
             suspension: Suspension::default(),
@@ -159,8 +159,9 @@ impl<'a> Supervisor<'a> {
             }
             self.common.orders.take().into_iter().for_each(|order| self.obey(order));
             self.follow_suspension();
-            if self.root_ending.is_none() {
-                self.relay.pass_on(self.common.root, &self.tree);
+            if self.root_ending.is_none() && self.relay.pass_on(self.common.root, &self.tree) {
+                let detail = "a signal that was sent to hunt reached the program after a later one of the same sender";
+                self.send_on_errand(self.common.root, |errands| errands.gap = Some(Gap::new("signal-order", detail)));
             }
             let waits = [self.keep_deadlines(), self.relay.patience(), self.suspension.patience()];
             let mut patience = waits.into_iter().flatten().min().unwrap_or(Duration::from_secs(1));
@@ -230,7 +231,7 @@ impl<'a> Supervisor<'a> {
                 .for_each(|pid| self.release(pid, "detached", "was still running when the recording was ended"));
         } else if self.root_ending.is_none()
             && relay::is_for_the_program(info)
-            && info.sender().is_none_or(|it| !self.tracees.contains_key(&it))
+            && info.sender().is_none_or(|it| it as u32 != std::process::id() && !self.tracees.contains_key(&it))
         {
             self.relay.received(info);
         }

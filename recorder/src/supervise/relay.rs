@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use libc::{SI_TKILL, SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGPROF, SIGVTALRM};
+use libc::{SI_TKILL, SIGALRM, SIGCONT, SIGHUP, SIGPROF, SIGVTALRM};
 
 use super::ptrace::SignalInfo;
 use super::witness::Witness;
@@ -12,12 +12,11 @@ use crate::space::{FIRST_QUEUED_SIGNAL, Tree};
 
 /// A signal sent to the whole process group reaches the program by itself. It has this long to show up there.
 const GRACE: Duration = Duration::from_millis(40);
-const MOST_REMEMBERED: usize = 64;
+const MOST_REMEMBERED: usize = 4096;
 
 /// Whether such a signal to hunt is one that the program would have got in hunt's place.
 pub fn is_for_the_program(info: &SignalInfo) -> bool {
     match (info.number, info.sender()) {
-        (SIGCHLD, _) => false,
         (_, Some(_)) => true,
         // A timer outlasts `exec` and is not handed down by `fork`.
         (SIGALRM | SIGVTALRM | SIGPROF, None) => true,
@@ -43,8 +42,10 @@ fn is_queued(info: &SignalInfo) -> bool {
 /// Decides which of the signals that hunt got the program has not had as well.
 #[derive(Default)]
 pub struct Relay {
-    /// Each with the time at which it is due.
-    received: VecDeque<(SignalInfo, Instant)>,
+    /// Each with the times at which it came and at which it is due.
+    received: VecDeque<(SignalInfo, Instant, Instant)>,
+    /// Real-time signals of which the program has some pending. How many shows only as it takes them.
+    undecided: Vec<(SignalInfo, Instant)>,
     delivered: Vec<Arrival>,
     /// A bit for each signal of which the program may still have a copy pending that hunt has sent.
     passed_on: u64,
@@ -53,12 +54,13 @@ pub struct Relay {
 
 impl Relay {
     pub fn received(&mut self, info: &SignalInfo) {
-        self.received.push_back((*info, Instant::now() + if is_queued(info) { Duration::ZERO } else { GRACE }));
+        let now = Instant::now();
+        self.received.push_back((*info, now, now + if is_queued(info) { Duration::ZERO } else { GRACE }));
     }
 
     /// A later signal has undone this one.
     pub fn cancel(&mut self, signal: i32) {
-        self.received.retain(|(info, _)| info.number != signal);
+        self.received.retain(|(info, ..)| info.number != signal);
     }
 
     /// The first process is no longer traced. Without room for a witness, all signals are passed on.
@@ -68,46 +70,68 @@ impl Relay {
 
     /// The first process got this signal.
     pub fn delivered(&mut self, signal: i32, sender: Option<i32>) {
-        self.delivered.retain(|it| it.at.elapsed() < 4 * GRACE);
+        let oldest = self.received.iter().map(|it| it.1).chain(self.undecided.iter().map(|it| it.1)).min();
+        let oldest = oldest.unwrap_or_else(Instant::now);
+        self.delivered.retain(|it| it.at + 4 * GRACE > oldest);
         if self.delivered.len() < MOST_REMEMBERED {
             self.delivered.push(Arrival { signal, sender, at: Instant::now() });
         }
     }
 
     pub fn patience(&self) -> Option<Duration> {
-        self.received.front().map(|(_, due)| due.saturating_duration_since(Instant::now()))
+        self.received.front().map(|(.., due)| due.saturating_duration_since(Instant::now()))
     }
 
-    /// Passes on to the first process, in their order, the signals that are due.
-    pub fn pass_on(&mut self, root: i32, tree: &Tree) {
+    /// Passes on to the first process, in their order, the signals that are due. Says whether one has been overtaken.
+    pub fn pass_on(&mut self, root: i32, tree: &Tree) -> bool {
         while let Some(info) = self.witness.as_mut().and_then(Witness::next_signal) {
             // SAFETY: neither call touches memory.
             if unsafe { libc::getpgid(root) == libc::getpgrp() } {
                 self.delivered(info.number, info.sender());
             }
         }
-        while let Some((info, due)) = self.received.front().copied().filter(|(_, due)| *due <= Instant::now()) {
+        if self.undecided.first().is_some_and(|(info, _)| !procfs::is_pending(root, info.number)) {
+            self.received.extend(self.undecided.drain(..).map(|(info, at)| (info, at, Instant::now() + GRACE)));
+        }
+        let mut is_overtaken = false;
+        while let Some((info, at, _)) = self.received.front().copied().filter(|(.., due)| *due <= Instant::now()) {
             self.received.pop_front();
             if is_queued(&info) {
                 info.queue_for(root);
-            } else if self.has_had(root, &info, due - GRACE) {
+            } else if self.has_had(root, &info, at) {
                 continue;
             } else {
+                let is_later = |seen: &Arrival| seen.at > at && seen.signal != info.number;
+                is_overtaken |= info.sender().is_some()
+                    && self.delivered.iter().any(|seen| seen.sender == info.sender() && is_later(seen));
                 tree.note_passed_on(info.number, info.origin());
                 super::send(root, info.number);
             }
             self.passed_on |= 1 << (info.number - 1);
         }
+        is_overtaken
     }
 
-    /// Whether the signal that hunt got at this time has reached the program too.
+    /// Whether the signal that hunt got at this time has reached the program too, or may have.
     fn has_had(&mut self, root: i32, info: &SignalInfo, at: Instant) -> bool {
         let is_same = |seen: &Arrival| (seen.signal, seen.sender) == (info.number, info.sender());
         let (bit, is_pending) = (1 << (info.number - 1), procfs::is_pending(root, info.number));
         if !is_pending {
             self.passed_on &= !bit;
         }
-        self.delivered.iter().any(|seen| is_same(seen) && seen.at + GRACE > at)
-            || (is_pending && (info.number < FIRST_QUEUED_SIGNAL || self.passed_on & bit == 0))
+        let seen = self.delivered.iter().position(|seen| is_same(seen) && seen.at + GRACE > at);
+        if info.number < FIRST_QUEUED_SIGNAL {
+            return seen.is_some() || is_pending;
+        }
+        // These are not merged, so each arrival accounts for one.
+        if let Some(index) = seen {
+            self.delivered.remove(index);
+            return true;
+        }
+        let is_undecided = is_pending && self.passed_on & bit == 0;
+        if is_undecided && self.witness.is_none() && self.undecided.len() < MOST_REMEMBERED {
+            self.undecided.push((*info, at));
+        }
+        is_undecided && self.witness.is_none()
     }
 }

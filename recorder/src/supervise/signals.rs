@@ -13,9 +13,16 @@ use super::ptrace::{self, Machine, SignalInfo};
 use super::{Supervisor, Tracee, locking, relay};
 use crate::log::layout::field;
 use crate::log::notice::{Notice, Signal};
+use crate::memory::Memory;
 use crate::procfs;
 use crate::space::{Recovered, SYSCALL_LEN, State};
 
+/// The processor sets this flag when an instruction faults.
+const RESUME: u64 = 1 << 16;
+/// `int 3`
+const LONG_BREAKPOINT: [u8; 2] = [0xcd, 3];
+/// An address at which no program has code.
+const NOWHERE: u64 = 0xffff_8000_0000_0000;
 const ALIGNMENT_CHECK: u64 = 1 << 18;
 /// More than most functions move the stack by.
 const STACK_STEP: u64 = 1 << 20;
@@ -57,13 +64,22 @@ fn recover(state: &mut State, tid: i32, machine: &mut Machine) -> Recovered {
     recovered
 }
 
-/// How far a thread is past the instruction that raised this fault.
-fn behind(info: &SignalInfo) -> u64 {
+/// Where a thread that is now at `rip` gets this fault once more. `flags` are those that it stopped with.
+fn recurs_at(info: &SignalInfo, rip: u64, flags: u64, memory: &Memory) -> u64 {
     match (info.number, info.code) {
-        (SIGSYS, _) => SYSCALL_LEN,
-        (SIGTRAP, libc::SI_KERNEL) => 1,
-        _ => 0,
+        (SIGSYS, _) => rip - SYSCALL_LEN,
+        (SIGTRAP, libc::SI_KERNEL) if memory.bytes(Address(rip) - 2, 2) == LONG_BREAKPOINT => rip - 2,
+        (SIGTRAP, libc::SI_KERNEL | libc::TRAP_BRKPT) => rip - 1,
+        // No instruction faulted: the kernel could not write or read a signal's frame.
+        (SIGSEGV, libc::SI_KERNEL) if flags & RESUME == 0 => NOWHERE,
+        _ => rip,
     }
+}
+
+/// Whether the thread is in a wait that a pending signal ends even if ignored, and blocks this one outside of that.
+fn was_unblocked_by_wait(tid: i32, machine: &Machine, signal: i32) -> bool {
+    matches!(machine.syscall(), Some(libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2))
+        && ptrace::signal_mask(tid).is_ok_and(|mask| mask >> (signal - 1) & 1 != 0)
 }
 
 impl Supervisor<'_> {
@@ -82,8 +98,10 @@ impl Supervisor<'_> {
         if signal == SIGBUS && info.code == libc::BUS_ADRALN && registers.flags & ALIGNMENT_CHECK != 0 {
             // hunt's own stores are not aligned. Programs set this flag for a moment, to tell one processor from another.
             let registers = Registers { flags: registers.flags & !ALIGNMENT_CHECK, ..registers };
-            let gap = Gap::new("refused", "the processor's alignment check was switched off at its first fault");
-            state.guests.get(&tid).inspect(|guest| guest.log.notice(Notice::Gap(gap)));
+            if state.is_misaligned(&registers) {
+                let gap = Gap::new("refused", "the processor's alignment check was switched off at its first fault");
+                state.guests.get(&tid).inspect(|guest| guest.log.notice(Notice::Gap(gap)));
+            }
             go_on(&mut state, tid, machine, Recovered { registers, ..recovered })?;
             drop(state);
             return self.resume_in_syscall(tid);
@@ -115,7 +133,7 @@ impl Supervisor<'_> {
         }
         machine.with(&registers, recovered.in_syscall.is_some()).store(tid)?;
         (tracee.delivering, tracee.last_signal) = (Some(recovered), signal);
-        tracee.fault_behind = is_fault.then(|| behind(&info));
+        tracee.fault_at = is_fault.then(|| recurs_at(&info, registers.rip, machine.0.eflags, &tracee.space.memory));
         if tracee.pid == self.common.root {
             if let Some(first) = self.tree.first_sender(signal, info.sender().filter(|_| info.code == libc::SI_USER)) {
                 (info.code, info.subject) = (first.code, first.ids);
@@ -128,8 +146,10 @@ impl Supervisor<'_> {
                 self.suspension.ask(signal);
             }
         }
+        // Untraced, the first process of a PID namespace is stopped only from outside, where senders have no id.
+        let is_spared = signal == libc::SIGSTOP && info.sender().is_some_and(|it| it != 0) && procfs::is_init(tid);
         ptrace::interrupt(tid)?;
-        ptrace::resume(tid, signal)
+        ptrace::resume(tid, if is_spared { 0 } else { signal })
     }
 
     /// `group` is the signal that stops the whole process, if that is why the thread stopped.
@@ -138,7 +158,7 @@ impl Supervisor<'_> {
         tracee.stopped_by = group;
         let is_wanted = tracee.is_wanted();
         let (space, must_leave) = (tracee.space.clone(), std::mem::take(&mut tracee.must_leave));
-        let (errands, fault_behind) = (std::mem::take(&mut tracee.errands), tracee.fault_behind.take());
+        let (errands, fault_at) = (std::mem::take(&mut tracee.errands), tracee.fault_at.take());
         let mut machine = Machine::of(tid)?;
         // Any stop interrupts a system call, which may have written how far it got.
         if tracee.delivering.is_some() || group.is_some() || is_wanted || machine.syscall().is_some() {
@@ -152,6 +172,11 @@ impl Supervisor<'_> {
                 None => recovered = recover(&mut state, tid, &mut machine),
             }
             errands.log(&state, tid);
+            if was_ignored && was_unblocked_by_wait(tid, &machine, tracee.last_signal) {
+                let detail = "epoll_pwait unblocked a signal that the program ignores, and went on waiting; \
+                              if that was pending before, the call would have failed with EINTR";
+                state.guests.get(&tid).inspect(|guest| guest.log.notice(Notice::Gap(Gap::new("cut-short", detail))));
+            }
             state.suspect_others(tid, was_ignored);
             let mut native = machine.with(&recovered.registers, recovered.in_syscall.is_some());
             native.0.gs_base = state.guests.get(&tid).map_or(0, |guest| guest.log.get(field::GS_BASE));
@@ -159,9 +184,9 @@ impl Supervisor<'_> {
                 drop(state);
                 return self.let_go(tid, native, gap);
             }
-            if let Some(behind) = fault_behind.filter(|_| was_ignored && procfs::is_init(tid)) {
+            if let Some(at) = fault_at.filter(|_| was_ignored && procfs::is_init(tid)) {
                 let signal = tracee.last_signal;
-                (native.0.rip, tracee.must_leave) = (native.0.rip - behind, must_leave);
+                (native.0.rip, tracee.must_leave) = (at, must_leave);
                 drop(state);
                 return self.let_die(tid, native, signal);
             }

@@ -9,10 +9,11 @@ use libc::*;
 use super::ptrace::SignalInfo;
 
 pub const ENDING: [i32; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
-/// With the real-time signals, all others that are not about the recorder's own faults and writes.
-const PASSED_ON: [i32; 15] = [
+/// With the real-time signals, all others. A true fault of the recorder's kills it although it is blocked, and a
+/// blocked `SIGXFSZ` makes a file size limit an error like a full disk.
+const PASSED_ON: [i32; 21] = [
     SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGCONT, SIGABRT, SIGVTALRM, SIGPROF, SIGIO, SIGURG, SIGPWR, SIGSTKFLT,
-    SIGXCPU, SIGTRAP, SIGSYS,
+    SIGXCPU, SIGTRAP, SIGSYS, SIGPIPE, SIGXFSZ, SIGSEGV, SIGBUS, SIGILL, SIGFPE,
 ];
 pub const STOPPING: [i32; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
 
@@ -51,8 +52,7 @@ impl Signals {
     pub fn block() -> Signals {
         let awaited =
             || ENDING.into_iter().chain(PASSED_ON).chain(STOPPING).chain([SIGCHLD]).chain(SIGRTMIN()..=SIGRTMAX());
-        // With SIGXFSZ blocked, a file size limit is an error like a full disk.
-        let original_mask = change_mask(SIG_BLOCK, &set_of(awaited().chain([SIGXFSZ])));
+        let original_mask = change_mask(SIG_BLOCK, &set_of(awaited()));
         let child_was_ignored = is_ignored(SIGCHLD);
         // SAFETY: the default action needs no handler.
         unsafe { signal(SIGCHLD, SIG_DFL) };
@@ -84,8 +84,6 @@ impl Signals {
 impl Drop for Signals {
     fn drop(&mut self) {
         // What is still pending was meant for the program, or has been reported as a failed write.
-        // SAFETY: the set is valid.
-        unsafe { sigaddset(&mut self.awaited, SIGXFSZ) };
         while self.wait(Duration::ZERO).is_some() {}
         self.restore();
     }

@@ -99,11 +99,14 @@ pub mod row {
     pub const FLAGS: usize = 0;
     /// The recorder is asked only if this register is not 0...
     pub const IF_NONZERO: usize = 1;
-    /// ...and this mask has the bit that the low five bits of the second argument name.
+    /// ...and this mask has the bit that the low five bits of the register `COMMAND_IN` name.
     pub const IF_COMMAND: usize = 4;
+    pub const COMMAND_IN: usize = 24;
     /// It is also asked afterwards if the register `FLAGS_IN` has one of these bits...
     pub const OR_FLAGS: usize = 16;
     pub const FLAGS_IN: usize = 20;
+    /// ...or one of these, unless it says that the file is new...
+    pub const OR_ACCESS: usize = 25;
     /// ...and before or afterwards if the first argument is watched for one of these.
     pub const WATCH_BEFORE: usize = 21;
     pub const WATCH_AFTER: usize = 22;
@@ -129,9 +132,10 @@ const FUTEX_WRITERS: [u32; 7] = [5, 6, 7, 8, 11, 12, 13];
 const fn telling_flags(number: c_long) -> Option<(u8, c_int)> {
     match number {
         SYS_recvfrom => Some((3, MSG_TRUNC)),
-        SYS_open => Some((1, O_WRONLY | O_RDWR | O_DIRECT)),
-        SYS_openat | SYS_open_by_handle_at => Some((2, O_WRONLY | O_RDWR | O_DIRECT)),
-        SYS_fcntl => Some((2, O_DIRECT)),
+        SYS_open => Some((1, O_DIRECT)),
+        SYS_openat | SYS_open_by_handle_at | SYS_fcntl => Some((2, O_DIRECT)),
+        // The timeouts with 64-bit times, whose low bits are those of common options.
+        SYS_setsockopt => Some((2, 64)),
         _ => None,
     }
 }
@@ -159,7 +163,9 @@ fn compact(number: c_long) -> [u8; row::LEN] {
         ref all => ((ALWAYS_ZERO, ALWAYS_LARGE, 0, 0), all),
     };
     let (mut flags, if_nonzero, if_command) = match *rest {
-        [] if number == SYS_setsockopt => (0, ALWAYS_LARGE, bits(&[SOL_SOCKET as u32])),
+        [] if number == SYS_setsockopt => {
+            (0, ALWAYS_LARGE, bits(&[SO_RCVTIMEO, SO_SNDTIMEO, SO_LINGER].map(|it| it as u32)))
+        }
         [] | [Output::Remaining { .. }] => (0, ALWAYS_LARGE, u32::MAX),
         [Output::Fixed { pointer, .. }] => (row::ASK_AFTER, register(pointer), u32::MAX),
         [Output::WithLength { pointer, .. }] => (row::ASK_BEFORE | row::ASK_AFTER, register(pointer), u32::MAX),
@@ -190,6 +196,10 @@ fn compact(number: c_long) -> [u8; row::LEN] {
     [bytes[row::WATCH_BEFORE], bytes[row::WATCH_AFTER], bytes[row::WATCH_TIME]] = watches(number);
     let (flags_in, or_flags) = telling_flags(number).map_or((ALWAYS_ZERO, 0), |it| (register(it.0), it.1 as u32));
     bytes[row::FLAGS_IN] = flags_in;
+    bytes[row::COMMAND_IN] = register(if number == SYS_setsockopt { 2 } else { 1 });
+    if concern(number) == Some(Concern::Opens) {
+        bytes[row::OR_ACCESS] = (O_WRONLY | O_RDWR) as u8;
+    }
     for (column, value) in
         [(row::IF_COMMAND, if_command), (row::OR_FLAGS, or_flags), (row::EACH, plain.2), (row::FIXED, plain.3)]
     {

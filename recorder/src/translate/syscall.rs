@@ -84,7 +84,7 @@ fn unless_asked(e: &mut Emitter, flag: u8) -> [Hole; 3] {
     argument(e, RAX, row::IF_NONZERO);
     e.test(RAX);
     let null = e.branch(Branch::If(Cc::EQUAL));
-    e.load(RCX, field::saved(RSI.0));
+    argument(e, RCX, row::COMMAND_IN);
     e.load_sized(Size::Dword, RAX, RBX.plus(row::IF_COMMAND));
     e.test_bit(RAX, RCX);
     [unflagged, null, e.branch(Branch::If(Cc::ABOVE_OR_EQUAL))]
@@ -120,6 +120,50 @@ fn before_syscall(e: &mut Emitter, table: u32) -> Hole {
     is_dispatched
 }
 
+/// Branches if the flags in rcx open for writing a file that may have been there before. A new one is no process's
+/// memory, and no code has run from it.
+fn if_old_file_is_writable(e: &mut Emitter) -> Hole {
+    const NEW: i32 = libc::O_CREAT | libc::O_EXCL;
+    e.load_sized(Size::Byte, RAX, RBX.plus(row::OR_ACCESS));
+    e.alu(Alu::And, RAX, RCX);
+    let read_only = e.branch(Branch::If(Cc::EQUAL));
+    e.alu_constant(Alu::And, Size::Dword, RCX, NEW);
+    e.alu_constant(Alu::Cmp, Size::Dword, RCX, NEW);
+    let old = e.branch(Branch::If(Cc::NOT_EQUAL));
+    e.bind_here(read_only);
+    old
+}
+
+/// Goes to `asking` if the count in r9 is short, and the buffer at r8 is not known to be writable to its end.
+fn if_rest_may_fault(e: &mut Emitter, asking: u32) {
+    argument(e, RAX, row::AT_MOST);
+    e.alu(Alu::Cmp, R9, RAX);
+    let whole = e.branch(Branch::If(Cc::ABOVE_OR_EQUAL));
+    e.test(R9);
+    let nothing = e.branch(Branch::If(Cc::EQUAL));
+    e.load_sized(Size::Dword, RCX, RBX.plus(row::EACH));
+    e.test(RCX);
+    let uncounted = e.branch(Branch::If(Cc::EQUAL));
+    e.multiply(RAX, RCX);
+    e.alu(Alu::Add, RAX, R8);
+    e.load(RDX, R8);
+    e.shift(Shift::Right, RDX, writable::SLOT_SHIFT);
+    e.alu_constant(Alu::And, Size::Dword, RDX, writable::SLOTS as i32 - 1);
+    e.lea(RCX, control_word(e, control::WRITABLE));
+    e.load(RCX, RCX.plus(0).indexed(RDX, 8));
+    e.load(RDX, RCX);
+    e.shift(Shift::Right, RDX, writable::COUNT_BITS);
+    e.shift(Shift::Left, RDX, PAGE.ilog2());
+    e.alu(Alu::Cmp, R8, RDX);
+    e.branch_to(Branch::If(Cc::BELOW), asking);
+    e.alu_constant(Alu::And, Size::Dword, RCX, writable::MOST_PAGES as i32);
+    e.shift(Shift::Left, RCX, PAGE.ilog2());
+    e.alu(Alu::Add, RCX, RDX);
+    e.alu(Alu::Cmp, RAX, RCX);
+    e.branch_to(Branch::If(Cc::ABOVE), asking);
+    [whole, nothing, uncounted].into_iter().for_each(|hole| e.bind_here(hole));
+}
+
 fn after_syscall(e: &mut Emitter, table: u32, dispatch: u32) {
     e.mark(just_returned());
     e.load(RCX, field::TARGET);
@@ -135,11 +179,12 @@ fn after_syscall(e: &mut Emitter, table: u32, dispatch: u32) {
     e.load_sized(Size::Dword, RAX, RBX.plus(row::OR_FLAGS));
     e.alu(Alu::And, RAX, RCX);
     let flagged = e.branch(Branch::If(Cc::NOT_EQUAL));
+    let opened = if_old_file_is_writable(e);
     find_watch(e);
     test_watch(e, row::WATCH_AFTER);
     let watched = e.branch(Branch::If(Cc::NOT_EQUAL));
     let simple = unless_asked(e, row::ASK_AFTER);
-    [wanted, flagged, watched].into_iter().for_each(|hole| e.bind_here(hole));
+    [wanted, flagged, opened, watched].into_iter().for_each(|hole| e.bind_here(hole));
     let asking = e.offset();
     ask(e, Request::Settle);
     let settled = e.branch(Branch::Jump);
@@ -151,6 +196,7 @@ fn after_syscall(e: &mut Emitter, table: u32, dispatch: u32) {
     argument(e, R8, row::POINTER);
     e.test(R8);
     let no_output = e.branch(Branch::If(Cc::EQUAL));
+    if_rest_may_fault(e, asking);
     argument(e, RAX, row::AT_MOST);
     e.alu(Alu::Cmp, R9, RAX);
     e.move_if(Cc::ABOVE, R9, RAX);

@@ -67,6 +67,39 @@ static void faults(void) {
     CHECK(syscall(SYS_getresuid, strdup("old"), 8, 8) < 0 && errno == EFAULT);
 }
 
+static char *before_read_only_page(int len) {
+    char *pages = memset(aligned_alloc(4096, 16384), 1, 16384);
+    CHECK(mprotect(pages + 8192, 4096, PROT_READ) == 0);
+    return pages + 8192 - len;
+}
+
+static void short_counts(void) {
+    static char data[8192];
+    int ends[2];
+    char *buffer = memset(aligned_alloc(4096, 16384), 1, 16384);
+    // The first read leaves the buffer known as writable.
+    CHECK(pipe(ends) == 0 && write(ends[1], data, 1) == 1 && read(ends[0], buffer + 2000, 8192) == 1);
+    CHECK(write(ends[1], data, 8192) == 8192 && mprotect(buffer + 8192, 4096, PROT_READ) == 0);
+    read(ends[0], buffer + 2000, 8192);
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && write(ends[1], data, 1000) + write(ends[1], data, 4000) == 5000);
+    readv(ends[0], &(struct iovec){before_read_only_page(2000), 8192}, 1);
+    syscall(SYS_getdents64, open("/usr/bin", O_RDONLY), before_read_only_page(4088), 8192);
+    CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0 && write(ends[1], data, 3) + write(ends[1], data, 200) == 203);
+    struct iovec parts[] = {{strdup("old"), 3}, {before_read_only_page(50), 200}};
+    struct mmsghdr messages[] = {{{.msg_iov = parts, .msg_iovlen = 1}}, {{.msg_iov = parts + 1, .msg_iovlen = 1}}};
+    CHECK(recvmmsg(ends[0], messages, 2, 0, 0) == 1);
+}
+
+// Its /proc is still that of the namespace above.
+static void own_memory_in_a_namespace(void) {
+    if (fork() == 0) {
+        if (unshare(CLONE_NEWUSER | CLONE_NEWPID) == 0 && fork() == 0)
+            pwrite(open("/proc/self/mem", O_RDWR), "new", 3, (long)strdup("old"));
+        wait(0), _exit(0);
+    }
+    wait(0);
+}
+
 // In a child, since a kernel without such calls answers with a fault.
 static void legacy_call(void) {
     long number = 183;
@@ -77,4 +110,4 @@ static void legacy_call(void) {
     wait(0);
 }
 
-int main(void) { mutexes(), other_processes(), direct_reads(), faults(), legacy_call(); }
+int main(void) { mutexes(), other_processes(), direct_reads(), faults(), short_counts(), own_memory_in_a_namespace(), legacy_call(); }
