@@ -38,6 +38,7 @@ const BOTH_SIDES: &str = r#"
         if (!strcmp(how, "unrecorded"))
             prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, no_futex});
         write(9, "!", 1);
+        if (!strcmp(how, "numbers")) { dprintf(1, "%d;", sigwaitinfo(&set, 0)), sigwaitinfo(&set, 0); return; }
         if (!strcmp(how, "late")) ppoll(&signals, 1, &wait, 0), sleep(1);
         for (;; wait = second) {
             if (!strcmp(how, "handler")) { if (!ppoll(0, 0, &wait, &none)) return; }
@@ -56,6 +57,7 @@ const BOTH_SIDES: &str = r#"
         close(ready[1]), read(ready[0], text, 1);
         if (!strcmp(argv[2], "queue")) sigqueue(job, SIGRTMIN, (union sigval){7}), sigqueue(job, SIGRTMIN, (union sigval){8});
         else if (!strcmp(argv[2], "mixed")) kill(-job, SIGRTMIN), kill(job, SIGRTMIN), kill(job, SIGRTMIN);
+        else if (!strcmp(argv[2], "order")) kill(job, SIGPIPE), kill(-job, SIGRTMIN);
         else if (atoi(argv[2])) kill(job, atoi(argv[2]));
         else kill(strcmp(argv[2], "group") ? job : -job, SIGRTMIN);
         wait(0);
@@ -101,4 +103,15 @@ fn one_signal_to_the_group_does_not_hide_others_to_hunt() -> Result<()> {
 fn signals_that_hunt_could_cause_itself_are_passed_on_too() -> Result<()> {
     let signals = [libc::SIGPIPE, libc::SIGXFSZ, libc::SIGSEGV];
     signals.iter().try_for_each(|signal| expect(&signal.to_string(), &["signalfd"], "sender 0;"))
+}
+
+#[test]
+fn two_signals_keep_their_order_or_leave_a_gap() -> Result<()> {
+    let command =
+        ["./app", "send", "order", env!("CARGO_BIN_EXE_hunt"), "record", "-o", "t.hunt", "./app", "take", "numbers"];
+    let program = Program::build("app.c", BOTH_SIDES, "cc -w $SRC -o app", command.map(String::from).into())?;
+    let is_in_order = program.run()?.stdout_text() == format!("{};", libc::SIGPIPE);
+    let gaps = &support::json_report(&program.folder().join("t.hunt"))?["gaps"];
+    assert!(is_in_order || gaps[0]["kind"] == "signal-order", "{gaps}");
+    Ok(())
 }

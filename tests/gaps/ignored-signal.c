@@ -51,9 +51,9 @@ int main(int argc, char **argv) {
         return read(ends[0], bytes, 8) == 0 ? 5 : 1;
     }
     socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
-    if (strstr(argv[1], "hidden")) prctl(PR_SET_DUMPABLE, 0);
     if (strstr(argv[1], "timeout")) setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){60}, sizeof(struct timeval));
     else write(ends[1], "half", 4);
     pester(20);
+    if (strstr(argv[1], "hidden")) prctl(PR_SET_DUMPABLE, 0);
     return recv(ends[0], bytes, 8, strstr(argv[1], "wait-all") ? MSG_WAITALL : 0) == (strstr(argv[1], "timeout") ? 4 : 8) ? 5 : 1;
 }

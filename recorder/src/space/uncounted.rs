@@ -64,7 +64,7 @@ pub fn up_to_fault(call: &Call, room: &[u32], memory: &Memory, maps: &Maps) -> V
     lines(&maps.read(call.tid)).filter(|line| line.permissions[1] == b'w').for_each(|line| writable.insert(line.span));
     let mut has_faulted = false;
     let reached = |output: Span| {
-        let part = writable.within(output).next().filter(|part| part.start == output.start).unwrap_or_default();
+        let part = writable.within(output).find(|part| part.start == output.start).unwrap_or_default();
         let is_first_fault = part != output && !has_faulted;
         has_faulted |= is_first_fault;
         (!part.is_empty()).then_some(if is_first_fault { Written::Bytes(part) } else { Written::Unknown(part) })
@@ -81,10 +81,12 @@ pub fn beyond_short_count(call: &Call, memory: &Memory, writable: &mut Writable,
             let left = call.arguments[usize::from(*at_most)].min(MOST_BYTES).saturating_sub(done);
             vec![Span::at(buffer + done * each, left * each)]
         }
-        [Output::Vector { .. }] => room_of(call, &[], done, memory),
-        [Output::Special(Special::Message)] => data_of_message(call, call.pointer(1), done, memory),
+        [Output::Vector { pointer, count }] => {
+            without_first(done, message::buffers(call.pointer(*pointer), call.arguments[usize::from(*count)], memory))
+        }
+        [Output::Special(Special::Message)] => data_of_message(call.pointer(1), done, memory),
         [Output::Special(Special::Messages)] if done < u64::from(call.arguments[2] as u32) => {
-            data_of_message(call, call.pointer(1) + done * message::ENTRY_LEN, 0, memory)
+            data_of_message(call.pointer(1) + done * message::ENTRY_LEN, 0, memory)
         }
         _ => return Vec::new(),
     };
@@ -106,9 +108,17 @@ pub fn beyond_short_count(call: &Call, memory: &Memory, writable: &mut Writable,
 }
 
 /// The buffers of a `msghdr`, but for their first `skipped` bytes.
-fn data_of_message(call: &Call, header: Address, skipped: u64, memory: &Memory) -> Vec<Span> {
-    let Some(header) = message::Header::at(header, memory) else { return Vec::new() };
-    room_of(&Call { number: SYS_readv, ..call.with(1, header.vectors.0).with(2, header.count) }, &[], skipped, memory)
+fn data_of_message(header: Address, skipped: u64, memory: &Memory) -> Vec<Span> {
+    let header = message::Header::at(header, memory);
+    without_first(skipped, header.map(|it| message::buffers(it.vectors, it.count, memory)).unwrap_or_default())
+}
+
+fn without_first(mut skipped: u64, mut buffers: Vec<Span>) -> Vec<Span> {
+    for buffer in &mut buffers {
+        let len = skipped.min(buffer.len());
+        (buffer.start, skipped) = (buffer.start + len, skipped - len);
+    }
+    buffers
 }
 
 /// The words of the robust mutexes that a thread holds, which the kernel marks when it ends.

@@ -14,7 +14,8 @@ use crate::log::layout::{PAGE, control};
 use crate::log::shared::Shared;
 
 const PAGE_LEN: u64 = PAGE as u64;
-const END_OF_USER_MEMORY: Address = Address(1 << 47);
+/// No call writes further.
+const FURTHEST: u64 = 1 << 31;
 
 pub struct Writable {
     data: Arc<Shared>,
@@ -44,7 +45,7 @@ impl Writable {
     }
 
     fn known_start_of(&self, span: Span) -> Span {
-        let part = self.known.within(span).next().filter(|part| part.start == span.start);
+        let part = self.known.within(span).find(|part| part.start == span.start);
         part.unwrap_or(Span::at(span.start, 0))
     }
 
@@ -58,10 +59,8 @@ impl Writable {
 
     /// Spares later calls with this buffer the round trip.
     pub fn publish(&mut self, buffer: Address) {
-        let around = Span { start: buffer.align_down(1 << SLOT_SHIFT), end: END_OF_USER_MEMORY };
-        let mut ranges = self.known.within(around).take_while(|range| range.start <= buffer);
-        let Some(range) = ranges.find(|range| range.contains(buffer)) else { return };
-        drop(ranges);
+        let around = Span { start: buffer.align_down(1 << SLOT_SHIFT), end: buffer + FURTHEST };
+        let Some(range) = self.known.within(around).find(|range| range.contains(buffer)) else { return };
         let index = (buffer.0 >> SLOT_SHIFT) as usize % SLOTS;
         let word = (range.start.0 / PAGE_LEN) << COUNT_BITS | (range.len() / PAGE_LEN).min(MOST_PAGES);
         self.slot(index).store(word, Ordering::Release);

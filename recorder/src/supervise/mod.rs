@@ -159,9 +159,8 @@ impl<'a> Supervisor<'a> {
             }
             self.common.orders.take().into_iter().for_each(|order| self.obey(order));
             self.follow_suspension();
-            if self.root_ending.is_none() && self.relay.pass_on(self.common.root, &self.tree) {
-                let detail = "a signal that was sent to hunt reached the program after a later one of the same sender";
-                self.send_on_errand(self.common.root, |errands| errands.gap = Some(Gap::new("signal-order", detail)));
+            if self.root_ending.is_none() {
+                self.pass_signals_on();
             }
             let waits = [self.keep_deadlines(), self.relay.patience(), self.suspension.patience()];
             let mut patience = waits.into_iter().flatten().min().unwrap_or(Duration::from_secs(1));
@@ -214,6 +213,13 @@ impl<'a> Supervisor<'a> {
             Stop::Spawned { vfork } => self.on_spawned(tid, vfork),
             Stop::VforkDone => self.on_vfork_done(tid),
         }
+    }
+
+    fn pass_signals_on(&mut self) {
+        let (mut relay, root, tree) = (std::mem::take(&mut self.relay), self.common.root, self.tree.clone());
+        let detail = "a signal that was sent to hunt reached the program after a later one of the same sender";
+        relay.pass_on(root, &tree, || self.send_on_errand(root, |it| it.gap = Some(Gap::new("signal-order", detail))));
+        self.relay = relay;
     }
 
     fn on_own_signal(&mut self, info: &SignalInfo) {

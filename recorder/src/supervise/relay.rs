@@ -82,8 +82,9 @@ impl Relay {
         self.received.front().map(|(.., due)| due.saturating_duration_since(Instant::now()))
     }
 
-    /// Passes on to the first process, in their order, the signals that are due. Says whether one has been overtaken.
-    pub fn pass_on(&mut self, root: i32, tree: &Tree) -> bool {
+    /// Passes on to the first process, in their order, the signals that are due. `overtaken` is called before one
+    /// that comes too late for that order, since it may end the program.
+    pub fn pass_on(&mut self, root: i32, tree: &Tree, mut overtaken: impl FnMut()) {
         while let Some(info) = self.witness.as_mut().and_then(Witness::next_signal) {
             // SAFETY: neither call touches memory.
             if unsafe { libc::getpgid(root) == libc::getpgrp() } {
@@ -93,7 +94,6 @@ impl Relay {
         if self.undecided.first().is_some_and(|(info, _)| !procfs::is_pending(root, info.number)) {
             self.received.extend(self.undecided.drain(..).map(|(info, at)| (info, at, Instant::now() + GRACE)));
         }
-        let mut is_overtaken = false;
         while let Some((info, at, _)) = self.received.front().copied().filter(|(.., due)| *due <= Instant::now()) {
             self.received.pop_front();
             if is_queued(&info) {
@@ -102,14 +102,16 @@ impl Relay {
                 continue;
             } else {
                 let is_later = |seen: &Arrival| seen.at > at && seen.signal != info.number;
-                is_overtaken |= info.sender().is_some()
-                    && self.delivered.iter().any(|seen| seen.sender == info.sender() && is_later(seen));
+                if info.sender().is_some()
+                    && self.delivered.iter().any(|seen| seen.sender == info.sender() && is_later(seen))
+                {
+                    overtaken();
+                }
                 tree.note_passed_on(info.number, info.origin());
                 super::send(root, info.number);
             }
             self.passed_on |= 1 << (info.number - 1);
         }
-        is_overtaken
     }
 
     /// Whether the signal that hunt got at this time has reached the program too, or may have.

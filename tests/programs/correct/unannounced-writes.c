@@ -85,8 +85,8 @@ static void short_counts(void) {
     readv(ends[0], &(struct iovec){before_read_only_page(2000), 8192}, 1);
     syscall(SYS_getdents64, open("/usr/bin", O_RDONLY), before_read_only_page(4088), 8192);
     CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0 && write(ends[1], data, 3) + write(ends[1], data, 200) == 203);
-    struct iovec parts[] = {{strdup("old"), 3}, {before_read_only_page(50), 200}};
-    struct mmsghdr messages[] = {{{.msg_iov = parts, .msg_iovlen = 1}}, {{.msg_iov = parts + 1, .msg_iovlen = 1}}};
+    struct iovec parts[] = {{strdup("old"), 3}, {strdup("old"), 3}, {0, 197}};
+    struct mmsghdr messages[] = {{{.msg_iov = parts, .msg_iovlen = 1}}, {{.msg_iov = parts + 1, .msg_iovlen = 2}}};
     CHECK(recvmmsg(ends[0], messages, 2, 0, 0) == 1);
 }
 
