@@ -241,3 +241,16 @@ fn a_sarif_fingerprint_tells_lines_apart_and_survives_their_moving() -> Result<(
     assert_eq!(before, fingerprints(&format!("\n\n{source}"))?);
     Ok(())
 }
+
+#[test]
+fn a_short_read_leaves_the_rest_of_its_buffer_known() -> Result<()> {
+    let source = "#include <stdlib.h>\n#include <string.h>\n#include <unistd.h>
+int main(void) {
+    int ends[2];
+    char *buffer = memset(malloc(20000), 1, 20000);
+    pipe(ends), write(ends[1], buffer, 2), read(ends[0], buffer, 20000);
+}";
+    let said = Program::from_c(source)?.record(&["--verify"])?.run.stderr_text();
+    assert!(said.contains(" 0 unknown, 0 wrong"), "{said}");
+    Ok(())
+}

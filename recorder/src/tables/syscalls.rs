@@ -212,3 +212,19 @@ fn compact(number: c_long) -> [u8; row::LEN] {
 pub fn table() -> Vec<u8> {
     (0..ROWS as c_long).flat_map(compact).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_socket_options_that_make_calls_wait_cost_a_round_trip() {
+        let bytes = compact(SYS_setsockopt);
+        let mask = |column: usize| u32::from_le_bytes(std::array::from_fn(|index| bytes[column + index]));
+        let is_asked =
+            |option: c_int| (mask(row::IF_COMMAND) >> (option % 32) & 1) | (mask(row::OR_FLAGS) & option as u32) != 0;
+        assert_eq!([bytes[row::COMMAND_IN], bytes[row::FLAGS_IN]], [ARGUMENT_REGISTERS[2]; 2]);
+        assert!([SO_RCVTIMEO, SO_SNDTIMEO, SO_LINGER, 66, 67].into_iter().all(is_asked));
+        assert!(![SO_KEEPALIVE, SO_REUSEADDR, SO_RCVBUF, TCP_NODELAY].into_iter().any(is_asked));
+    }
+}
