@@ -27,11 +27,15 @@ static void run(char *stack, void (*body)(void)) { prepare(&task, stack, 16384, 
 ";
 
 fn findings(more: &str, body: &str) -> Result<(Vec<String>, String)> {
+    findings_with("--verify", more, body)
+}
+
+fn findings_with(flag: &str, more: &str, body: &str) -> Result<(Vec<String>, String)> {
     let main =
         format!("int main(void) {{ char *volatile below = malloc(60000), *stack = malloc(16384); {body} _exit(0); }}");
     let script = "cc -g -O2 -w -fno-builtin -pthread -Wl,-z,now -include unistd.h $SRC -o app";
     let program = Program::build("app.c", &format!("{START}{more}\n{main}"), script, vec!["./app".into()])?;
-    let recording = program.record(&["--verify"])?;
+    let recording = program.record(&[flag])?;
     assert_eq!(recording.run.status, 0, "{}", recording.run.stderr_text());
     let all = recording.report()?["findings"].as_array().cloned().unwrap_or_default();
     let brief = all.iter().map(|it| format!("{} {}", it["kind"].as_str().unwrap_or_default(), it["block"]["size"]));
@@ -50,6 +54,18 @@ fn calls_that_outgrow_their_block_are_one_underflow() -> Result<()> {
 #[test]
 fn one_large_frame_is_seen_without_a_call() -> Result<()> {
     assert_eq!(findings("", "run(stack, wide);")?.0, ["underflow 16384"]);
+    Ok(())
+}
+
+#[test]
+fn a_frame_that_is_worked_out_in_another_register_is_no_switch() -> Result<()> {
+    let more = r#"void lowered(void);
+        asm(".text; lowered: push %rbp; mov %rsp, %rbp; mov depth(%rip), %edx; mov %rsp, %rcx; sub %rdx, %rcx;"
+            "mov %rcx, %rsp; movb $1, 64(%rcx); leave; ret");"#;
+    assert_eq!(findings(more, "depth = 8000, run(stack, lowered);")?.0, [""; 0]);
+    let mut found = findings(more, "depth = 20000, run(stack, lowered);")?.0;
+    found.dedup();
+    assert_eq!(found, ["underflow 16384"]);
     Ok(())
 }
 
@@ -91,5 +107,15 @@ fn running_on_a_freed_stack_is_a_use_after_free() -> Result<()> {
 fn the_next_stack_may_begin_just_below_one_that_is_nearly_full() -> Result<()> {
     let more = "CALLED static void full(void) { volatile char room[16000]; room[0] = swapcontext(&task, &other); }";
     assert_eq!(findings(more, "depth = 100, prepare(&other, below, 60000, deep), run(stack, full);")?.0, [""; 0]);
+    Ok(())
+}
+
+#[test]
+fn a_new_stack_in_a_freed_ones_place_is_checked_afresh() -> Result<()> {
+    let more = "CALLED static void leave(void) { descend(depth), swapcontext(&task, &home); }";
+    let body = "malloc(8), run(stack, leave), free(stack), depth = 1500, run(malloc(16384), leave);";
+    for flag in ["--verify", "--all-writes"] {
+        assert_eq!(findings_with(flag, more, body)?.0, ["underflow 16384"], "{flag}");
+    }
     Ok(())
 }

@@ -83,7 +83,7 @@ fn until_failure_stops_at_a_crash_in_its_last_run() -> Result<()> {
 #[test]
 fn until_failure_stops_at_a_fault_that_the_trace_has_no_crash_for() -> Result<()> {
     let strict_seccomp = "syscall(157, 22, 1); *(volatile int *)0 = 1;";
-    let into_hunts_memory = "*(volatile long *)(0x6f0000000000 - 8192) = 1; sleep(60);";
+    let into_hunts_memory = "*(volatile long *)(0x550100000000 - 8192) = 1; sleep(60);";
     for (body, gap) in [(strict_seccomp, "seccomp"), (into_hunts_memory, "log-overwritten")] {
         let program = Program::from_c(&format!("#include <unistd.h>\nint main(void) {{ {body} }}"))?;
         let recording = program.record(&["--until-failure=2"])?;

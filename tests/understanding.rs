@@ -66,7 +66,7 @@ ENTRY void free(void *block) { give(block); }
 }
 #endif
 ENTRY void *quick(size_t size) { return take(size); }
-ENTRY void quick_free(void *block) { give(block); }
+ENTRY void quick_free(void *block) { spare = (char *)block; }
 "#;
 
 fn with_own_malloc(is_inlined: bool, main: &str) -> Result<Program> {
@@ -103,6 +103,88 @@ fn a_block_from_an_unknown_routine_is_a_gap() -> Result<()> {
 fn findings_that_the_trace_already_has_are_withdrawn() -> Result<()> {
     let main = "int main() { ((volatile char *)malloc(20))[20] = 1; usleep(1500000); free(quick(20)); }";
     expect_gap(&with_own_malloc(true, main)?, "nothing in app was checked")
+}
+
+#[test]
+fn an_inlined_allocator_is_a_gap_even_if_it_is_never_called() -> Result<()> {
+    let source = r#"#include <stddef.h>
+        static char room[1 << 20];
+        static size_t top;
+        static void *spare[64];
+        inline __attribute__((always_inline, used)) void *operator new(size_t size) {
+            if (void *it = spare[size / 16]) return spare[size / 16] = *(void **)it, it;
+            return room + (top += size + 16) - size;
+        }
+        __attribute__((noipa)) void operator delete(void *it, size_t size) noexcept {
+            *(void **)it = spare[size / 16], spare[size / 16] = it;
+        }
+        void *(*volatile called)(size_t) = operator new;
+        int main(int count, char **) { size_t size = 32 * count; BODY; }"#;
+    let build = |body: &str, flags: &str| {
+        built("app.cc", &source.replace("BODY", body), &format!("c++ -g -O1 -w {flags} $SRC -o app"))
+    };
+    let fresh = "((volatile char *)operator new(size))[size] = 1";
+    let reused = "operator delete(called(size), size); ((volatile char *)operator new(size))[9] = 1";
+    let folded = reused.replace("size", "32");
+    for (body, flags) in [(fresh, ""), (&folded, ""), (reused, ""), (reused, "-fno-pie -no-pie")] {
+        expect_gap(&build(body, flags)?, "runs outside the routines")?;
+    }
+    expect_findings(&build("((volatile char *)called(32))[32] = top; top = 0", "")?, &["overflow 32"])
+}
+
+#[test]
+fn an_inlined_counter_around_malloc_is_no_gap() -> Result<()> {
+    let source = "#include <cstdlib>\nlong total;
+        inline __attribute__((always_inline, used)) void *operator new(size_t size) { return total += size, malloc(size); }
+        int main() { ((volatile char *)operator new(20))[20] = 1; }";
+    expect_findings(&built("app.cc", source, "c++ -g -O1 -w $SRC -o app")?, &["overflow 20"])
+}
+
+#[test]
+fn findings_in_libcs_blocks_outlast_the_doubt_of_another_allocator() -> Result<()> {
+    let source = "void *malloc(); int main(void) {
+        ((char *)malloc(20L))[20] = mi_malloc(8L)[8] = 1;
+        mi_frobnicate(0, 0, 9L)[1] = 1;
+        ((char *)malloc(30L))[30] = 1; }";
+    let (findings, gaps) = outcome(&on_mimalloc_like(source)?, &[])?;
+    assert_eq!((findings, gaps.len()), (vec!["overflow 20".to_owned(), "overflow 30".to_owned()], 1));
+    Ok(())
+}
+
+#[test]
+fn a_static_programs_libc_is_no_part_of_its_own_allocator() -> Result<()> {
+    let main = "extern \"C\" ENTRY void *realloc(void *old, size_t size) { return memcpy(malloc(size), old, size); }
+        int main() { calloc(1, 300); memset(malloc(200), 1, 210); }";
+    let source = format!("#define TAKE ENTRY\n{OWN}{main}");
+    expect_findings(&built("app.cc", &source, "c++ -g -O1 -w -fno-builtin -static $SRC -o app")?, &["overflow 200"])
+}
+
+#[test]
+fn a_vast_block_costs_no_memory_and_is_a_gap() -> Result<()> {
+    let source = "#include <sys/mman.h>
+        char *malloc(long size) { return mmap(0, size + 4096, 3, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0); }
+        void free(void *block) {}
+        int main(void) { long size = (1L << 44) + 8; char *it = malloc(size);
+                         it[0] = it[size / 2] = it[size - 1] = it[size] = 1; free(it); malloc(8)[0] = 1; return 0; }";
+    let program = built("app.c", source, "cc -g -w -fno-builtin $SRC -o app")?;
+    let recording = program.record(&["--verify"])?;
+    let report = recording.report()?;
+    assert_eq!((recording.run.status, report["findings"].as_array().map(Vec::len)), (0, Some(1)));
+    assert_eq!(report["findings"][0]["kind"], "overflow");
+    assert_eq!(report["gaps"][0]["kind"], "vast-block");
+    Ok(())
+}
+
+#[test]
+fn an_object_may_fill_the_one_that_its_arena_lies_in() -> Result<()> {
+    let source = "void *malloc(); char *take(char **arena, long size) { return (*arena += size) - size; }
+        void give(void *object) {}
+        int main(void) { char *outer = malloc(4096L), *first = take(&outer, 64), *inner = first;
+                         give(take(&inner, 64)); give(first); first[1] = 1; return 0; }";
+    let flags = ["--allocator", "alloc:take,size=2", "--allocator", "free:give,pointer=1"];
+    let found = outcome(&built("app.c", source, "cc -std=gnu11 -g -w $SRC -o app")?, &flags)?;
+    assert_eq!(found, (vec!["use-after-free 64".to_owned()], Vec::new()));
+    Ok(())
 }
 
 #[test]

@@ -11,5 +11,5 @@ mod prefetch;
 mod shadow;
 
 pub use judge::{Access, FreeVerdict, Judgement, Verdict};
-pub use model::{Entry, Family, Heap, Maker, Slot};
+pub use model::{Entry, Family, Heap, LARGEST_OWNED, Maker, Slot};
 pub use shadow::{Probe, Prober};

@@ -16,8 +16,9 @@ const SMALLEST_REMAINS: u64 = 32;
 const MOST_UNMAPPED: usize = 1024;
 /// An object that lies this deep in others takes the place of the last.
 const DEEPEST: u8 = 16;
-/// A reservation larger than this would cost more to mark than it is worth. Its blocks are still checked.
-const LARGEST_OWNED: u64 = 64 << 30;
+/// A reservation larger than this would cost more to mark than it is worth. Its blocks are still checked, but of one
+/// that is itself larger only the pages at its ends are heap.
+pub const LARGEST_OWNED: u64 = 64 << 30;
 
 /// Names a block within its [`Heap`], until the block is forgotten.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +57,8 @@ pub struct Entry {
     /// has not been given out again.
     pub(crate) extent: Span,
     pub(crate) hosts_pool: bool,
+    /// It has just the bytes of the block that it lies in.
+    fills_host: bool,
     /// 0 in the shadow, else its place in `Heap::irregular`, counting from 1.
     level: u8,
     unmapped: bool,
@@ -73,6 +76,7 @@ impl Entry {
             opaque: false,
             extent,
             hosts_pool: false,
+            fills_host: false,
             level,
             unmapped: false,
         }
@@ -102,7 +106,7 @@ pub struct Heap {
     shadow: Shadow,
     entries: Vec<Option<Entry>>,
     spare: Vec<Slot>,
-    /// Blocks that the shadow cannot hold: those inside another block, unaligned, or on a device. Those of one
+    /// Blocks that the shadow cannot hold: those inside another block, unaligned, vast, or on a device. Those of one
     /// level do not overlap, and lie inside those of the level before, if in any. The last level is never empty.
     irregular: Vec<BTreeMap<Address, Slot>>,
     /// What the kernel gave to the allocator. A write there must be in a block.
@@ -299,7 +303,12 @@ impl Heap {
 
     #[inline]
     fn first_overlapping(&self, span: Span, level: u8) -> Option<Slot> {
-        let Some(index) = usize::from(level).checked_sub(1) else { return self.shadow.first_in(span).map(Slot) };
+        let Some(index) = usize::from(level).checked_sub(1) else {
+            if span.len() > LARGEST_OWNED {
+                return self.held(span).iter().find_map(|part| self.shadow.first_in(part)).map(Slot);
+            }
+            return self.shadow.first_in(span).map(Slot);
+        };
         let first_inside = || self.irregular.get(index)?.range(span.start..).next().filter(|it| *it.0 < span.end);
         let straddling = self.on_level(span.start, level).filter(|_| !span.is_empty());
         straddling.map(|found| found.0).or_else(|| first_inside().map(|found| *found.1))
@@ -309,7 +318,8 @@ impl Heap {
     #[inline]
     fn host_of(&self, span: Span, pool: Pool) -> Option<(Slot, &Entry)> {
         let hosts = |entry: &Entry| {
-            let is_part = matches!(pool, Pool::Own(_)) && span.len() < entry.extent.len();
+            // The same bytes yet again are those of an object whose free was not seen.
+            let is_part = matches!(pool, Pool::Own(_)) && (span.len() < entry.extent.len() || !entry.fills_host);
             entry.is_live() && entry.extent.covers(span) && entry.level < DEEPEST && (entry.pool != pool || is_part)
         };
         if pool == Pool::Malloc { None } else { self.around(span.start).find(|found| hosts(found.1)) }
@@ -389,10 +399,12 @@ impl Heap {
     #[inline]
     pub fn allocate(&mut self, block: Block, pool: Pool, family: Family) -> (Slot, Option<SpanSet>) {
         let extent = block.span;
-        let host = self.host_of(extent, pool).map(|(slot, entry)| (slot, entry.level));
-        let is_irregular = !extent.start.0.is_multiple_of(GRANULE) || pool == Pool::Device;
-        let level = host.map_or(u8::from(is_irregular), |(_, level)| level + 1);
-        let entry = Entry::new(block, pool, family, level);
+        let host = self.host_of(extent, pool).map(|(slot, entry)| (slot, entry.level, entry.extent));
+        let is_irregular =
+            !extent.start.0.is_multiple_of(GRANULE) || pool == Pool::Device || extent.len() > LARGEST_OWNED;
+        let level = host.map_or(u8::from(is_irregular), |(_, level, _)| level + 1);
+        let fills_host = host.is_some_and(|host| host.2 == extent);
+        let entry = Entry { fills_host, ..Entry::new(block, pool, family, level) };
         // A pool's block has no header behind it, so the first byte of an overflow may be on the next page.
         let claim = entry.claim();
         let watched = Span { end: claim.end + u64::from(pool != Pool::Malloc), ..claim };
@@ -405,7 +417,7 @@ impl Heap {
         if level > 0 {
             self.irregular.resize_with(self.irregular.len().max(level.into()), BTreeMap::new);
             self.irregular[usize::from(level) - 1].insert(extent.start, slot);
-            let host = host.and_then(|(host, _)| self.entries[host.0 as usize].as_mut());
+            let host = host.and_then(|(host, ..)| self.entries[host.0 as usize].as_mut());
             if let Some(host) = host.filter(|host| !host.hosts_pool) {
                 host.hosts_pool = true;
                 self.shadow.close(if host.level == 0 { host.extent } else { Span::default() });
@@ -422,9 +434,15 @@ impl Heap {
     fn adopt(&mut self, span: Span) -> SpanSet {
         let pages = span.aligned(PAGE);
         let mut fresh = SpanSet::from(pages);
-        self.held(pages).iter().for_each(|part| fresh.remove(part));
-        self.foreign.insert(pages);
-        self.shadow.mark(pages);
+        if span.len() > LARGEST_OWNED {
+            fresh.remove(Span { start: pages.start + PAGE, end: pages.end - PAGE });
+        }
+        let held = self.held(pages);
+        for part in fresh.iter() {
+            self.foreign.insert(part);
+            self.shadow.mark(part);
+        }
+        held.iter().for_each(|part| fresh.remove(part));
         fresh
     }
 
@@ -469,7 +487,7 @@ impl Heap {
             self.orphaned.remove(entry.claim().aligned(PAGE));
             let mut gone = SpanSet::from(entry.claim().aligned(PAGE));
             self.held(entry.claim().aligned(PAGE)).iter().for_each(|part| gone.remove(part));
-            gone.iter().for_each(|part| self.shadow.unmark(part));
+            gone.iter().filter(|part| part.len() <= LARGEST_OWNED).for_each(|part| self.shadow.unmark(part));
         }
     }
 

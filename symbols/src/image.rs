@@ -167,6 +167,11 @@ impl Image {
         })
     }
 
+    /// The address and length of its machine code.
+    pub fn code_range(&self) -> Option<(u64, u64)> {
+        self.section(".text").map(|text| (text.sh_addr(LE), text.sh_size(LE)))
+    }
+
     /// Its strings and other constants.
     pub fn constants(&self) -> Vec<u8> {
         self.raw_section(".rodata").unwrap_or_default()

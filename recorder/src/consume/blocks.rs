@@ -1,11 +1,12 @@
 //! Changes to blocks, made in the heap model and in the trace alike.
 
-use hunt_heap::{Maker, Slot};
+use hunt_heap::{LARGEST_OWNED, Maker, Slot};
 use hunt_traces::*;
 
 use super::calls::Request;
 use super::ledger::Ledger;
 use super::state::Step;
+use crate::log::layout::PAGE;
 
 /// A routine that returns a block beyond the usual 47 bits has returned something else.
 pub const TOP: Address = Address(1 << 47);
@@ -41,11 +42,27 @@ impl Step<'_> {
             if pool.is_cuda() {
                 self.space.heap.get_mut(slot).into_iter().for_each(|entry| entry.opaque = true);
                 self.share_with_device(span);
+            } else if span.len() > LARGEST_OWNED {
+                self.leave_unwatched(slot, span);
             }
         }
         if request.maker != Maker::Plain || request.arena.is_some() {
             self.mark_newest(span, request);
         }
+    }
+
+    #[cold]
+    fn leave_unwatched(&mut self, slot: Slot, span: Span) {
+        for edge in [span.start, span.end - 1] {
+            self.space.heap.own(Span::at(edge, 1).aligned(PAGE as u64));
+        }
+        if !self.ledger.all_writes {
+            self.space.heap.get_mut(slot).into_iter().for_each(|entry| entry.opaque = true);
+            self.space.veils.cover(span, self.ledger);
+        }
+        let (name, limit) = (&self.space.name, LARGEST_OWNED >> 30);
+        let detail = format!("{name} has a block of more than {limit} GiB, of which only the ends were checked");
+        self.ledger.gap(Gap::new("vast-block", detail));
     }
 
     /// These pages have become heap by a block in them.

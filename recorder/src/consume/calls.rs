@@ -65,8 +65,10 @@ impl Step<'_> {
     pub fn on_hook(&mut self, entry: DetailId, of: Entrance, record: Record) {
         let rsp = record.word(4);
         self.rise_to(rsp);
-        if matches!(of.role, Role::Unlisted | Role::Inner) && !self.is_way_in(of) {
-            return;
+        match of.role {
+            Role::Unlisted | Role::Inner | Role::Door { .. } if !self.is_way_in(of) => return,
+            Role::Door { calls_out } => return self.on_door(entry, calls_out),
+            _ => {}
         }
         let mut stack = self.stack_at(entry);
         if of.is_linked_in {

@@ -58,7 +58,7 @@ impl Step<'_> {
             stack_start: rsp - RED_ZONE,
             return_slots: self.thread.stack.return_slots().take(MOST_CALLS + 1).collect(),
         };
-        let verdict = address.filter(|_| self.can_judge() && !self.thread.stack.is_inside_allocator());
+        let verdict = address.filter(|address| self.can_judge(*address) && !self.thread.stack.is_inside_allocator());
         let verdict = verdict.and_then(|address| self.space.heap.judge_fault(address));
         let verdict = verdict.or_else(|| self.stopped_overflow().filter(|_| number == SIGABRT));
         let stack_end = Address(self.thread.stack.high()).min(rsp + MOST_STACK_BYTES);

@@ -38,7 +38,7 @@ impl Step<'_> {
     pub fn check_device_copy(&mut self, span: Span, stack: StackId) {
         let found =
             self.space.heap.at(span.start).map(|found| found.1).filter(|entry| entry.pool.is_cuda() && entry.is_live());
-        let Some(entry) = found.filter(|entry| !entry.extent().covers(span) && self.can_judge()) else {
+        let Some(entry) = found.filter(|entry| !entry.extent().covers(span) && self.can_judge(span.start)) else {
             return;
         };
         self.note_unseen_write(Verdict::against(entry, span, Blame::Inside), span, stack);

@@ -10,14 +10,21 @@ const MOST_PARTS: usize = 100_000;
 const MOST_PARTS_OF_COPY: usize = 1024;
 const WIDEST_STEP: u64 = 256;
 
+/// What a finding depends on.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Standing {
+    Firm,
+    /// That the allocators of this executable are understood.
+    On(Option<ModuleId>),
+}
+
 /// One bad write, free or fault.
 pub struct Offence {
     pub verdict: Verdict,
     pub event: EventId,
     pub thread: ThreadId,
     pub space: SpaceId,
-    /// The executable that runs there.
-    pub program: Option<ModuleId>,
+    pub standing: Standing,
     pub stack: StackId,
     pub access: Span,
     pub activation: u64,
@@ -29,9 +36,9 @@ pub struct Offence {
 pub struct Findings {
     parts: Vec<FindingPart>,
     /// That of each part.
-    programs: Vec<Option<ModuleId>>,
+    standings: Vec<Standing>,
     /// The programs whose allocators are not understood, and their parts that the trace still counts.
-    withdrawn: FxHashSet<Option<ModuleId>>,
+    withdrawn: FxHashSet<Standing>,
     to_withdraw: Vec<usize>,
     /// A forked copy of a block has the same id, and is another block.
     index: FxHashMap<(FindingKind, SpaceId, Option<BlockId>, StackId, bool), usize>,
@@ -47,12 +54,12 @@ pub struct Findings {
 
 impl Findings {
     pub fn is_empty(&self) -> bool {
-        self.programs.iter().all(|program| self.is_withdrawn(*program))
+        self.standings.iter().all(|standing| self.is_withdrawn(*standing))
     }
 
     pub fn add(&mut self, offence: &Offence) {
-        let &Offence { verdict, event, thread, space, program, stack, access, activation, routine, faulted } = offence;
-        if self.is_withdrawn(program) {
+        let &Offence { verdict, event, thread, space, standing, stack, access, activation, routine, faulted } = offence;
+        if self.is_withdrawn(standing) {
             return;
         }
         let Verdict { kind, block, blame, rival, illegal } = verdict;
@@ -65,7 +72,7 @@ impl Findings {
             || self.parts.len() < MOST_PARTS
         {
             self.index.insert(key, self.parts.len());
-            self.programs.push(program);
+            self.standings.push(standing);
             self.parts.push(FindingPart {
                 id: PartId(self.parts.len() as u32 + 1),
                 kind,
@@ -113,14 +120,14 @@ impl Findings {
     }
 
     #[inline]
-    pub fn is_withdrawn(&self, program: Option<ModuleId>) -> bool {
-        !self.withdrawn.is_empty() && self.withdrawn.contains(&program)
+    pub fn is_withdrawn(&self, standing: Standing) -> bool {
+        !self.withdrawn.is_empty() && self.withdrawn.contains(&standing)
     }
 
-    /// Takes back the findings of every process that runs this program, and accepts no more.
+    /// Takes back the findings that depend on this program, in every process that runs it, and accepts no more.
     pub fn withdraw(&mut self, program: Option<ModuleId>) {
-        self.withdrawn.insert(program);
-        for index in (0..self.parts.len()).filter(|index| self.programs[*index] == program) {
+        self.withdrawn.insert(Standing::On(program));
+        for index in (0..self.parts.len()).filter(|index| self.standings[*index] == Standing::On(program)) {
             self.parts[index].count = 0;
             self.to_withdraw.extend((index < self.taken).then_some(index));
         }

@@ -2,6 +2,7 @@
 
 use hunt_traces::{Address, Contents, Data, IncidentKind, PathId, Shape, Span};
 
+use super::overrun::is_own_frame;
 use super::paths::UNNAMED;
 use super::sites::{DetailId, Kind};
 use super::stack::{Level, Stack, Use};
@@ -111,7 +112,7 @@ impl Step<'_> {
         }
     }
 
-    pub fn on_switch(&mut self, from: u64, to: u64) {
+    pub fn on_switch(&mut self, site: DetailId, from: u64, to: u64) {
         let stack = &self.thread.stack;
         if (from..=stack.high()).contains(&to) {
             return self.rise_to(to);
@@ -122,6 +123,9 @@ impl Step<'_> {
             Some(found) => found,
             // Below a block that is nearly used up may lie the next stack.
             None if to < from && from - to <= reach && to >= self.thread.stack.floor.min(from) => return,
+            None if to < from && is_own_frame(self.space.sites.detail(site).site()) => {
+                return self.on_frame(site, from, from - to);
+            }
             None => (to, self.new_stack(to, PathId::TRUNCATED, Use::Other)),
         };
         let old = std::mem::replace(&mut self.thread.stack, next);

@@ -94,7 +94,7 @@ impl Step<'_> {
         // CUDA refuses a pointer of another pool.
         let slot = slot.filter(|_| !request.pool.is_cuda());
         let is_nested = self.working_call(request.pool).is_some();
-        if !self.can_judge()
+        if !self.can_judge(call.pointer)
             || self.is_on_stack(call.pointer, request.pool)
             || is_nested
             || self.is_housekeeping(call.entry)

@@ -47,6 +47,7 @@ impl Step<'_> {
     /// An allocator without symbols shows by the memory that its module maps.
     fn note_stripped_allocator(&mut self, span: Span) {
         let caller = self.thread.stack.call_sites().next().filter(|_| span.len() >= SMALLEST_ARENA);
+        caller.into_iter().for_each(|site| self.note_own_memory(site));
         let Some(module) = caller.and_then(|site| self.space.sites.detail(site).module()) else { return };
         if let Some(allocator) = module.stripped_allocator() {
             let (module, allocator) = (module.file_name(), allocator.name());

@@ -6,9 +6,11 @@
 
 use hunt_heap::{Access, Entry, Judgement, Verdict};
 use hunt_traces::{Address, Blame, BlockId, Contents, IncidentKind, PathId, Span, StackId};
+use iced_x86::{Decoder, Mnemonic, Register};
 
 use super::stack::{Stack, Use};
 use super::state::Step;
+use crate::log::site::Site;
 
 /// A small frame and its red zone, of which nothing is logged.
 const UNSEEN: u64 = 512;
@@ -26,6 +28,28 @@ pub struct Host {
     lowest: Address,
 }
 
+/// Whether the instruction at `site` loads the stack pointer with a value that was just worked out from it, as clang's
+/// `alloca` does.
+pub fn is_own_frame(site: &Site) -> bool {
+    let mut derived = vec![Register::RSP];
+    for instruction in Decoder::with_ip(64, &site.excerpt.bytes, site.excerpt.start.0, 0) {
+        let target = instruction.op0_register().full_register();
+        let source = match instruction.mnemonic() {
+            Mnemonic::Mov => instruction.op1_register(),
+            Mnemonic::Lea => instruction.memory_base(),
+            Mnemonic::Add | Mnemonic::Sub | Mnemonic::And | Mnemonic::Cmp | Mnemonic::Test => target,
+            _ => Register::None,
+        };
+        let is_derived = derived.contains(&source);
+        if instruction.ip() >= site.pc.0 {
+            return is_derived;
+        }
+        derived.retain(|it| *it != target || target == Register::RSP);
+        derived.extend((is_derived && target != Register::None).then_some(target));
+    }
+    false
+}
+
 impl Step<'_> {
     pub fn new_stack(&mut self, rsp: u64, callers: PathId, used_by: Use) -> Stack {
         let mut stack = Stack::new(rsp, callers, used_by);
@@ -36,8 +60,7 @@ impl Step<'_> {
         let start = entry.extent().start;
         stack.host = Some(Host { id: entry.block.id, start, lowest: start });
         stack.floor = if entry.is_live() { start.0 } else { rsp };
-        if entry.is_live() && !entry.opaque && !self.ledger.all_writes {
-            entry.opaque = true;
+        if entry.is_live() && !std::mem::replace(&mut entry.opaque, true) && !self.ledger.all_writes {
             let span = entry.extent();
             self.space.veils.cover(span, self.ledger);
             // The cover begins with the next event, and the stack may be used long before another comes.
@@ -54,7 +77,7 @@ impl Step<'_> {
     /// The stack grows over these bytes, which start below its floor.
     #[cold]
     pub fn grow_stack(&mut self, frame: Span, stack: StackId) {
-        let Some((host, entry)) = self.host().filter(|_| self.can_judge()) else { return };
+        let Some((host, entry)) = self.host().filter(|it| self.can_judge(it.0.start)) else { return };
         if !entry.is_live() {
             self.thread.stack.floor = 0;
             return self.note_unseen_write(Verdict::against(&entry, frame, Blame::Inside), frame, stack);
@@ -72,7 +95,7 @@ impl Step<'_> {
     /// The kernel has put a handler's frame at the top of an alternate stack.
     pub fn check_alternate_stack(&mut self, frame: Span, stack: StackId) {
         let access = Access { span: frame, ..Access::default() };
-        if let (Judgement::Bad(verdict), true) = (self.space.heap.judge(&access), self.can_judge()) {
+        if let (Judgement::Bad(verdict), true) = (self.space.heap.judge(&access), self.can_judge(frame.start)) {
             self.note_unseen_write(verdict, frame, stack);
         }
     }
@@ -81,7 +104,7 @@ impl Step<'_> {
     pub fn judge_by_stack(&self, span: Span) -> Option<Verdict> {
         let (host, entry) = self.host()?;
         let reached = host.lowest.min(Address(self.thread.stack.top().slot));
-        let is_near_floor = self.thread.stack.top().slot < host.start.0 + UNSEEN;
+        let is_near_floor = self.thread.stack.top().slot < host.start.0 + UNSEEN || host.lowest < host.start;
         (entry.is_live() && is_near_floor && (reached - UNSEEN..host.start).contains(&span.start))
             .then(|| Verdict::against(&entry, span, Blame::Inside))
     }

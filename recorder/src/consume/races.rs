@@ -211,10 +211,10 @@ impl Step<'_> {
         let (races, batch) = (&mut self.space.races, &self.ledger.batch);
         let Some(began_at) = self.thread.filling_since.filter(|_| races.are_possible) else { return };
         let mut seen = 0;
-        batch
-            .spans_since(began_at)
-            .inspect(|_| seen += 1)
-            .for_each(|it| contest(&mut races.contested, it.intersect(span)));
+        for written in batch.spans_since(began_at) {
+            seen += 1;
+            contest(&mut races.contested, written.intersect(span));
+        }
         if began_at + seen < batch.totals().writes {
             contest(&mut races.contested, span);
         }

@@ -102,7 +102,7 @@ impl Step<'_> {
                         self.on_store((number, site), &store, record, window).map(|()| store.record_len())
                     }
                     Kind::Switch if header & record::KIND_MASK == record::SPECIAL => {
-                        self.on_switch(record.word(4), record.word(12));
+                        self.on_switch(site, record.word(4), record.word(12));
                         Ok(SWITCH_LEN)
                     }
                     Kind::Frame if header & record::KIND_MASK == record::SPECIAL => {

@@ -100,11 +100,11 @@ impl Entrance {
         let watches = contract.out.is_some() || role == Role::Duplicate || matches!(further, Further::Usable(_));
         let is_linked_in = site.module().is_some_and(|module| !module.is_library) || matches!(pool, Pool::Own(_));
         // A label of no known allocator may stand before any.
-        let is_known = !(labels_only && hook.allocator == Allocator::Other) && !hook.allocator.is_libc();
+        let is_known = !(hook.allocator.is_libc() || (labels_only && hook.allocator == Allocator::Other));
         let provider = Some(hook.allocator).filter(|_| is_known && pool == Pool::Malloc);
         Entrance {
             // Thousands of functions can have these roles, and no event names them.
-            routine: if matches!(role, Role::Unlisted | Role::Inner) {
+            routine: if matches!(role, Role::Unlisted | Role::Inner | Role::Door { .. }) {
                 RoutineId(0)
             } else {
                 ledger.routine(hook, provider)

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::arenas::Arenas;
 use super::crash::Candidate;
-use super::findings::Offence;
+use super::findings::{Offence, Standing};
 use super::ledger::Ledger;
 use super::races::Races;
 use super::runs::{Recent, Run};
@@ -217,14 +217,21 @@ impl Step<'_> {
     /// A bad access by the running function.
     pub fn offence(&self, verdict: Verdict, event: EventId, stack: StackId, access: Span) -> Offence {
         let (thread, space, activation) = (self.thread.fact.id, self.space.fact.id, self.activation());
-        let program = self.space.fact.executable;
-        Offence { verdict, event, thread, space, program, stack, access, activation, routine: None, faulted: false }
+        let is_firm = self.space.trust.is_firm(verdict.block.map_or(verdict.illegal.start, |block| block.span.start));
+        let standing = if is_firm { Standing::Firm } else { Standing::On(self.space.fact.executable) };
+        Offence { verdict, event, thread, space, standing, stack, access, activation, routine: None, faulted: false }
     }
 
-    /// Whether a verdict on this space can be stood behind.
+    /// Whether the program has an allocator that is not understood.
     #[inline]
-    pub fn can_judge(&self) -> bool {
-        self.space.unseen_threads == 0 && !self.ledger.findings.is_withdrawn(self.space.fact.executable)
+    pub fn is_distrusted(&self) -> bool {
+        self.ledger.findings.is_withdrawn(Standing::On(self.space.fact.executable))
+    }
+
+    /// Whether a verdict on this address can be stood behind.
+    #[inline]
+    pub fn can_judge(&self, address: Address) -> bool {
+        self.space.unseen_threads == 0 && (!self.is_distrusted() || self.space.trust.is_firm(address))
     }
 
     pub fn activation(&self) -> u64 {

@@ -1,9 +1,9 @@
 //! Notices an allocator that hunt has not understood.
 //!
 //! A block that came by a way which is not hooked is in no model, so each use of it looks like a bug. Some things can
-//! only be such a use, or cannot be told from one. After the first of them every finding in the program is withdrawn,
-//! and a gap names the allocator. The price is that a true bug can end as that gap, with an allocator whose code has
-//! no names. libc's allocator is never doubted.
+//! only be such a use, or cannot be told from one. After the first of them a gap names the allocator, and the program's
+//! findings are withdrawn but for those in the memory of libc's allocator, which is never doubted. The price is that a
+//! true bug can end as that gap, with an allocator whose code has no names.
 
 use std::collections::BTreeMap;
 
@@ -23,6 +23,7 @@ const MOST_RESULTS: usize = 4096;
 const LARGEST_UNKNOWN: u64 = 64 << 20;
 /// An overflow starts nearer to its block than the next one's header does, unless a register shows the block.
 const HEADER: u64 = 8;
+const INLINED: &str = "its code runs outside the routines that hunt knows";
 
 #[derive(Clone, Default)]
 pub struct Trust {
@@ -31,7 +32,12 @@ pub struct Trust {
     results: BTreeMap<Address, DetailId>,
     /// The memory of the allocators that have unnamed code, each with a site in its module.
     territories: Vec<(DetailId, SpanSet)>,
-    /// Blocks there that were written after their free.
+    /// A site in each module where an inlined routine has run, which may only wrap another allocator's.
+    doors: Vec<DetailId>,
+    /// A site in each module that is known to have memory of its own.
+    mappers: Vec<DetailId>,
+    libcs: SpanSet,
+    /// Blocks in the territories that were written after their free.
     revived: FxHashSet<BlockId>,
 }
 
@@ -49,8 +55,13 @@ impl Trust {
         !self.results.is_empty()
     }
 
+    /// Whether this is memory of libc's allocator.
+    pub fn is_firm(&self, address: Address) -> bool {
+        self.libcs.contains(address)
+    }
+
     fn owner(&self, address: Address) -> Option<DetailId> {
-        self.territories.iter().find(|(_, all)| all.within(Span::at(address, 1)).next().is_some()).map(|it| it.0)
+        self.territories.iter().find(|(_, all)| all.contains(address)).map(|it| it.0)
     }
 }
 
@@ -70,12 +81,42 @@ impl Step<'_> {
         let is_libcs = detail.hook().is_some_and(|hook| hook.allocator.is_libc() && !hook.is_replacement);
         let is_unnamed = !is_libcs && detail.module().is_some_and(|module| module.has_unnamed_code);
         let known = self.space.trust.territories.iter().position(|it| self.is_same_module(it.0, entry));
-        let territories = &mut self.space.trust.territories;
+        if is_unnamed {
+            self.note_own_memory(entry);
+        }
+        let Trust { territories, libcs, .. } = &mut self.space.trust;
+        if is_libcs {
+            libcs.insert(span)
+        } else {
+            libcs.remove(span)
+        }
         territories.iter_mut().for_each(|(_, all)| all.remove(span));
         match known {
             _ if !is_unnamed => {}
             Some(index) => territories[index].1.insert(span),
             None => territories.push((entry, span.into())),
+        }
+    }
+
+    /// The module of `site` has memory of its own, so its routines are no wrappers.
+    pub fn note_own_memory(&mut self, site: DetailId) {
+        if self.space.trust.doors.iter().any(|door| self.is_same_module(*door, site)) {
+            self.distrust(site, INLINED);
+        } else if !self.space.trust.mappers.iter().any(|known| self.is_same_module(*known, site)) {
+            self.space.trust.mappers.push(site);
+        }
+    }
+
+    /// Code outside the allocator's routines does their work.
+    #[cold]
+    pub fn on_door(&mut self, site: DetailId, calls_out: bool) {
+        let has = |sites: &[DetailId]| sites.iter().any(|known| self.is_same_module(*known, site));
+        let (is_known, has_memory) = (has(&self.space.trust.doors), has(&self.space.trust.mappers));
+        if !is_known && !self.is_housekeeping(site) {
+            self.space.trust.doors.push(site);
+            if has_memory || !calls_out {
+                self.distrust(site, INLINED);
+            }
         }
     }
 
@@ -101,12 +142,13 @@ impl Step<'_> {
     }
 
     fn distrust(&mut self, entry: DetailId, evidence: &str) {
-        if self.can_judge() {
+        if self.space.unseen_threads == 0 && !self.is_distrusted() {
             let (module, program) = (self.module_name(entry), &self.space.name);
             let allocator = self.space.sites.detail(entry).hook().map(|hook| hook.allocator);
             let allocator = allocator.filter(|it| *it != hunt_traces::Allocator::Other && !it.is_libc());
             let detail = format!(
-                "hunt does not understand {} in {module}: {evidence}, so nothing in {program} was checked",
+                "hunt does not understand {} in {module}: {evidence}, so nothing in {program} was checked but \
+                 the blocks of libc's allocator",
                 allocator.map_or("the allocator", |it| it.name())
             );
             self.ledger.gap(Gap::new(Gap::ALLOCATOR, detail));
@@ -153,7 +195,7 @@ impl Step<'_> {
         });
         let evidence =
             if self.space.sites.has_served_allocator(written.site, written.shape) && is_allocators(written.site) {
-                "its code runs outside the routines that hunt knows"
+                INLINED
             } else if self.thread_destructor(written.site).is_some_and(is_allocators) {
                 "it may be its code that tidies up after a thread"
             } else if is_adrift && !goes_on && !self.may_be_copy(written) {
@@ -193,7 +235,7 @@ impl Step<'_> {
         let hook = self.hook(entry);
         // libc's allocator does so only when it is damaged, and CUDA's blocks have a gap of their own.
         let is_doubted = (hook.is_replacement || !hook.allocator.is_libc()) && !hook.contract.pool.is_cuda();
-        if is_doubted && self.can_judge() && self.ledger.findings.is_empty() {
+        if is_doubted && self.space.unseen_threads == 0 && !self.is_distrusted() && self.ledger.findings.is_empty() {
             let what = if hook.contract.pool == Pool::Malloc { "the allocator" } else { "the pool" };
             let detail = format!(
                 "{what} in {} frees blocks in a way that hunt does not know, so their use after that was not checked",

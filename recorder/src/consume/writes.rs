@@ -48,7 +48,7 @@ impl Step<'_> {
             || (span.len() > PAGE as u64 && !heap.held(span).is_empty());
         let mut inside = self.thread.stack.is_inside_allocator();
         let mut verdict = None;
-        if !inside && self.can_judge() {
+        if !inside && self.can_judge(span.start) {
             verdict = self.judge_by_destination(span).or_else(|| self.continue_run(written));
             if verdict.is_none() && in_heap {
                 match self.judge(written) {

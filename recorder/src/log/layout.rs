@@ -6,9 +6,9 @@
 //! base + SLABS      further threads' areas, with holes between slabs   read and write
 //! ```
 
-/// Between the executable's break, which grows up from 0x55..., and the mappings that grow down from 0x7f...;
-/// clear of the sanitizers' ranges too. If it is taken, the next multiple of `RESERVED` is tried.
-pub const PREFERRED_BASE: u64 = 0x6f00_0000_0000;
+/// Below a position-independent executable, where the kernel puts nothing and every sanitizer allows a mapping.
+/// If it is taken, the next multiple of `RESERVED` is tried.
+pub const PREFERRED_BASE: u64 = 0x5501_0000_0000;
 /// The addresses around a base that hunt may come to use. Only a small part is ever mapped.
 pub const RESERVED: u64 = 1 << 38;
 pub const SLABS: u64 = 1 << 30;

@@ -41,32 +41,47 @@ pub fn forwards(image: &Image, address: u64) -> bool {
     })
 }
 
-/// The module's own functions that one calls or ends by jumping to. `is_function` knows those that have symbols.
-pub fn callees(image: &Image, entry: u64, is_function: &impl Fn(u64) -> bool) -> Vec<u64> {
+/// A function's instructions, as far as direct jumps reach. `is_function` knows the functions that have symbols.
+pub fn body(image: &Image, entry: u64, is_function: &impl Fn(u64) -> bool) -> Vec<Instruction> {
+    use FlowControl::{Call, Exception, IndirectBranch, Interrupt, Return, UnconditionalBranch};
     let (mut found, mut seen, mut pending) = (Vec::new(), FxHashSet::default(), vec![entry]);
-    found.extend(jump_target(image, entry));
-    while let Some(start) = pending.pop().filter(|_| seen.len() < MOST_INSTRUCTIONS) {
+    while let Some(start) = pending.pop().filter(|_| found.len() < MOST_INSTRUCTIONS) {
         let mut next = None;
         for instruction in stretch(image, start) {
-            let (flow, target) = (instruction.flow_control(), instruction.near_branch_target());
+            let (pc, flow, target) = (instruction.ip(), instruction.flow_control(), instruction.near_branch_target());
+            next = None;
             // A call that never returns is followed by the next function.
-            next = (seen.insert(instruction.ip()) && (instruction.ip() == entry || !is_function(instruction.ip())))
-                .then_some(instruction.next_ip());
-            match flow {
-                _ if next.is_none() || target == 0 => {}
-                FlowControl::Call => found.push(target),
-                _ if target != entry && is_function(target) => found.push(target),
-                _ => pending.push(target),
-            }
-            use FlowControl::{Exception, IndirectBranch, Interrupt, Return, UnconditionalBranch};
-            next =
-                next.filter(|_| !matches!(flow, UnconditionalBranch | IndirectBranch | Return | Exception | Interrupt));
-            if next.is_none() {
+            if !seen.insert(pc) || (pc != entry && is_function(pc)) {
                 break;
             }
+            found.push(instruction);
+            pending.extend((target != 0 && flow != Call).then_some(target));
+            if matches!(flow, UnconditionalBranch | IndirectBranch | Return | Exception | Interrupt) {
+                break;
+            }
+            next = Some(instruction.next_ip());
         }
         pending.extend(next);
     }
+    found
+}
+
+/// Whether an instruction may lead to another module.
+pub fn leads_out(image: &Image, instruction: &Instruction) -> bool {
+    match instruction.flow_control() {
+        FlowControl::Call | FlowControl::UnconditionalBranch => is_stub(image, instruction.near_branch_target()),
+        flow => matches!(flow, FlowControl::IndirectCall | FlowControl::IndirectBranch),
+    }
+}
+
+/// The module's own functions that one calls or ends by jumping to.
+pub fn callees(image: &Image, entry: u64, is_function: &impl Fn(u64) -> bool) -> Vec<u64> {
+    let callee = |instruction: Instruction| {
+        let (target, is_call) = (instruction.near_branch_target(), instruction.flow_control() == FlowControl::Call);
+        (target != 0 && (is_call || (target != entry && is_function(target)))).then_some(target)
+    };
+    let mut found: Vec<u64> = body(image, entry, is_function).into_iter().filter_map(callee).collect();
+    found.extend(jump_target(image, entry));
     found.sort_unstable();
     found.dedup();
     found.retain(|target| !is_stub(image, *target));

@@ -1,6 +1,7 @@
 //! An executable or a shared library, and the allocator routines in it.
 
 mod code;
+mod doors;
 mod survey;
 
 use std::fs::File;

@@ -11,7 +11,7 @@ use hunt_symbols::{Image, Resolver, Symbol};
 use hunt_traces::{Allocator, Pool};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::code;
+use super::{code, doors};
 use crate::tables::allocators::{
     self, BRANDS, Brand, CXX_RUNTIMES, JEMALLOC_ROUTINE, LIBC_PREFIX, LIBCS, NEW_HANDLER, RUST_ENTRIES,
 };
@@ -64,6 +64,8 @@ struct Symbols {
     exports_more: bool,
     /// An index into [`LIBCS`].
     libc: Option<usize>,
+    /// It has a libc's start-up code, whatever became of that libc's allocator.
+    starts_programs: bool,
     rust_entries: Vec<(u64, &'static str)>,
     new_handler: Option<u64>,
     abort_message: Option<u64>,
@@ -103,6 +105,7 @@ impl Catalogue {
                 return;
             }
             found.functions.insert(address);
+            found.starts_programs |= name == b"__libc_start_main";
             let rust_entry = RUST_ENTRIES.into_iter().find(|entry| name.ends_with(entry.as_bytes()));
             found.rust_entries.extend(rust_entry.map(|entry| (address, entry)));
             let symbol = || String::from_utf8_lossy(name).into_owned();
@@ -215,13 +218,14 @@ impl<'a> Surveyor<'a> {
         let is_foreign = self.allocators().any(|allocator| !allocator.is_libc());
         if !self.is_dedicated && (is_foreign || replaces_operators) {
             self.add_inner(&mut hooks);
+            self.add_doors(&mut hooks, is_named);
         }
         Survey {
             hooks,
             allocator: self.allocators().next(),
             is_dedicated: self.is_dedicated,
             has_unnamed_code: (is_foreign && !is_named) || replaces_operators,
-            has_libc: self.symbols.libc.is_some(),
+            has_libc: self.symbols.libc.is_some() || self.symbols.starts_programs,
             replaces_operators,
             abort_message: self.symbols.abort_message,
         }
@@ -351,6 +355,36 @@ impl<'a> Surveyor<'a> {
                 }
             }
         }
+    }
+
+    /// Hooks the places where other functions do what the program's own allocating routines do.
+    fn add_doors(&self, hooks: &mut FxHashMap<u64, Hook>, is_named: bool) {
+        let is_function = |address| self.symbols.functions.contains(&address);
+        let has_role = |address: &u64, role| hooks.get(address).is_some_and(|hook| hook.contract.role == role);
+        let is_own = |hook: &Hook| hook.is_replacement || !(hook.labels_only || hook.allocator.is_libc() || is_named);
+        let (mut state, mut calls_out) = (doors::State::default(), false);
+        for (&entry, _) in hooks.iter().filter(|it| is_own(it.1) && has_role(it.0, Role::Allocate)) {
+            let mut reached = vec![entry];
+            for _ in 0..INNER_DEPTH {
+                let callees = reached.iter().flat_map(|it| code::callees(self.image, *it, &is_function));
+                reached = callees.chain([entry]).collect::<FxHashSet<_>>().into_iter().collect();
+            }
+            // What a wrapper changes is a counter.
+            if !reached.iter().any(|it| *it != entry && has_role(it, Role::Allocate)) {
+                for body in reached.iter().map(|it| code::body(self.image, *it, &is_function)) {
+                    state.learn(&body);
+                    calls_out |= body.iter().any(|it| code::leads_out(self.image, it));
+                }
+            }
+        }
+        let mut doors: FxHashSet<u64> = state.uses(self.image).into_iter().collect();
+        for &entry in hooks.keys() {
+            if !doors.is_empty() {
+                code::body(self.image, entry, &is_function).iter().for_each(|it| _ = doors.remove(&it.ip()));
+            }
+        }
+        let door = Hook::new("an inlined copy", Contract::of(Role::Door { calls_out }), Allocator::Other);
+        hooks.extend(doors.into_iter().map(|address| (address, Hook { labels_only: true, ..door.clone() })));
     }
 }
 

@@ -24,6 +24,11 @@ pub enum Role {
     Unlisted,
     /// A listed routine calls it. If other code does too, its result may be a block.
     Inner,
+    /// No routine, but an instruction elsewhere that does an allocating routine's work. With `calls_out`, that routine
+    /// may only wrap another module's.
+    Door {
+        calls_out: bool,
+    },
     /// It stands in for a system call, so what it maps is its caller's.
     Forward,
     /// With `_FORTIFY_SOURCE`: it aborts rather than write past its size, the room that the compiler knew of.

@@ -101,7 +101,11 @@ pub struct Surroundings<'a> {
 pub fn translate(e: &mut Emitter, code: &mut dyn Code, start: u64, surroundings: Surroundings) -> Region {
     let Surroundings { runtime, mode, first_site, guarded_free, known } = surroundings;
     let mut reader = Reader { code, pages: Vec::new() };
-    let (mut all, leaders) = discover(&mut reader, start, mode, known);
+    let (mut all, mut leaders) = discover(&mut reader, start, mode, known);
+    if reader.code.module().is_some_and(|(module, _)| module.has_unnamed_code) {
+        // A hook is entered at a block's start, and those on inlined code are in the midst of one.
+        leaders.extend(all.iter().map(Decoded::pc).filter(|pc| reader.code.hook(*pc).is_some()));
+    }
     let before_start = all.partition_point(|decoded| decoded.pc() < start);
     all.rotate_left(before_start);
     let volatile = reader.code.is_volatile();
