@@ -176,7 +176,11 @@ impl Heap {
         let heir =
             pointers.filter(|pointer| freed.block.span.contains(**pointer)).chain([&start]).find_map(ending_before)?;
         let is_newer = freed.block.freed.is_some_and(|free| free.event < heir.block.allocated.event);
-        (is_newer && heir.block.span.overlaps(freed.block.span)).then_some((heir, Blame::Nearest))
+        // `malloc` rounds all but its smallest blocks up to two granules, and an old block in the rest is gone too.
+        let is_rounded = heir.pool == Pool::Malloc && heir.block.span.len() > GRANULE;
+        let end = heir.block.span.end.align_up(if is_rounded { 2 * GRANULE } else { 1 });
+        let taken = Span { end, ..heir.block.span };
+        (is_newer && taken.overlaps(freed.block.span)).then_some((heir, Blame::Nearest))
     }
 
     fn live_at(&self, address: Address) -> Option<&Entry> {

@@ -174,3 +174,14 @@ fn on_foreign_pages_only_a_write_that_comes_from_a_block_is_bad() {
     assert_eq!(model.finding(after(block.start + 24, behind)), (Overflow, block.id, Habit));
     assert_eq!(model.judge(through(block.start, write(block.start + 512, 8))), Judgement::NotHeap);
 }
+
+#[test]
+fn an_old_block_in_a_newer_ones_padding_is_not_blamed() {
+    let mut model = Model::new();
+    let [padding, beside] = [0x468, 0x808].map(|offset| model.malloc(ARENA + offset, 8));
+    [padding, beside].into_iter().for_each(|block| model.free(block));
+    let newer = model.malloc(ARENA + 0x400, 104);
+    model.malloc(ARENA + 0x800, 8);
+    assert_eq!(model.finding(write(padding.start, 1)), (Overflow, newer.id, Nearest));
+    assert_eq!(model.finding(write(beside.start, 1)), (UseAfterFree, beside.id, Inside));
+}
