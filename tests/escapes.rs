@@ -175,7 +175,7 @@ fn a_forged_trace_is_harmless_too() -> Result<()> {
     let block = sketch.block(1, 8, stack);
     sketch.part(FindingKind::Overflow, 2, stack, block, 8);
     sketch.abort(1, stack, b"\x9b2J\xff");
-    sketch.facts.push(Fact::Gap(Gap::new(&format!("kind{HOSTILE}"), format!("detail{HOSTILE}"))));
+    sketch.facts.push(Fact::Gap(Gap { kind: format!("kind{HOSTILE}"), detail: format!("detail{HOSTILE}") }));
     let folder = tempdir()?;
     let trace = folder.path().join(format!("trace{HOSTILE}"));
     sketch.save(&trace);

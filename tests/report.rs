@@ -194,7 +194,7 @@ fn library_frames_give_way_to_the_users() -> Result<()> {
 #[test]
 fn without_an_allocator_nothing_was_checked() -> Result<()> {
     let mut sketch = Sketch::new();
-    sketch.facts.push(Fact::Gap(Gap::new("no-allocator", "app has no malloc")));
+    sketch.facts.push(Fact::Gap(Gap::new(hunt_traces::GapKind::NoAllocator, "app has no malloc")));
     for text in [report(&sketch, "text")?, verdict(&sketch)?] {
         assert!(text.contains("nothing was checked") && text.contains("no-allocator"), "{text}");
         assert!(!text.contains("clean") && !text.contains("no bad write") && !text.contains("no gaps"), "{text}");

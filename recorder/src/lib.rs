@@ -7,12 +7,12 @@
 //! ```
 
 mod consume;
+mod directives;
 mod error;
 mod limits;
 mod log;
 mod memory;
 mod module;
-mod orders;
 mod output;
 mod privileges;
 mod procfs;
@@ -136,7 +136,7 @@ pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<R
         guard: options.guard,
         all_writes: options.all_writes,
     };
-    let (orders, gone) = (orders::Orders::default(), Arc::new(AtomicBool::new(false)));
+    let (directives, gone) = (directives::Directives::default(), Arc::new(AtomicBool::new(false)));
     let (first, arrival) = mpsc::channel();
     let snapshots = options.verify.then(Snapshots::new).transpose()?;
     let settings = consume::Settings {
@@ -144,14 +144,14 @@ pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<R
         snapshots: snapshots.clone(),
         described: options.allocators.clone(),
         stop_on_finding: options.stop_on_finding,
-        orders: orders.clone(),
+        directives: directives.clone(),
     };
     let consumer = consume::start(settings, sink, arrival, gone.clone())?;
     let reader = Reader { thread: consumer.thread().clone(), gone: gone.clone() };
     let common = Common {
         modules: module::Modules::new(options.allocators.clone(), &program),
         reader,
-        orders,
+        directives,
         root: launch.pid,
         clock: Clock::start(),
     };

@@ -126,7 +126,7 @@ impl Recording {
 
     /// A gap that is also the reason why a process ended.
     pub fn fatal_gap(&self) -> Option<&Gap> {
-        self.tables().gaps.iter().find(|gap| gap.kind == Gap::LOG_OVERWRITTEN)
+        self.tables().gaps.iter().find(|gap| gap.kind == hunt_traces::GapKind::LogOverwritten.name())
     }
 
     /// The frames of a stack, as far as they are known.

@@ -7,6 +7,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::gap::Gap;
 use crate::*;
 
 /// Text from the recorded program or its files, in whatever encoding it had.
@@ -403,24 +404,6 @@ pub struct Opaque {
     pub span: Span,
     pub from: EventId,
     pub until: Option<EventId>,
-}
-
-/// Something that hunt could not see.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Gap {
-    pub kind: String,
-    pub detail: String,
-}
-
-impl Gap {
-    /// The kind for a process that wrote to the recorder's memory in it, and was killed.
-    pub const LOG_OVERWRITTEN: &str = "log-overwritten";
-    /// The kind for an allocator of which some part was not understood.
-    pub const ALLOCATOR: &str = "allocator";
-
-    pub fn new(kind: &str, detail: impl Into<String>) -> Gap {
-        Gap { kind: kind.to_owned(), detail: detail.into() }
-    }
 }
 
 /// How much was recorded.

@@ -183,7 +183,7 @@ fn a_later_fact_replaces_an_earlier_one() {
     let id = ProcessId(1);
     let running = Process { id, parent: None, pid: 40, command: Vec::new(), started_at: EventId(1), ended: None };
     let killed = Process { ended: Some((EventId(9), Ending::Killed(6))), ..running.clone() };
-    let gaps = [Gap::new("first", "one"), Gap::new("second", "two")];
+    let gaps = [Gap::new(GapKind::Ioctl, "one"), Gap::new(GapKind::Syscall, "two")];
     let mut encoder = Encoder::new().unwrap();
     let early =
         encoder.facts(0, &[Fact::Run(run.clone()), Fact::Process(running), Fact::Gap(gaps[0].clone())]).unwrap();

@@ -1,7 +1,7 @@
 //! Arenas: sets of objects that one call frees at once.
 
 use hunt_heap::{Heap, Slot};
-use hunt_traces::{Address, BlockId, Gap, Pool, ThreadId};
+use hunt_traces::{Address, BlockId, Gap, GapKind, Pool, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::calls::Request;
@@ -93,7 +93,7 @@ impl Step<'_> {
                         self.space.name,
                         self.hook(call.entry).name
                     );
-                    self.ledger.gap(Gap::new(Gap::ALLOCATOR, detail));
+                    self.ledger.gap(Gap::new(GapKind::Allocator, detail));
                 }
             }
             ArenaRole::Open => {}

@@ -62,7 +62,7 @@ impl Step<'_> {
         }
         let (name, limit) = (&self.space.name, LARGEST_OWNED >> 30);
         let detail = format!("{name} has a block of more than {limit} GiB, of which only the ends were checked");
-        self.ledger.gap(Gap::new("vast-block", detail));
+        self.ledger.gap(Gap::new(GapKind::VastBlock, detail));
     }
 
     /// These pages have become heap by a block in them.

@@ -1,7 +1,7 @@
 //! What a device writes, which the translator cannot see.
 
 use hunt_heap::Verdict;
-use hunt_traces::{Address, Blame, Gap, Span, StackId};
+use hunt_traces::{Address, Blame, Gap, GapKind, Span, StackId};
 
 use super::state::Step;
 use crate::tables::cuda::{ARRAY_MEMORY, HOST_MEMORY};
@@ -24,7 +24,7 @@ impl Step<'_> {
     pub fn share_with_device(&mut self, span: Span) {
         self.space.veils.cover(span, self.ledger);
         let detail = "what the GPU writes is not recorded, so the bytes of device, pinned, managed and registered memory are unknown";
-        self.ledger.gap(Gap::new("device-writes", detail));
+        self.ledger.gap(Gap::new(GapKind::DeviceWrites, detail));
     }
 
     pub fn take_back_from_device(&mut self, start: Address) {

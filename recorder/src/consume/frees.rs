@@ -1,7 +1,7 @@
 //! Judges a call that frees.
 
 use hunt_heap::{Entry, Family, FreeVerdict, Maker, Slot, Verdict};
-use hunt_traces::{Blame, Call, FindingKind, Gap, IncidentKind, Span};
+use hunt_traces::{Blame, Call, FindingKind, Gap, GapKind, IncidentKind, Span};
 
 use super::calls::Request;
 use super::findings::Offence;
@@ -123,7 +123,7 @@ impl Step<'_> {
                 "{} replaces operator new or delete, which may be inlined, so mismatched frees of their blocks were not checked",
                 self.space.name
             );
-            self.ledger.gap(Gap::new(Gap::ALLOCATOR, detail));
+            self.ledger.gap(Gap::new(GapKind::Allocator, detail));
         }
         may_be
     }

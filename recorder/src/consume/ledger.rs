@@ -10,9 +10,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::findings::Findings;
 use super::paths::Paths;
+use crate::directives::Directives;
 use crate::log::site;
 use crate::module;
-use crate::orders::Orders;
 use crate::output::{Need, Sink, Snapshots, Wanted};
 use crate::tables::hooks::Hook;
 
@@ -41,7 +41,7 @@ pub struct Ledger {
     pub guard: bool,
     pub flushed_at: Instant,
     pub snapshots: Option<Snapshots>,
-    pub orders: Orders,
+    pub directives: Directives,
     /// Which of the routines that the user described were found.
     pub described: FxHashSet<usize>,
     facts: Vec<Fact>,
@@ -61,7 +61,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(run: Run, sink: Sink, snapshots: Option<Snapshots>, orders: Orders) -> Ledger {
+    pub fn new(run: Run, sink: Sink, snapshots: Option<Snapshots>, directives: Directives) -> Ledger {
         Ledger {
             batch: sink.first_batch(),
             paths: Paths::default(),
@@ -81,7 +81,7 @@ impl Ledger {
             is_long: false,
             sink,
             snapshots,
-            orders,
+            directives,
             described: FxHashSet::default(),
         }
     }
@@ -163,7 +163,7 @@ impl Ledger {
     pub fn finish(mut self, in_good_order: bool) -> io::Result<()> {
         if self.findings.overflowed {
             let detail = "there were too many findings to list; further ones from the same call stacks were left out";
-            self.gap(Gap::new("too-many-findings", detail));
+            self.gap(Gap::new(GapKind::TooManyFindings, detail));
         }
         if self.is_long || self.batch.is_empty() {
             self.note_counts();

@@ -125,12 +125,12 @@ impl Group {
                 "{} ran an instruction at {address} that hunt cannot translate; it was not checked from there on",
                 self.space.name
             );
-            ledger.gap(Gap::new("unknown-instruction", detail));
+            ledger.gap(Gap::new(GapKind::UnknownInstruction, detail));
         }
         let is_last = self.threads.iter().all(|thread| thread.fact.ended_at.is_some());
         if is_last && !self.space.has_allocator && self.space.fact.forked_from.is_none() {
             let detail = format!("no malloc was found in {}, so nothing in it was checked", self.space.name);
-            ledger.gap(Gap::new("no-allocator", detail));
+            ledger.gap(Gap::new(GapKind::NoAllocator, detail));
         }
         // What CUDA's driver shares, it shares with the device, and that has a gap of its own.
         let has_driver = || self.space.mappings.iter().any(|(_, module)| module.is_cuda_driver);
@@ -139,7 +139,7 @@ impl Group {
                 "{} has blocks in shared memory, where others can write unseen, so their bytes are unknown",
                 self.space.name
             );
-            ledger.gap(Gap::new("shared-memory", detail));
+            ledger.gap(Gap::new(GapKind::SharedMemory, detail));
         }
     }
 

@@ -39,13 +39,13 @@ use std::sync::mpsc::Receiver;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use hunt_traces::{Gap, Run};
+use hunt_traces::{Gap, GapKind, Run};
 
 pub use self::crash::FATAL;
 use self::ledger::Ledger;
 use self::merge::Group;
+use crate::directives::{Directive, Directives};
 use crate::log::notice::Newcomer;
-use crate::orders::{Order, Orders};
 use crate::output::{Sink, Snapshots};
 use crate::tables::described::Routine;
 
@@ -65,7 +65,7 @@ pub struct Settings {
     pub snapshots: Option<Snapshots>,
     pub described: Vec<Routine>,
     pub stop_on_finding: bool,
-    pub orders: Orders,
+    pub directives: Directives,
 }
 
 /// Tells the writers, however the consumer ends, that nobody reads their logs any more.
@@ -85,10 +85,11 @@ pub fn start(
     gone: Arc<AtomicBool>,
 ) -> io::Result<JoinHandle<io::Result<()>>> {
     thread::Builder::new().name("consumer".into()).spawn(move || {
-        let (leaving, _failure) = (Leaving(gone), settings.orders.on_panic());
+        let (leaving, _failure) = (Leaving(gone), settings.directives.on_panic());
         let Ok(first) = first.recv() else { return sink.finish(false) };
         sink.begin();
-        let mut ledger = Ledger::new(settings.run.clone(), sink, settings.snapshots.clone(), settings.orders.clone());
+        let mut ledger =
+            Ledger::new(settings.run.clone(), sink, settings.snapshots.clone(), settings.directives.clone());
         let process = ledger.new_process(first.tid, None);
         let mut groups = vec![Group::after_exec(first, process, &mut ledger)];
         consume(&mut groups, &mut ledger, &settings, &leaving.0);
@@ -98,7 +99,7 @@ pub fn start(
                     "{} of --allocator is in no module that ran; it may have been inlined or stripped",
                     routine.name()
                 );
-                ledger.gap(Gap::new("no-such-routine", detail));
+                ledger.gap(Gap::new(GapKind::NoSuchRoutine, detail));
             }
         }
         ledger.finish(groups.is_empty())
@@ -130,7 +131,7 @@ fn consume(groups: &mut Vec<Group>, ledger: &mut Ledger, settings: &Settings, go
             && !ledger.findings.is_empty()
             && found_at.get_or_insert_with(Instant::now).elapsed() >= GRACE
         {
-            ledger.orders.give(Order::Stop);
+            ledger.directives.give(Directive::Stop);
         }
         idle_rounds = if backlog == 0 { idle_rounds + 1 } else { 0 };
         if is_final && backlog == 0 {

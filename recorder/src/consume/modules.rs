@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hunt_traces::{Fact, Gap, Mapping, Pool, Span};
+use hunt_traces::{Fact, Gap, GapKind, Mapping, Pool, Span};
 
 use super::sites::{DetailId, Entrance};
 use super::state::Step;
@@ -52,7 +52,7 @@ impl Step<'_> {
         if let Some(allocator) = module.stripped_allocator() {
             let (module, allocator) = (module.file_name(), allocator.name());
             let detail = format!("{module} holds {allocator} without its symbols, so no block from that was checked");
-            self.ledger.gap(Gap::new(Gap::ALLOCATOR, detail));
+            self.ledger.gap(Gap::new(GapKind::Allocator, detail));
         }
     }
 

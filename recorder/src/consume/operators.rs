@@ -4,7 +4,7 @@
 //! or be an allocator itself, and only its result tells: where that lies in no block, it is one.
 
 use hunt_heap::{Family, Maker};
-use hunt_traces::{Address, Allocator, Fact, Gap, Span};
+use hunt_traces::{Address, Allocator, Fact, Gap, GapKind, Span};
 
 use super::calls::Request;
 use super::stack::OpenCall;
@@ -86,7 +86,7 @@ impl Step<'_> {
                      describe its pool with --allocator",
                     self.module_name(call.entry)
                 );
-                self.ledger.gap(Gap::new(Gap::ALLOCATOR, detail));
+                self.ledger.gap(Gap::new(GapKind::Allocator, detail));
             }
             _ => {
                 let (request, size) = self.labelled(call);

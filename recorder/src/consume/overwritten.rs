@@ -3,12 +3,12 @@
 //! Its log, its saved registers and its return addresses may all be wrong from then on, and it may wait for an answer
 //! that never comes. So it is killed, and only the recorder's own notices are still read.
 
-use hunt_traces::{Gap, Span};
+use hunt_traces::{Gap, GapKind, Span};
 
 use super::ledger::Ledger;
 use super::merge::Group;
 use super::state::Step;
-use crate::orders::Order;
+use crate::directives::Directive;
 
 impl Step<'_> {
     /// Has the fast loop leave the stores to the thread's part of hunt's memory.
@@ -36,7 +36,7 @@ impl Group {
                  and its last events may be missing or wrong",
                 self.space.name
             );
-            ledger.gap(Gap::new(Gap::LOG_OVERWRITTEN, detail));
+            ledger.gap(Gap::new(GapKind::LogOverwritten, detail));
             self.space.go_blind(ledger);
         }
         // A notice can add a thread.
@@ -45,7 +45,7 @@ impl Group {
             let (log, id) = (thread.log.clone(), thread.fact.id);
             log.set_overwritten();
             if !std::mem::replace(&mut thread.is_killed, true) {
-                ledger.orders.give(Order::Kill { tid: thread.fact.tid });
+                ledger.directives.give(Directive::Kill { tid: thread.fact.tid });
             }
             while let Some(notice) = log.take_notice() {
                 // A fault may be that of hunt's own code, and its registers anything.

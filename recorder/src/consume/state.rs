@@ -18,7 +18,7 @@ use super::sizes::Estimates;
 use super::stack::{Parked, Stack};
 use super::trust::Trust;
 use super::veils::Veils;
-use crate::log::ring::ThreadLog;
+use crate::log::notice::ThreadLog;
 use crate::log::site::Sites;
 use crate::module;
 

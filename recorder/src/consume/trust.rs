@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 
 use hunt_heap::Verdict;
-use hunt_traces::{Address, Blame, Block, BlockId, FindingKind, Gap, Pool, Span, SpanSet};
+use hunt_traces::{Address, Blame, Block, BlockId, FindingKind, Gap, GapKind, Pool, Span, SpanSet};
 use rustc_hash::FxHashSet;
 
 use super::sites::DetailId;
@@ -151,7 +151,7 @@ impl Step<'_> {
                  the blocks of libc's allocator",
                 allocator.map_or("the allocator", |it| it.name())
             );
-            self.ledger.gap(Gap::new(Gap::ALLOCATOR, detail));
+            self.ledger.gap(Gap::new(GapKind::Allocator, detail));
             self.ledger.findings.withdraw(self.space.fact.executable);
         }
     }
@@ -241,7 +241,7 @@ impl Step<'_> {
                 "{what} in {} frees blocks in a way that hunt does not know, so their use after that was not checked",
                 self.module_name(entry)
             );
-            self.ledger.gap(Gap::new(Gap::ALLOCATOR, detail));
+            self.ledger.gap(Gap::new(GapKind::Allocator, detail));
         }
     }
 }

@@ -41,18 +41,6 @@ pub mod control {
     pub const WRITABLE: usize = super::AREA_LEN + 1024;
 }
 
-/// What the recorder wants of some system calls for now. Each call's row says which bits concern it.
-pub mod watch {
-    pub const LEN: usize = 256;
-
-    pub const EVERY_CALL: u8 = 1;
-    /// The start is noted of a call that is given a timeout, or that a socket can give one.
-    pub const CLOCK: u8 = 2;
-    pub const SOCKET_CLOCK: u8 = 4;
-    pub const READS: u8 = 8;
-    pub const WRITES: u8 = 16;
-}
-
 /// A cache of writable ranges, indexed by the address of a buffer. Each is one word, so that it is read whole: the
 /// number of its first page, above the count of its pages.
 pub mod writable {
@@ -154,8 +142,6 @@ pub mod field {
     pub const fn saved(register: u8) -> Field {
         Field(640 + 8 * register as usize)
     }
-    pub const ALWAYS_ZERO: u8 = 16;
-    pub const ALWAYS_LARGE: u8 = 17;
 
     /// The runtime's stack grows down from here, and its first word is the program's flags.
     pub const STACK_TOP: Field = Field(1024);

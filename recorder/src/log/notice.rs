@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use hunt_traces::{Address, Ending, Gap, RawText, Registers, Span};
 
-use super::ring::ThreadLog;
+use super::ring::Log;
 use super::site::{Site, Sites};
 use crate::memory::Memory;
 use crate::module::Module;
+
+/// A notice can bring another thread's log.
+pub type ThreadLog = Log<Notice>;
 
 pub enum Notice {
     /// The thread made another. Its log is read from here on, so nothing in it comes before its creation.

@@ -10,9 +10,9 @@ use hunt_traces::{Address, Span};
 use parking_lot::Mutex;
 
 use super::layout::*;
-use super::notice::Notice;
 use super::record::{self, Record};
 use super::shared::{self, Shared};
+use crate::tables::syscalls::ALWAYS_LARGE;
 
 /// A place for one thread in a shared segment.
 #[derive(Clone)]
@@ -31,7 +31,7 @@ pub struct Reader {
     pub gone: Arc<AtomicBool>,
 }
 
-pub struct ThreadLog {
+pub struct Log<Notice> {
     pub area: Area,
     /// The space's first area, which the control page follows.
     control: Area,
@@ -46,11 +46,11 @@ pub struct ThreadLog {
     overwritten: AtomicBool,
 }
 
-impl ThreadLog {
+impl<Notice> Log<Notice> {
     /// Prepares an area, new or used, for a thread. `lookup` is where a return goes when nothing better is known.
-    pub fn new(area: Area, control: Area, reader: Reader, lookup: Address) -> ThreadLog {
+    pub fn new(area: Area, control: Area, reader: Reader, lookup: Address) -> Log<Notice> {
         let (notices, unread, placed, overwritten) = Default::default();
-        let log = ThreadLog { area, control, reader, notices, unread, placed, overwritten };
+        let log = Log { area, control, reader, notices, unread, placed, overwritten };
         let quarantine_at = log.get(field::QUARANTINE_AT);
         log.area.segment.fill_words(log.area.offset, field::STACK_TOP.0 / 8, 0);
         log.set(field::QUARANTINE_AT, quarantine_at);
@@ -67,7 +67,7 @@ impl ThreadLog {
             (field::SELF, address),
             (field::RING, address + RING_START as u64),
             (field::STACK, address + field::STACK_TOP.0 as u64),
-            (field::saved(field::ALWAYS_LARGE), u32::MAX.into()),
+            (field::saved(ALWAYS_LARGE), u32::MAX.into()),
             (field::FIRST_SEAL, !address),
             (field::LAST_SEAL, !address),
         ]
@@ -191,7 +191,7 @@ impl ThreadLog {
 }
 
 /// Appending, which is only done while the thread is stopped, dead or waiting for an answer.
-impl ThreadLog {
+impl<Notice> Log<Notice> {
     /// Moves the cursor, and the limit with it.
     pub fn publish(&self, offset: usize) {
         if self.overwritten.load(Ordering::SeqCst) {

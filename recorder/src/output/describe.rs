@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use hunt_symbols::{Image, Resolver, Types};
 use hunt_traces::write::Encoder;
-use hunt_traces::{Address, Fact, Gap, Line, Place, PlaceId, Scope, Source, SourceId};
+use hunt_traces::{Address, Fact, Gap, GapKind, Line, Place, PlaceId, Scope, Source, SourceId};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -126,7 +126,7 @@ impl Describer {
         let Some(image) = &module.image else { return };
         if (image.has_lost_bytes() || !is_its_own_code) && self.changed.insert(module.number) {
             let detail = format!("{} changed during the run, so some of its code has no names", module.path.display());
-            self.facts.push(Fact::Gap(Gap::new("module-changed", detail)));
+            self.facts.push(Fact::Gap(Gap::new(GapKind::ModuleChanged, detail)));
         }
     }
 

@@ -4,22 +4,17 @@
 //! its name, which another process could give to something else in between. The older trace is moved aside and not
 //! written over, so whoever is reading it keeps it, and it comes back if the program cannot start.
 
-use std::fs::{self, File, Metadata, OpenOptions, Permissions, TryLockError};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{self, Path, PathBuf};
 
 use hunt_traces::read::Trace;
 
+use super::files::{EXTENSION, MODE, START_LEN, create, create_numbered, in_use, is_named, lock, options};
 use super::rescue::{Rescue, settle};
 use crate::error::{Error, explain, plain};
-
-/// A trace holds the program's memory.
-pub(super) const MODE: u32 = 0o600;
-const EXTENSION: &str = "hunt";
-/// Enough of a file to tell a trace by.
-pub(super) const START_LEN: usize = 16;
 
 /// If it is dropped before anything was recorded, the folder is left as it was.
 pub struct Destination {
@@ -83,30 +78,6 @@ impl Drop for Destination {
     }
 }
 
-/// Whether the name still leads to this file. The program may have put one of its own there.
-pub(super) fn is_named(file: &File, path: &Path) -> bool {
-    let identity = |status: Metadata| (status.dev(), status.ino());
-    path.symlink_metadata().is_ok_and(|named| file.metadata().ok().map(identity) == Some(identity(named)))
-}
-
-fn create(path: &Path) -> io::Result<File> {
-    options().write(true).create_new(true).mode(MODE).open(path).and_then(lock)
-}
-
-/// Creates the first that is free of `app.hunt`, `app.2.hunt`, `app.3.hunt` and so on.
-pub(super) fn create_numbered(name: &Path) -> io::Result<(PathBuf, File)> {
-    let (mut path, mut number) = (name.to_owned(), 1);
-    loop {
-        match create(&path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
-            created => return created.map(|file| (path, file)),
-        }
-        let mut numbered = name.file_stem().unwrap_or_default().to_owned();
-        numbered.push(format!(".{number}.{EXTENSION}"));
-        path.set_file_name(numbered);
-    }
-}
-
 /// Gives a file that is empty or a trace, that its owner alone can read, and that nobody else uses; and the name to
 /// which an older trace was moved.
 fn open(path: &Path) -> io::Result<(File, Option<PathBuf>)> {
@@ -159,24 +130,6 @@ fn open_older(path: &Path) -> io::Result<File> {
     }
     // Whoever had the lock may have moved it aside.
     if is_named(&file, path) { Ok(file) } else { Err(in_use()) }
-}
-
-fn options() -> OpenOptions {
-    let mut options = File::options();
-    options.read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY);
-    options
-}
-
-fn lock(file: File) -> io::Result<File> {
-    match file.try_lock() {
-        Err(TryLockError::WouldBlock) => Err(in_use()),
-        // Some file systems have no locks.
-        Ok(()) | Err(TryLockError::Error(_)) => Ok(file),
-    }
-}
-
-fn in_use() -> io::Error {
-    io::Error::other("another recording is writing to it")
 }
 
 fn expect_regular(status: &Metadata) -> io::Result<()> {

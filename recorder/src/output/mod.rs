@@ -2,6 +2,7 @@
 
 mod describe;
 mod destination;
+mod files;
 mod limit;
 mod packers;
 mod rescue;

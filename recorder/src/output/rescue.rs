@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use hunt_traces::write::TraceFile;
 
-use super::destination::{MODE, START_LEN, create_numbered, is_named};
+use super::files::{MODE, START_LEN, create_numbered, is_named};
 use crate::error::plain;
 
 /// What became of a trace that was not left alone while the program ran.

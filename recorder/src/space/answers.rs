@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use hunt_traces::{Address, Gap};
+use hunt_traces::{Address, Gap, GapKind};
 use libc::*;
 
 use super::State;
@@ -12,10 +12,10 @@ use super::call::Call;
 use super::dispatch::PR_SET_SYSCALL_USER_DISPATCH;
 use super::seccomp::{self, Sandbox};
 use super::senders::with_room_for_sender;
+use crate::directives::Directive;
 use crate::log::layout::{PAGE, field, scratch};
 use crate::log::notice::Notice;
-use crate::log::ring::ThreadLog;
-use crate::orders::Order;
+use crate::log::notice::ThreadLog;
 use crate::privileges;
 use crate::tables::syscalls::{Concern, concern};
 
@@ -32,14 +32,14 @@ pub enum Answer {
     /// It is not made, and has this result.
     Given(c_int),
     /// The supervisor must act first.
-    Referred(Order),
+    Referred(Directive),
 }
 
 #[allow(non_upper_case_globals, reason = "libc spells the numbers so")]
 impl State {
     pub(super) fn answer_to(&mut self, call: &Call, log: &ThreadLog) -> Answer {
         let (tid, [first, second, ..]) = (call.tid, call.arguments);
-        let release = |target, kind, why| Answer::Referred(Order::Release { target, asker: tid, kind, why });
+        let release = |target, kind, why| Answer::Referred(Directive::Release { target, asker: tid, kind, why });
         match call.number {
             SYS_rseq => self.refuse_sequences(tid, log),
             SYS_arch_prctl if first == ARCH_SET_GS && second >= 1 << 47 => Answer::Given(-EPERM),
@@ -58,14 +58,16 @@ impl State {
             SYS_clone3 => Answer::Made(self.traced_clone3(call, log).unwrap_or(*call)),
             // The first process would make the recorder its tracer, which it is.
             SYS_ptrace if first == PTRACE_TRACEME.into() && tid == self.common.root => Answer::Given(0),
-            SYS_ptrace if first == PTRACE_TRACEME.into() => release(tid, "ptrace", "asked its parent to trace it"),
+            SYS_ptrace if first == PTRACE_TRACEME.into() => {
+                release(tid, GapKind::Ptrace, "asked its parent to trace it")
+            }
             SYS_ptrace if [PTRACE_ATTACH, PTRACE_SEIZE].map(u64::from).contains(&first) => {
-                release(second as i32, "ptrace", "was wanted by another tracer")
+                release(second as i32, GapKind::Ptrace, "was wanted by another tracer")
             }
             SYS_prctl if first as c_int == PR_SET_SYSCALL_USER_DISPATCH => Answer::Made(self.with_own_range(call)),
             SYS_prctl | SYS_seccomp => match seccomp::sandbox(call, &self.memory) {
                 Sandbox::ForbidsRecording => {
-                    release(tid, "seccomp", "entered a sandbox that forbids the futex calls that hunt needs")
+                    release(tid, GapKind::Seccomp, "entered a sandbox that forbids the futex calls that hunt needs")
                 }
                 sandbox => {
                     self.is_sealed |= sandbox == Sandbox::ForbidsAttaching;
@@ -73,15 +75,15 @@ impl State {
                 }
             },
             SYS_execve | SYS_execveat if privileges::are_granted_by(&self.program_of(call)) => {
-                release(tid, "setuid", "ran a program that gains privileges, which it cannot while traced")
+                release(tid, GapKind::Setuid, "ran a program that gains privileges, which it cannot while traced")
             }
             SYS_mlockall if first as c_int & MCL_CURRENT != 0 && self.is_sealed => {
                 let detail = "mlockall counts hunt's memory too, in a process whose seccomp filter leaves no other way";
-                log.notice(Notice::Gap(Gap::new("resource-limit", detail)));
+                log.notice(Notice::Gap(Gap::new(GapKind::ResourceLimit, detail)));
                 Answer::Made(*call)
             }
             SYS_mlockall if first as c_int & !(MCL_FUTURE | MCL_ONFAULT) == MCL_CURRENT => {
-                Answer::Referred(Order::LockAll { tid, next: Address(log.get(field::TARGET)) })
+                Answer::Referred(Directive::LockAll { tid, next: Address(log.get(field::TARGET)) })
             }
             number if concern(number) == Some(Concern::Memory) => {
                 self.before_mapping(log, call).map_or(Answer::Made(*call), Answer::Given)
@@ -99,7 +101,7 @@ impl State {
             .is_some_and(|(module, _)| module.image.as_ref().and_then(|it| it.soname()) == Some(b"libc.so.6"));
         if std::mem::replace(&mut self.has_asked_for_sequences, true) || is_through_libc {
             let detail = "the program asked for restartable sequences, and was told that the kernel has none";
-            log.notice(Notice::Gap(Gap::new("refused", detail)));
+            log.notice(Notice::Gap(Gap::new(GapKind::Refused, detail)));
         }
         Answer::Given(-ENOSYS)
     }

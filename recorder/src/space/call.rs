@@ -4,7 +4,7 @@ use hunt_traces::{Address, Registers};
 use libc::{EINTR, c_int, c_long};
 
 use crate::log::layout::field;
-use crate::log::ring::ThreadLog;
+use crate::log::notice::ThreadLog;
 use crate::tables::syscalls::ARGUMENT_REGISTERS;
 
 pub const SYSCALL_LEN: u64 = 2;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-use hunt_traces::{Address, Gap, Span};
+use hunt_traces::{Address, Gap, GapKind, Span};
 
 use super::files::{is_open_for_writing, module_of};
 use super::maps::{Maps, lines};
@@ -13,7 +13,7 @@ use crate::error::explain;
 use crate::limits;
 use crate::log::layout::PAGE;
 use crate::log::notice::Notice;
-use crate::log::ring::ThreadLog;
+use crate::log::notice::ThreadLog;
 use crate::memory::Memory;
 use crate::module::{Module, Modules};
 use crate::tables::hooks::Hook;
@@ -115,7 +115,10 @@ impl CodeMap {
 
 fn unread_for_lack_of_room(module: &Module) -> Option<Gap> {
     let why = explain(&(module.image.is_none() && module.path.is_file()).then(|| limits::check_room(0))?.err()?);
-    Some(Gap::new("resource-limit", format!("hunt could not read the symbols of {}: {why}", module.path.display())))
+    Some(Gap::new(
+        GapKind::ResourceLimit,
+        format!("hunt could not read the symbols of {}: {why}", module.path.display()),
+    ))
 }
 
 /// Ordinary code that does what the vsyscall page does.

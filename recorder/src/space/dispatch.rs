@@ -50,9 +50,9 @@ impl State {
 
     /// Whether the call that the thread is about to make must become a signal.
     pub(super) fn is_dispatched(&self, tid: i32) -> bool {
-        self.guests.get(&tid).is_some_and(|guest| {
-            guest.dispatch.is_some_and(|Dispatch { selector, start, len }| {
-                guest.log.get(field::TARGET).wrapping_sub(start) >= len
+        self.threads.get(&tid).is_some_and(|thread| {
+            thread.dispatch.is_some_and(|Dispatch { selector, start, len }| {
+                thread.log.get(field::TARGET).wrapping_sub(start) >= len
                     && self.memory.bytes(selector, 1) != [SELECTOR_ALLOWS]
             })
         })

@@ -7,7 +7,7 @@ use super::State;
 use super::call::Call;
 use super::message;
 use super::watches::Interest;
-use crate::orders::Order;
+use crate::directives::Directive;
 use crate::procfs::Id;
 use crate::tables::syscalls::is_write;
 
@@ -42,10 +42,10 @@ impl State {
     /// again afterwards, since it may have written or run them meanwhile.
     pub(super) fn note_foreign_write(&mut self, call: &Call, done: Option<u64>) {
         let Some((id, spans)) = self.destination(call, done) else { return };
-        if id.among(self.guests.keys().copied()).is_empty() {
-            return self.refer(call.tid, Order::Written { id, spans, asker: call.tid });
+        if id.among(self.threads.keys().copied()).is_empty() {
+            return self.refer(call.tid, Directive::Written { id, spans, asker: call.tid });
         }
-        let Some(log) = self.guests.get(&call.tid).map(|guest| guest.log.clone()) else { return };
+        let Some(log) = self.threads.get(&call.tid).map(|thread| thread.log.clone()) else { return };
         for span in spans.into_iter().filter(|span| done.is_some() && !span.is_empty()) {
             self.code_changed(span);
             self.log_output(&log, span);

@@ -1,6 +1,6 @@
 //! The system calls that change the program's mappings.
 
-use hunt_traces::{Address, Gap, Span};
+use hunt_traces::{Address, Gap, GapKind, Span};
 use libc::*;
 
 use super::State;
@@ -8,8 +8,8 @@ use super::call::Call;
 use super::maps::lines;
 use crate::limits;
 use crate::log::layout::PAGE;
+use crate::log::notice::ThreadLog;
 use crate::log::notice::{Backing, MemoryChange, Notice};
-use crate::log::ring::ThreadLog;
 
 const MADV_DONTNEED_LOCKED: c_int = 24;
 const MADV_GUARD_INSTALL: c_int = 102;
@@ -35,7 +35,7 @@ impl State {
                 "the program tried to change the mappings at {}, where hunt's own are; it was refused",
                 touched.start
             );
-            log.notice(Notice::Gap(Gap::new("address-conflict", detail)));
+            log.notice(Notice::Gap(Gap::new(GapKind::AddressConflict, detail)));
             return Some(-ENOMEM);
         }
         let gone = match call.number {
@@ -75,7 +75,7 @@ impl State {
         if let Some(page) = self.code.changed_page(&self.memory) {
             let detail =
                 format!("the code near {page} was changed from outside; what had run before kept running as it was");
-            log.notice(Notice::Gap(Gap::new("outside-writes", detail)));
+            log.notice(Notice::Gap(Gap::new(GapKind::OutsideWrites, detail)));
         }
     }
 
@@ -143,9 +143,9 @@ impl State {
     pub fn note_shortage(&self, tid: i32, wanted: u64) {
         let own: u64 = self.footprint.iter().map(|span| span.len()).sum();
         let is_hunts_doing = limits::address_space_left(tid).is_some_and(|left| left < wanted && wanted <= left + own);
-        if let Some(guest) = self.guests.get(&tid).filter(|_| is_hunts_doing) {
+        if let Some(thread) = self.threads.get(&tid).filter(|_| is_hunts_doing) {
             let detail = "the program was refused memory that it would have got without hunt; raise `ulimit -v`";
-            guest.log.notice(Notice::Gap(Gap::new("resource-limit", detail)));
+            thread.log.notice(Notice::Gap(Gap::new(GapKind::ResourceLimit, detail)));
         }
     }
 

@@ -51,15 +51,16 @@ pub use self::timeouts::Clock;
 pub use self::tree::{FIRST_QUEUED_SIGNAL, Sender, Tree};
 use self::watches::Watches;
 use self::writable::Writable;
+use crate::directives::Directives;
 use crate::limits::{self, Budget};
 use crate::log::layout::*;
 use crate::log::notice::Notice;
+use crate::log::notice::ThreadLog;
 use crate::log::record;
-use crate::log::ring::{Area, Reader, ThreadLog};
+use crate::log::ring::{Area, Reader};
 use crate::log::shared::{self, Shared};
 use crate::memory::Memory;
 use crate::module::Modules;
-use crate::orders::Orders;
 use crate::procfs;
 use crate::translate::Mode;
 use crate::translate::cache::Cache;
@@ -68,7 +69,7 @@ use crate::translate::cache::Cache;
 pub struct Common {
     pub modules: Modules,
     pub reader: Reader,
-    pub orders: Orders,
+    pub directives: Directives,
     /// The first process, whose parent is the recorder.
     pub root: i32,
     pub clock: Clock,
@@ -85,7 +86,7 @@ pub struct Space {
 }
 
 /// A thread of the program.
-pub struct Guest {
+pub struct Thread {
     pub log: Arc<ThreadLog>,
     /// It is on its way out, and will run no more code.
     pub dying: bool,
@@ -109,7 +110,7 @@ pub struct Guest {
 
 pub struct State {
     pub cache: Cache,
-    pub guests: FxHashMap<i32, Guest>,
+    pub threads: FxHashMap<i32, Thread>,
     /// The cache is full, and nothing is translated until every thread has left it.
     pub flushing: bool,
     /// When a thread without a ticker last met new code.
@@ -166,7 +167,7 @@ impl Space {
         let start = base - DATA_LEN as u64;
         let state = State {
             cache: Cache::new(text.clone(), base, mode),
-            guests: FxHashMap::default(),
+            threads: FxHashMap::default(),
             flushing: false,
             translated_at: Instant::now(),
             ignored_at: None,
@@ -204,11 +205,11 @@ impl Space {
     /// Takes a thread out with a last notice. With the last thread the service ends.
     pub fn dismiss(&self, tid: i32, last: Notice) {
         let mut state = self.lock();
-        if let Some(guest) = state.guests.remove(&tid) {
-            guest.log.notice(last);
-            state.retired.push(guest.log);
+        if let Some(thread) = state.threads.remove(&tid) {
+            thread.log.notice(last);
+            state.retired.push(thread.log);
         }
-        if state.guests.is_empty() {
+        if state.threads.is_empty() {
             self.closed.store(true, Ordering::SeqCst);
             self.ring();
         }
@@ -268,7 +269,7 @@ impl State {
         let first = Area { segment: self.data.clone(), offset: 0, address: self.footprint[0].start };
         let log = Arc::new(ThreadLog::new(self.spare.pop()?, first, self.common.reader.clone(), lookup));
         log.set(field::GS_BASE, gs_base);
-        let guest = Guest {
+        let thread = Thread {
             log: log.clone(),
             dying: false,
             referred: false,
@@ -282,7 +283,7 @@ impl State {
             cleared_at_exit: None,
             ticker: None,
         };
-        self.guests.insert(tid, guest);
+        self.threads.insert(tid, thread);
         Some(log)
     }
 
@@ -290,7 +291,7 @@ impl State {
     pub fn flush(&mut self, through: &ThreadLog) {
         self.cache.clear();
         let lookup = self.cache.address(self.cache.runtime.lookup);
-        self.guests.values().for_each(|guest| guest.log.forget_returns(lookup));
+        self.threads.values().for_each(|thread| thread.log.forget_returns(lookup));
         through.notice(Notice::NewSites(self.cache.sites.clone()));
         // Records without a stamp may be read ahead of other threads' notices, so none may name a new site before this.
         through.wait_until_read();

@@ -1,6 +1,6 @@
 //! Works out which bytes a finished system call wrote, from its row of the table.
 
-use hunt_traces::{Address, Gap, Span};
+use hunt_traces::{Address, Gap, GapKind, Span};
 use libc::*;
 
 use super::call::{Call, RESTART_WITH_REST};
@@ -23,7 +23,7 @@ const FIRST_CAPABILITIES: u64 = 0x1998_0330;
 /// With this flag, `name_to_handle_at` writes a mount id of eight bytes.
 const UNIQUE_MOUNT_ID: u64 = 1;
 
-pub enum Written {
+pub enum KernelWrite {
     Bytes(Span),
     /// The likely place of an output that hunt does not know; empty where only its start is known.
     Perhaps(Span),
@@ -33,9 +33,9 @@ pub enum Written {
     Unknown(Span),
 }
 
-impl Written {
+impl KernelWrite {
     pub fn bytes(&self) -> Option<Span> {
-        if let Written::Bytes(span) = self { Some(*span) } else { None }
+        if let KernelWrite::Bytes(span) = self { Some(*span) } else { None }
     }
 }
 
@@ -74,11 +74,11 @@ struct Collector<'a> {
     memory: &'a Memory,
     room: std::slice::Iter<'a, u32>,
     logged: u64,
-    written: Vec<Written>,
+    written: Vec<KernelWrite>,
 }
 
 /// `logged` is the part of the result that earlier legs of the call have accounted for.
-pub fn written(call: &Call, room: &[u32], logged: u64, memory: &Memory) -> Vec<Written> {
+pub fn written(call: &Call, room: &[u32], logged: u64, memory: &Memory) -> Vec<KernelWrite> {
     let mut collector = Collector { call, memory, room: room.iter(), logged, written: Vec::new() };
     outputs::of(call.number).iter().for_each(|output| collector.output(*output));
     collector.written
@@ -87,7 +87,7 @@ pub fn written(call: &Call, room: &[u32], logged: u64, memory: &Memory) -> Vec<W
 impl Collector<'_> {
     fn bytes(&mut self, start: Address, len: u64) {
         if start.0 != 0 && len != 0 {
-            self.written.push(Written::Bytes(Span::at(start, len)));
+            self.written.push(KernelWrite::Bytes(Span::at(start, len)));
         }
     }
 
@@ -248,12 +248,12 @@ impl Collector<'_> {
     fn futex(&mut self) {
         let call = self.call;
         match (call.arguments[1] as c_int & FUTEX_CMD_MASK, call.result >= 0) {
-            (FUTEX_WAKE_OP, true) => self.written.push(Written::Unknown(Span::at(call.pointer(4), 4))),
+            (FUTEX_WAKE_OP, true) => self.written.push(KernelWrite::Unknown(Span::at(call.pointer(4), 4))),
             (FUTEX_WAIT_REQUEUE_PI | FUTEX_CMP_REQUEUE_PI, true) => self.argument(4, 4),
             (FUTEX_LOCK_PI | FUTEX_TRYLOCK_PI | FUTEX_LOCK_PI2, true) => self.argument(0, 4),
             // A waiter that gives up has set the waiters' bit, and the next owner may free the mutex at once.
             (FUTEX_LOCK_PI | FUTEX_TRYLOCK_PI | FUTEX_LOCK_PI2, false) | (FUTEX_UNLOCK_PI, true) => {
-                self.written.push(Written::Unknown(Span::at(call.pointer(0), 4)))
+                self.written.push(KernelWrite::Unknown(Span::at(call.pointer(0), 4)))
             }
             _ => {}
         }
@@ -328,17 +328,17 @@ impl Collector<'_> {
             None => {
                 let detail = format!("what ioctl requests of type {:#04x} write is not recorded", request >> 8 & 0xff);
                 let span = Span::at(argument, ioctls::encoded_size(request));
-                self.written.extend([Written::Perhaps(span), Written::Gap(Gap::new("ioctl", detail))]);
+                self.written.extend([KernelWrite::Perhaps(span), KernelWrite::Gap(Gap::new(GapKind::Ioctl, detail))]);
             }
         }
     }
 
     fn unknown(&mut self) {
         let pointers = self.call.arguments.into_iter().filter(|argument| POINTERS.contains(argument));
-        self.written.extend(pointers.map(|pointer| Written::Perhaps(Span::at(Address(pointer), 0))));
+        self.written.extend(pointers.map(|pointer| KernelWrite::Perhaps(Span::at(Address(pointer), 0))));
         if self.call.result >= 0 {
             let detail = format!("what system call {} writes is not recorded", self.call.number);
-            self.written.push(Written::Gap(Gap::new("syscall", detail)));
+            self.written.push(KernelWrite::Gap(Gap::new(GapKind::Syscall, detail)));
         }
     }
 }

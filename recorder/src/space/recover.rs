@@ -8,12 +8,12 @@ use super::State;
 use super::call::SYSCALL_LEN;
 use crate::log::layout::{Owed, field};
 use crate::log::notice::Notice;
+use crate::log::notice::ThreadLog;
 use crate::log::record::{self, Record};
-use crate::log::ring::ThreadLog;
 use crate::log::site::{Excerpt, SWITCH_LEN, Site, SiteKind, Value};
 use crate::translate::Code;
 use crate::translate::emit::{R11, RAX, RCX, RDI, RDX, RSI, RSP, Reg};
-use crate::translate::runtime::{SAVED_REGISTERS, SIGNAL_FRAME_RIP};
+use crate::translate::routines::{SAVED_REGISTERS, SIGNAL_FRAME_RIP};
 use crate::translate::state::{Fix, Pc, Saved};
 
 /// Where a handler's frame has the `stack_t` of the alternate stack.
@@ -50,8 +50,8 @@ impl State {
     /// Rolls the stopped thread back or forward, and logs what it still owed.
     pub fn recover(&mut self, tid: i32, machine: Registers) -> Recovered {
         let mut recovered = Recovered::at(machine);
-        let Some(guest) = self.guests.get(&tid) else { return recovered };
-        let (log, is_suspect) = (guest.log.clone(), guest.suspect_calls > 0);
+        let Some(thread) = self.threads.get(&tid) else { return recovered };
+        let (log, is_suspect) = (thread.log.clone(), thread.suspect_calls > 0);
         log.set(field::REQUEST, 0);
         let mut at = Some(Address(machine.rip));
         // The runtime adds one layer to the state of the code that entered it, and no more.
@@ -63,19 +63,19 @@ impl State {
             recovered
                 .in_syscall
                 .get_or_insert(self.cache.address(self.cache.runtime.syscall_instruction) + SYSCALL_LEN);
-            self.guests.entry(tid).and_modify(|guest| guest.suspect_calls -= 1);
+            self.threads.entry(tid).and_modify(|thread| thread.suspect_calls -= 1);
         }
         self.settle(tid, &mut recovered.registers);
-        self.guests.entry(tid).and_modify(|guest| guest.referred = false);
+        self.threads.entry(tid).and_modify(|thread| thread.referred = false);
         // A call that was rolled back has not been settled.
-        self.guests.entry(tid).and_modify(|guest| guest.abandon_call(&mut recovered.registers));
+        self.threads.entry(tid).and_modify(|thread| thread.abandon_call(&mut recovered.registers));
         log.publish(log.cursor());
         recovered
     }
 
     /// The thread's system call has been turned into a signal, and so has no result and no outputs.
     pub fn note_trapped_call(&self, tid: i32) {
-        self.guests.get(&tid).inspect(|guest| guest.log.set(field::OWED, 0));
+        self.threads.get(&tid).inspect(|thread| thread.log.set(field::OWED, 0));
     }
 
     /// Applies the state of the code at `at`, and says whose state is to be applied next.
@@ -174,7 +174,7 @@ impl State {
 
     /// Logs what the thread owes, as far as it has not done so itself.
     pub(super) fn settle(&mut self, tid: i32, registers: &mut Registers) {
-        let Some(log) = self.guests.get(&tid).map(|guest| guest.log.clone()) else { return };
+        let Some(log) = self.threads.get(&tid).map(|thread| thread.log.clone()) else { return };
         let (start, width) = (Address(log.get(field::START)), log.get(field::WIDTH));
         let reached = Address(*general(registers, RDI));
         let string = if reached < start {
@@ -218,13 +218,13 @@ impl State {
 
     /// The machine's registers, and its `gs` base, with which a thread goes on as the program in this state.
     pub fn enter(&self, tid: i32, mut registers: Registers) -> Option<(Registers, u64)> {
-        let guest = self.guests.get(&tid)?;
-        guest.log.set(field::R11, *general(&mut registers, R11));
-        guest.log.set(field::FS_BASE, registers.fs_base);
-        guest.log.set(field::TARGET, registers.rip);
-        guest.log.set(field::IS_HOME, 0);
+        let thread = self.threads.get(&tid)?;
+        thread.log.set(field::R11, *general(&mut registers, R11));
+        thread.log.set(field::FS_BASE, registers.fs_base);
+        thread.log.set(field::TARGET, registers.rip);
+        thread.log.set(field::IS_HOME, 0);
         registers.rip = self.cache.address(self.cache.runtime.dispatch).0;
-        Some((registers, guest.log.get(field::SELF)))
+        Some((registers, thread.log.get(field::SELF)))
     }
 
     /// The kernel has started a handler at `rsp`, for a thread that was at `interrupted`.
@@ -232,17 +232,17 @@ impl State {
         let word = |offset| self.memory.word(rsp + SIGNAL_FRAME_STACK + offset).unwrap_or(0);
         let stack = Span::at(Address(word(0)), word(16));
         let alternate = (stack.contains(rsp) && !stack.contains(interrupted - 1)).then_some(stack.end);
-        self.guests.get(&tid).inspect(|guest| guest.log.notice(Notice::Handler { rsp, alternate }));
+        self.threads.get(&tid).inspect(|thread| thread.log.notice(Notice::Handler { rsp, alternate }));
     }
 
     /// Notes a signal at `pc` and gives a site for that address.
     pub fn interrupted_at(&mut self, tid: i32, pc: Address) -> Option<Site> {
-        let guest = self.guests.get_mut(&tid)?;
-        if guest.escaped_at.take() == Some(pc) {
+        let thread = self.threads.get_mut(&tid)?;
+        if thread.escaped_at.take() == Some(pc) {
             // The processor did not know the instruction either, so nothing ran unseen.
-            guest.log.notice(Notice::Blind(None));
+            thread.log.notice(Notice::Blind(None));
         }
-        let mut code = self.code.view(pc, (tid, &guest.log), &self.memory, &self.common.modules);
+        let mut code = self.code.view(pc, (tid, &thread.log), &self.memory, &self.common.modules);
         // The instructions before a fault tell where its pointer came from.
         let leads_to_pc = |start: &Address| {
             let mut decoder = iced_x86::Decoder::with_ip(64, code.fetch(start.0), start.0, 0);

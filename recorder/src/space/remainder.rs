@@ -10,7 +10,7 @@ use super::call::{Call, MOST_BYTES, RESTART_IF_ASKED};
 use super::descriptor::Descriptor;
 use super::message::{self, Header};
 use crate::log::layout::scratch;
-use crate::log::ring::ThreadLog;
+use crate::log::notice::ThreadLog;
 use crate::memory::Memory;
 use crate::procfs;
 

@@ -6,7 +6,7 @@
 
 use std::time::Instant;
 
-use hunt_traces::{Address, Gap, Registers};
+use hunt_traces::{Address, Gap, GapKind, Registers};
 use libc::*;
 
 use super::State;
@@ -15,10 +15,10 @@ use super::message::CONTROL_LEN_AT;
 use super::remainder::{Remainder, is_peek};
 use super::senders::with_room_for_sender;
 use super::timeouts::{SocketTimeout, shortened, time_stamp};
+use crate::directives::Directive;
 use crate::log::layout::{Owed, field};
 use crate::log::notice::Notice;
 use crate::memory::Memory;
-use crate::orders::Order;
 use crate::tables::syscalls::{Concern, concern};
 
 /// A leg after the first, which is about to be made or under way.
@@ -53,12 +53,12 @@ impl State {
     /// If the thread at `rip` is about to make a leg: the result that the one before left it with. A thread that was
     /// rolled back from there would start the whole call again.
     pub fn before_leg(&self, tid: i32, rip: Address) -> Option<i64> {
-        self.guests.get(&tid)?.leg.as_ref().filter(|leg| leg.at - SYSCALL_LEN == rip).map(|leg| leg.restart)
+        self.threads.get(&tid)?.leg.as_ref().filter(|leg| leg.at - SYSCALL_LEN == rip).map(|leg| leg.restart)
     }
 
     /// Whether the thread is still in a call whose socket's timeout has run out.
     pub fn is_overdue(&self, tid: i32) -> bool {
-        self.guests.get(&tid).and_then(|guest| guest.leg.as_ref()?.deadline).is_some_and(|it| it <= Instant::now())
+        self.threads.get(&tid).and_then(|thread| thread.leg.as_ref()?.deadline).is_some_and(|it| it <= Instant::now())
     }
 
     /// Puts a recovered thread back at `at`, the end of its system call `number`, if the kernel is to go on with that,
@@ -71,9 +71,9 @@ impl State {
         registers: &mut Registers,
         is_stopped: bool,
     ) -> Option<c_long> {
-        let guest = self.guests.get_mut(&tid)?;
-        let (log, memory, call) = (&*guest.log, &*self.memory, Call::of(tid, &guest.log, registers));
-        let last = Call { result: guest.last_result, ..call };
+        let thread = self.threads.get_mut(&tid)?;
+        let (log, memory, call) = (&*thread.log, &*self.memory, Call::of(tid, &thread.log, registers));
+        let last = Call { result: thread.last_result, ..call };
         if (is_stopped && !call.will_restart()) || (last.result < 0 && !last.was_interrupted()) {
             return None;
         }
@@ -82,10 +82,10 @@ impl State {
             (registers.rip, registers.general[0]) = (registers.rip - SYSCALL_LEN, call.number as u64);
             return None;
         }
-        let (control_room, may_substitute) = (guest.pending.control_room, !self.is_sealed);
+        let (control_room, may_substitute) = (thread.pending.control_room, !self.is_sealed);
         let gap = |detail: &str| {
             log.notice(Notice::Gap(Gap::new(
-                "cut-short",
+                GapKind::CutShort,
                 format!("a signal that the program ignores may have {detail}"),
             )))
         };
@@ -126,15 +126,15 @@ impl State {
             return None;
         }
         let deadline = socket.and_then(|timeout| Instant::now().checked_add(timeout.all - spent));
-        deadline.into_iter().for_each(|at| self.common.orders.give(Order::Deadline { tid, at }));
+        deadline.into_iter().for_each(|at| self.common.directives.give(Directive::Deadline { tid, at }));
         if let Some(Concern::Timeout(timeout)) = concern(call.number) {
             next = shortened(&next, timeout, spent, memory, log).unwrap_or(next);
         }
         let restart = if call.will_restart() { call.result } else { RESTART_UNLESS_HANDLED };
         (registers.rip, registers.general[0]) = (at.0, restart as u64);
         log.set(field::OWED, Owed::Syscall as u64);
-        guest.leg = Some(Leg { at, restart, done: call.result.max(0) as u64, deadline });
-        guest.edit(registers, &next);
+        thread.leg = Some(Leg { at, restart, done: call.result.max(0) as u64, deadline });
+        thread.edit(registers, &next);
         Some(if next.number == call.number && call.result < 0 { number } else { next.number })
     }
 }

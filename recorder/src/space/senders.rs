@@ -5,9 +5,9 @@ use libc::*;
 
 use super::State;
 use super::call::Call;
+use crate::directives::Directive;
 use crate::log::layout::scratch;
-use crate::log::ring::ThreadLog;
-use crate::orders::Order;
+use crate::log::notice::ThreadLog;
 
 /// Both a `siginfo_t` and a `signalfd_siginfo` are this long, start with the signal, and have its code here.
 const INFO_LEN: u64 = 128;
@@ -46,7 +46,7 @@ impl State {
             let _ = self.memory.write(info + CODE_AT, &first.code.to_le_bytes());
             let _ = self.memory.write(info + sender_at, &first.ids.to_le_bytes());
         } else {
-            self.common.orders.give(Order::Took { tid, signal, sender });
+            self.common.directives.give(Directive::Took { tid, signal, sender });
         }
     }
 }

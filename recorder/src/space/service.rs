@@ -9,14 +9,14 @@ use hunt_traces::{Address, Registers};
 
 use super::call::Call;
 use super::{Space, State, ticks};
+use crate::directives::Directive;
 use crate::log::layout::{Owed, Request, control, field};
 use crate::log::notice::Notice;
-use crate::log::ring::ThreadLog;
+use crate::log::notice::ThreadLog;
 use crate::log::shared;
-use crate::orders::Order;
 use crate::translate::cache::{Entry, Exit};
 use crate::translate::emit::R11;
-use crate::translate::runtime::SAVED_REGISTERS;
+use crate::translate::routines::SAVED_REGISTERS;
 
 /// Requests come in bursts while new code runs, and waking from a sleep takes longer than most of them.
 const SPIN: Duration = Duration::from_micros(30);
@@ -29,7 +29,7 @@ impl Space {
         let served = space.clone();
         let has_spare_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
         let serve = move || {
-            let _failure = common.orders.on_panic();
+            let _failure = common.directives.on_panic();
             let word = |offset| space.data.half_word(offset);
             loop {
                 let rung = word(control::DOORBELL).load(Ordering::SeqCst);
@@ -69,13 +69,13 @@ fn saved_registers(log: &ThreadLog) -> Registers {
 impl State {
     /// Says whether there was a request, and whether one must be looked at again soon.
     fn answer_all(&mut self) -> (bool, bool) {
-        let asking = self.guests.iter().filter(|(_, guest)| !guest.referred).filter_map(|(tid, guest)| {
-            Request::from_word(guest.log.get(field::REQUEST)).map(|request| (*tid, guest.log.clone(), request))
+        let asking = self.threads.iter().filter(|(_, thread)| !thread.referred).filter_map(|(tid, thread)| {
+            Request::from_word(thread.log.get(field::REQUEST)).map(|request| (*tid, thread.log.clone(), request))
         });
         let asking: Vec<_> = asking.collect();
         let mut holds_tick = false;
         for (tid, log, request) in &asking {
-            let is_ticker = self.guests.get(tid).is_some_and(|guest| guest.ticker.is_some());
+            let is_ticker = self.threads.get(tid).is_some_and(|thread| thread.ticker.is_some());
             if !is_ticker && matches!(request, Request::Link | Request::Lookup) {
                 self.translated_at = Instant::now();
             }
@@ -112,14 +112,14 @@ impl State {
         for register in SAVED_REGISTERS {
             log.set(field::saved(register.0), registers.general[usize::from(register.0)]);
         }
-        done && self.guests.get(&tid).is_none_or(|guest| !guest.referred)
+        done && self.threads.get(&tid).is_none_or(|thread| !thread.referred)
     }
 
     fn must_flush(&mut self, tid: i32) -> bool {
         if !self.flushing && self.cache.is_full() {
             self.flushing = true;
             self.cache.shut();
-            self.common.orders.give(Order::Flush { tid });
+            self.common.directives.give(Directive::Flush { tid });
         }
         self.flushing
     }
@@ -137,7 +137,7 @@ impl State {
         };
         if wanted.exit == Some(Exit::Unsupported) {
             log.notice(Notice::Blind(Some(Address(wanted.pc))));
-            self.guests.entry(tid).and_modify(|guest| guest.escaped_at = Some(Address(wanted.pc)));
+            self.threads.entry(tid).and_modify(|thread| thread.escaped_at = Some(Address(wanted.pc)));
         } else {
             log.set(field::RESUME, self.reach(wanted.pc, wanted.entry, tid, log).0);
         }

@@ -7,8 +7,8 @@ use super::State;
 use super::call::Call;
 use super::uncounted::robust_mutexes;
 use crate::log::layout::field;
+use crate::log::notice::ThreadLog;
 use crate::log::notice::{MemoryChange, Notice};
-use crate::log::ring::ThreadLog;
 use crate::translate::emit::RCX;
 
 const ID_LEN: u64 = size_of::<pid_t>() as u64;
@@ -29,7 +29,7 @@ impl State {
     /// The call by which the thread `tid` has made a child. The child's `registers` become the program's own.
     #[allow(non_upper_case_globals, reason = "libc spells the numbers so")]
     pub fn spawn_by(&self, tid: i32, log: &ThreadLog, registers: &mut Registers) -> Spawn {
-        self.guests.get(&tid).and_then(|guest| guest.edited).inspect(|own| own.put_arguments(registers));
+        self.threads.get(&tid).and_then(|thread| thread.edited).inspect(|own| own.put_arguments(registers));
         registers.rip = log.get(field::TARGET);
         registers.general[usize::from(RCX.0)] = registers.rip;
         let call = Call::of(tid, log, registers);
@@ -58,17 +58,17 @@ impl State {
     }
 
     pub fn note_child_ids(&mut self, child: i32, spawn: &Spawn) {
-        if let Some(guest) = self.guests.get_mut(&child) {
-            guest.cleared_at_exit = spawn.cleared_at_exit;
-            forget_id(&guest.log, spawn.for_child);
+        if let Some(thread) = self.threads.get_mut(&child) {
+            thread.cleared_at_exit = spawn.cleared_at_exit;
+            forget_id(&thread.log, spawn.for_child);
         }
     }
 
     /// The thread is about to end, and others live on.
     pub fn note_exit_writes(&self, tid: i32) {
-        if let Some(guest) = self.guests.get(&tid) {
-            forget_id(&guest.log, guest.cleared_at_exit);
-            robust_mutexes(tid, &self.memory).into_iter().for_each(|word| forget_id(&guest.log, Some(word.start)));
+        if let Some(thread) = self.threads.get(&tid) {
+            forget_id(&thread.log, thread.cleared_at_exit);
+            robust_mutexes(tid, &self.memory).into_iter().for_each(|word| forget_id(&thread.log, Some(word.start)));
         }
     }
 }

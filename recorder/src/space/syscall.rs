@@ -1,21 +1,21 @@
 //! The system calls that the recorder must hear of, before they are made and after.
 
-use hunt_traces::{Address, Gap, Registers, Span};
+use hunt_traces::{Address, Gap, GapKind, Registers, Span};
 use libc::*;
 
 use super::answers::Answer;
 use super::call::Call;
 use super::dispatch::{Dispatch, PR_SET_SYSCALL_USER_DISPATCH};
 use super::message::Header;
-use super::outputs::{self, Written};
+use super::outputs::{self, KernelWrite};
 use super::timeouts::time_stamp;
 use super::watches::Interest;
-use super::{Guest, State, uncounted};
+use super::{State, Thread, uncounted};
+use crate::directives::Directive;
 use crate::log::layout::field;
+use crate::log::notice::ThreadLog;
 use crate::log::notice::{MemoryChange, Notice};
-use crate::log::ring::ThreadLog;
-use crate::orders::Order;
-use crate::tables::syscalls::{Concern, concern, is_read, maps_in_32_bits};
+use crate::tables::syscalls::{Concern, concern, is_read, maps_in_32_bits, spawns};
 
 const ARCH_SET_FS: u64 = 0x1002;
 
@@ -30,7 +30,7 @@ pub(super) struct Pending {
     pub control_room: u64,
 }
 
-impl Guest {
+impl Thread {
     /// Has the thread make the call with the arguments of `made`, and report back to get its own again.
     pub(super) fn edit(&mut self, registers: &mut Registers, made: &Call) {
         self.edited = Some(Call::of(made.tid, &self.log, registers));
@@ -53,7 +53,7 @@ impl Guest {
 #[allow(non_upper_case_globals, reason = "libc spells the numbers so")]
 impl State {
     pub(super) fn before_syscall(&mut self, tid: i32, registers: &mut Registers) {
-        let Some(log) = self.guests.get(&tid).map(|guest| guest.log.clone()) else { return };
+        let Some(log) = self.threads.get(&tid).map(|thread| thread.log.clone()) else { return };
         let (call, is_dispatched) = (Call::of(tid, &log, registers), self.is_dispatched(tid));
         log.set(field::DISPATCHED, is_dispatched.into());
         log.set(field::STARTED, time_stamp());
@@ -63,46 +63,46 @@ impl State {
         self.note_foreign_write(&call, None);
         uncounted::before(&call).into_iter().for_each(|written| self.log_written(&log, written));
         let answer = self.answer_to(&call, &log);
-        let Some(guest) = self.guests.get_mut(&tid) else { return };
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
         let header = (call.number == SYS_recvmsg).then(|| Header::at(call.pointer(1), &self.memory)).flatten();
         let control_room = header.map_or(0, |header| header.control.len());
-        guest.pending = Pending { result: None, room: outputs::room(&call, &self.memory), control_room };
+        thread.pending = Pending { result: None, room: outputs::room(&call, &self.memory), control_room };
         match answer {
             Answer::Made(made) if made.arguments == call.arguments => {}
-            Answer::Made(made) => guest.edit(registers, &made),
+            Answer::Made(made) => thread.edit(registers, &made),
             Answer::Given(result) => {
-                (guest.pending.result, registers.general[0]) = (Some(result.into()), SYS_getpid as u64)
+                (thread.pending.result, registers.general[0]) = (Some(result.into()), SYS_getpid as u64)
             }
             Answer::Referred(order) => self.refer(tid, order),
         }
     }
 
     /// Has the thread wait until the supervisor has carried out the order.
-    pub(super) fn refer(&mut self, tid: i32, order: Order) {
-        self.guests.entry(tid).and_modify(|guest| guest.referred = true);
-        self.common.orders.give(order);
+    pub(super) fn refer(&mut self, tid: i32, order: Directive) {
+        self.threads.entry(tid).and_modify(|thread| thread.referred = true);
+        self.common.directives.give(order);
     }
 
     /// Lets a thread go on whose request the supervisor has dealt with.
     pub fn answer_referred(&mut self, tid: i32) {
-        if let Some(guest) = self.guests.get_mut(&tid).filter(|guest| guest.referred) {
-            guest.referred = false;
-            guest.log.answer();
+        if let Some(thread) = self.threads.get_mut(&tid).filter(|thread| thread.referred) {
+            thread.referred = false;
+            thread.log.answer();
         }
     }
 
     pub(super) fn after_syscall(&mut self, tid: i32, registers: &mut Registers) {
-        let Some(guest) = self.guests.get_mut(&tid) else { return };
-        let (log, emulated, leg) = (guest.log.clone(), guest.pending.result.take(), guest.leg.take());
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        let (log, emulated, leg) = (thread.log.clone(), thread.pending.result.take(), thread.leg.take());
         let made = Call::of(tid, &log, registers);
-        guest.undo_edit(registers);
+        thread.undo_edit(registers);
         let mut call = Call::of(tid, &log, registers);
-        guest.last_result = emulated.unwrap_or(made.result);
-        call.result = leg.as_ref().map_or(guest.last_result, |leg| leg.total(&made, &call, &self.memory));
+        thread.last_result = emulated.unwrap_or(made.result);
+        call.result = leg.as_ref().map_or(thread.last_result, |leg| leg.total(&made, &call, &self.memory));
         registers.general[0] = call.result as u64;
-        let mut written = outputs::written(&call, &guest.pending.room, leg.map_or(0, |leg| leg.done), &self.memory);
+        let mut written = outputs::written(&call, &thread.pending.room, leg.map_or(0, |leg| leg.done), &self.memory);
         if call.failed_with(EFAULT) {
-            written.extend(uncounted::up_to_fault(&call, &guest.pending.room, &self.memory, self.code.maps()));
+            written.extend(uncounted::up_to_fault(&call, &thread.pending.room, &self.memory, self.code.maps()));
         } else if call.result > 0 {
             written.extend(uncounted::beyond_short_count(&call, &self.memory, &mut self.writable, self.code.maps()));
         }
@@ -112,10 +112,10 @@ impl State {
                 let detail = format!("the program uses {what}; what the kernel writes for it is not recorded");
                 log.notice(Notice::Gap(Gap::new(kind, detail)));
             }
-            _ if [SYS_clone, SYS_clone3, SYS_fork, SYS_vfork].contains(&call.number) && call.failed_with(EAGAIN) => {
+            _ if spawns(call.number) && call.failed_with(EAGAIN) => {
                 let detail = "the program was refused a thread or process, and hunt's own threads count against \
                               that limit; raise `ulimit -u`";
-                log.notice(Notice::Gap(Gap::new("resource-limit", detail)));
+                log.notice(Notice::Gap(Gap::new(GapKind::ResourceLimit, detail)));
             }
             _ if is_read(call.number) => self.after_read(&call, &mut written),
             _ if call.number == SYS_rt_sigtimedwait && call.result > 0 => self.note_awaited_signal(&made),
@@ -125,9 +125,9 @@ impl State {
         written.into_iter().for_each(|written| self.log_written(&log, written));
     }
 
-    fn after_read(&mut self, call: &Call, written: &mut Vec<Written>) {
+    fn after_read(&mut self, call: &Call, written: &mut Vec<KernelWrite>) {
         if call.result > 0 && self.watched(call, Interest::Signals).is_some() {
-            written.iter().filter_map(Written::bytes).for_each(|filled| self.note_read_signals(call.tid, filled));
+            written.iter().filter_map(KernelWrite::bytes).for_each(|filled| self.note_read_signals(call.tid, filled));
         } else if self.watched(call, Interest::Direct).is_some() {
             written.extend(uncounted::beyond_count(call, &self.memory));
         }
@@ -135,18 +135,18 @@ impl State {
 
     /// Keeps what a call has set up that matters later.
     fn after_success(&mut self, log: &ThreadLog, call: &Call) {
-        let Some(guest) = self.guests.get_mut(&call.tid) else { return };
+        let Some(thread) = self.threads.get_mut(&call.tid) else { return };
         let [first, second, ..] = call.arguments;
         match (call.number, first as c_int) {
             (SYS_timerfd_settime, _) => self.note_timer(call),
-            (SYS_set_tid_address, _) => guest.cleared_at_exit = Some(call.pointer(0)),
+            (SYS_set_tid_address, _) => thread.cleared_at_exit = Some(call.pointer(0)),
             (SYS_arch_prctl, _) if first == ARCH_SET_FS => log.set(field::FS_BASE, second),
             (SYS_prctl, PR_SET_TSC) if second as c_int == PR_TSC_SIGSEGV => {
                 self.watches.change(|vigilance| vigilance.lacks_clock = true)
             }
             (SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH) => {
-                guest.dispatch = Dispatch::set_by(call);
-                let dispatches = self.guests.values().any(|guest| guest.dispatch.is_some());
+                thread.dispatch = Dispatch::set_by(call);
+                let dispatches = self.threads.values().any(|thread| thread.dispatch.is_some());
                 self.watches.change(|vigilance| vigilance.dispatches = dispatches);
             }
             (SYS_mlockall, flags) => self.locks_future = Some(flags & !MCL_CURRENT).filter(|it| it & MCL_FUTURE != 0),
@@ -166,15 +166,15 @@ impl State {
         uncounted::by_legacy_call(registers).into_iter().for_each(|written| self.log_written(log, written));
     }
 
-    fn log_written(&self, log: &ThreadLog, written: Written) {
+    fn log_written(&self, log: &ThreadLog, written: KernelWrite) {
         match written {
-            Written::Bytes(span) => self.log_output(log, span),
-            Written::Unknown(span) => log.notice(Notice::Memory(MemoryChange::Unknown(span))),
-            Written::Perhaps(span) => {
+            KernelWrite::Bytes(span) => self.log_output(log, span),
+            KernelWrite::Unknown(span) => log.notice(Notice::Memory(MemoryChange::Unknown(span))),
+            KernelWrite::Perhaps(span) => {
                 log.notice(Notice::Memory(MemoryChange::Unknown(span)));
                 log.notice(Notice::Memory(MemoryChange::PointedTo(outputs::pointers_from(span, &self.memory))));
             }
-            Written::Gap(gap) => log.notice(Notice::Gap(gap)),
+            KernelWrite::Gap(gap) => log.notice(Notice::Gap(gap)),
         }
     }
 }

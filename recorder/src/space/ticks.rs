@@ -40,14 +40,14 @@ impl State {
     /// Whether the thread should not yet come back from this call.
     pub(super) fn holds_tick(&mut self, call: &Call) -> bool {
         let Some(Interest::Ticks(set_at)) = self.watches.get(call.arguments[0]) else { return false };
-        let Some(guest) = self.guests.get_mut(&call.tid).filter(|_| is_read(call.number)) else { return false };
-        if guest.ticker.is_none() && procfs::thread_name(call.tid) != THREAD_NAME {
+        let Some(thread) = self.threads.get_mut(&call.tid).filter(|_| is_read(call.number)) else { return false };
+        if thread.ticker.is_none() && procfs::thread_name(call.tid) != THREAD_NAME {
             if set_at.elapsed() > NAMED_WITHIN {
                 self.watches.set(call.arguments[0] as i32, None);
             }
             return false;
         }
-        let ticker = guest.ticker.get_or_insert_default();
+        let ticker = thread.ticker.get_or_insert_default();
         let holds = call.result > 0
             && self.translated_at.elapsed() < QUIET
             && ticker.held_since.get_or_insert_with(Instant::now).elapsed() < LONGEST_HOLD;

@@ -8,7 +8,7 @@ use libc::*;
 use super::call::Call;
 use super::descriptor::Descriptor;
 use crate::log::layout::scratch;
-use crate::log::ring::ThreadLog;
+use crate::log::notice::ThreadLog;
 use crate::memory::Memory;
 use crate::tables::syscalls::{Timeout, socket_timeouts};
 

@@ -1,13 +1,13 @@
 //! What the kernel writes that no call's result accounts for.
 
-use hunt_traces::{Address, Gap, Registers, Span, SpanSet};
+use hunt_traces::{Address, Gap, GapKind, Registers, Span, SpanSet};
 use libc::*;
 
 use super::call::{Call, MOST_BYTES};
 use super::descriptor::Descriptor;
 use super::maps::{Maps, lines};
 use super::message;
-use super::outputs::{self, POINTERS, Written};
+use super::outputs::{self, KernelWrite, POINTERS};
 use super::writable::Writable;
 use crate::log::layout::PAGE;
 use crate::memory::Memory;
@@ -23,9 +23,9 @@ const ROBUST_LIST_LIMIT: usize = 2048;
 const END_OF_USER_MEMORY: u64 = 1 << 47;
 
 /// A thread that waits for a priority-inheritance lock has set the waiters' bit all the while.
-pub fn before(call: &Call) -> Option<Written> {
+pub fn before(call: &Call) -> Option<KernelWrite> {
     let waits = matches!(call.arguments[1] as c_int & FUTEX_CMD_MASK, FUTEX_LOCK_PI | FUTEX_LOCK_PI2);
-    (call.number == SYS_futex && waits).then(|| Written::Unknown(Span::at(call.pointer(0), FUTEX_LEN)))
+    (call.number == SYS_futex && waits).then(|| KernelWrite::Unknown(Span::at(call.pointer(0), FUTEX_LEN)))
 }
 
 /// All that the call has room for, but for the first `skipped` bytes of its data.
@@ -40,20 +40,20 @@ fn room_of(call: &Call, room: &[u32], skipped: u64, memory: &Memory) -> Vec<Span
         _ => (call.number, call.arguments, MOST_BYTES),
     };
     let fullest = Call { number, arguments, result: most as i64, ..*call };
-    outputs::written(&fullest, room, skipped, memory).iter().filter_map(Written::bytes).collect()
+    outputs::written(&fullest, room, skipped, memory).iter().filter_map(KernelWrite::bytes).collect()
 }
 
 /// A device reads whole blocks into the buffer, also where the file ends sooner.
-pub fn beyond_count(call: &Call, memory: &Memory) -> Vec<Written> {
+pub fn beyond_count(call: &Call, memory: &Memory) -> Vec<KernelWrite> {
     if call.result <= 0 && !call.failed_with(EIO) {
         return Vec::new();
     }
-    room_of(call, &[], call.result.max(0) as u64, memory).into_iter().map(Written::Unknown).collect()
+    room_of(call, &[], call.result.max(0) as u64, memory).into_iter().map(KernelWrite::Unknown).collect()
 }
 
 /// After `EFAULT`. The kernel has filled an output that runs into a page which cannot be written up to that page.
 /// Whether it got to the others cannot be told.
-pub fn up_to_fault(call: &Call, room: &[u32], memory: &Memory, maps: &Maps) -> Vec<Written> {
+pub fn up_to_fault(call: &Call, room: &[u32], memory: &Memory, maps: &Maps) -> Vec<KernelWrite> {
     let outputs = room_of(call, room, 0, memory);
     let is_refused = [SYS_read, SYS_pread64].contains(&call.number)
         && call.arguments[1].saturating_add(call.arguments[2]) > END_OF_USER_MEMORY;
@@ -67,13 +67,13 @@ pub fn up_to_fault(call: &Call, room: &[u32], memory: &Memory, maps: &Maps) -> V
         let part = writable.within(output).find(|part| part.start == output.start).unwrap_or_default();
         let is_first_fault = part != output && !has_faulted;
         has_faulted |= is_first_fault;
-        (!part.is_empty()).then_some(if is_first_fault { Written::Bytes(part) } else { Written::Unknown(part) })
+        (!part.is_empty()).then_some(if is_first_fault { KernelWrite::Bytes(part) } else { KernelWrite::Unknown(part) })
     };
     outputs.into_iter().filter_map(reached).collect()
 }
 
 /// After a short count. The kernel copies a piece at a time, and does not count one in which it met a fault.
-pub fn beyond_short_count(call: &Call, memory: &Memory, writable: &mut Writable, maps: &Maps) -> Vec<Written> {
+pub fn beyond_short_count(call: &Call, memory: &Memory, writable: &mut Writable, maps: &Maps) -> Vec<KernelWrite> {
     let done = call.result as u64;
     let rest = match table::of(call.number) {
         [Output::Counted { pointer, each, at_most }, ..] => {
@@ -98,7 +98,7 @@ pub fn beyond_short_count(call: &Call, memory: &Memory, writable: &mut Writable,
             let is_socket = Descriptor::of(call.tid, call.arguments[0]).is_none_or(|it| it.is_socket());
             let piece = if is_socket { LARGEST_PACKET } else { PAGE as u64 };
             let is_near = reached.iter().map(|part| part.len()).sum::<u64>() < piece;
-            return reached.into_iter().filter(|part| is_near && !part.is_empty()).map(Written::Unknown).collect();
+            return reached.into_iter().filter(|part| is_near && !part.is_empty()).map(KernelWrite::Unknown).collect();
         }
     }
     if let [Output::Counted { pointer, .. }, ..] = table::of(call.number) {
@@ -134,7 +134,7 @@ pub fn robust_mutexes(tid: i32, memory: &Memory) -> Vec<Span> {
 }
 
 /// What the `int 0x80` with these registers may write.
-pub fn by_legacy_call(registers: &Registers) -> Vec<Written> {
+pub fn by_legacy_call(registers: &Registers) -> Vec<KernelWrite> {
     let number = registers.general[0] as u32;
     if writes_nothing_in_32_bits(number) {
         return Vec::new();
@@ -142,6 +142,6 @@ pub fn by_legacy_call(registers: &Registers) -> Vec<Written> {
     let arguments =
         [RBX, RCX, RDX, RSI, RDI].map(|register| u64::from(registers.general[usize::from(register.0)] as u32));
     let pointers = arguments.into_iter().filter(|argument| POINTERS.contains(argument));
-    let gap = Gap::new("syscall", format!("what the 32-bit system call {number} writes is not recorded"));
-    pointers.map(|pointer| Written::Perhaps(Span::at(Address(pointer), 0))).chain([Written::Gap(gap)]).collect()
+    let gap = Gap::new(GapKind::Syscall, format!("what the 32-bit system call {number} writes is not recorded"));
+    pointers.map(|pointer| KernelWrite::Perhaps(Span::at(Address(pointer), 0))).chain([KernelWrite::Gap(gap)]).collect()
 }

@@ -15,9 +15,10 @@ use super::State;
 use super::call::Call;
 use super::descriptor::{Descriptor, Duplicate};
 use super::message;
-use crate::log::layout::{control, watch};
+use crate::directives::Directive;
+use crate::log::layout::control;
 use crate::log::shared::Shared;
-use crate::orders::Order;
+use crate::tables::syscalls::watch;
 use crate::tables::syscalls::{Concern, concern};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -164,7 +165,7 @@ impl State {
         };
         for descriptor in numbers.into_iter().filter_map(|number| Descriptor::of(call.tid, number.into())) {
             if self.examine(&descriptor, flags) {
-                self.refer(call.tid, Order::Writable { inode: descriptor.status.ino(), asker: call.tid });
+                self.refer(call.tid, Directive::Writable { inode: descriptor.status.ino(), asker: call.tid });
             }
         }
     }
@@ -191,7 +192,7 @@ impl State {
         let number = Some(call.arguments[0]).filter(|number| self.watches.get(*number) == Some(interest))?;
         let held_by = |tid| Descriptor::of(tid, number).filter(|it| interest_in(it, it.flags()) == Some(interest));
         let descriptor = held_by(call.tid);
-        if descriptor.is_none() && self.guests.keys().all(|tid| held_by(*tid).is_none()) {
+        if descriptor.is_none() && self.threads.keys().all(|tid| held_by(*tid).is_none()) {
             self.watches.set(number as i32, None);
         }
         descriptor

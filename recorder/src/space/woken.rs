@@ -11,8 +11,8 @@ use libc::EINTR;
 use super::State;
 use super::call::Call;
 use super::remainder::Remainder;
+use crate::directives::Directive;
 use crate::log::layout::field;
-use crate::orders::Order;
 
 /// How long after one ignored signal another is reckoned with.
 const UNREST: Duration = Duration::from_secs(1);
@@ -24,22 +24,22 @@ impl State {
     pub fn suspect_others(&mut self, tid: i32, was_ignored: bool) {
         self.ignored_at = was_ignored.then(Instant::now).or(self.ignored_at.filter(|at| at.elapsed() < UNREST));
         if self.ignored_at.is_some() {
-            for (_, guest) in self.guests.iter_mut().filter(|(other, _)| **other != tid) {
-                guest.suspect_calls = SUSPECT_CALLS;
-                guest.log.set(field::REPORT_BACK, 1);
+            for (_, thread) in self.threads.iter_mut().filter(|(other, _)| **other != tid) {
+                thread.suspect_calls = SUSPECT_CALLS;
+                thread.log.set(field::REPORT_BACK, 1);
             }
         }
     }
 
     /// Hands the thread to the supervisor if the call that it reports back from seems to have been cut short.
     pub(super) fn refer_if_woken(&mut self, call: &Call) -> bool {
-        let Some(guest) = self.guests.get_mut(&call.tid).filter(|it| it.suspect_calls > 0) else { return false };
-        let rest = Remainder { call, memory: &self.memory, log: &guest.log, control_room: 0, may_substitute: false };
-        let is_cut = call.failed_with(EINTR) || (call.result >= 0 && (guest.leg.is_some() || rest.find().is_some()));
+        let Some(thread) = self.threads.get_mut(&call.tid).filter(|it| it.suspect_calls > 0) else { return false };
+        let rest = Remainder { call, memory: &self.memory, log: &thread.log, control_room: 0, may_substitute: false };
+        let is_cut = call.failed_with(EINTR) || (call.result >= 0 && (thread.leg.is_some() || rest.find().is_some()));
         if is_cut {
-            self.refer(call.tid, Order::Woken { tid: call.tid });
+            self.refer(call.tid, Directive::Woken { tid: call.tid });
         } else {
-            guest.suspect_calls -= 1;
+            thread.suspect_calls -= 1;
         }
         is_cut
     }

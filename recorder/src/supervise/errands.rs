@@ -30,17 +30,17 @@ impl Errands {
 
     /// The thread must have been recovered.
     pub fn log(&self, state: &State, tid: i32) {
-        if let Some(guest) = state.guests.get(&tid) {
-            self.written.iter().for_each(|span| guest.log.notice(Notice::Memory(MemoryChange::Unknown(*span))));
-            self.gap.iter().for_each(|gap| guest.log.notice(Notice::Gap(gap.clone())));
+        if let Some(thread) = state.threads.get(&tid) {
+            self.written.iter().for_each(|span| thread.log.notice(Notice::Memory(MemoryChange::Unknown(*span))));
+            self.gap.iter().for_each(|gap| thread.log.notice(Notice::Gap(gap.clone())));
         }
     }
 }
 
 impl Supervisor<'_> {
     pub(super) fn send_on_errand(&mut self, tid: i32, add: impl FnOnce(&mut Errands)) {
-        if let Some(tracee) = self.tracees.get_mut(&tid) {
-            add(&mut tracee.errands);
+        if let Some(traced) = self.traced_threads.get_mut(&tid) {
+            add(&mut traced.errands);
             // It fails only for a thread that is about to be reported dead.
             let _ = ptrace::interrupt(tid);
         }
@@ -51,7 +51,7 @@ impl Supervisor<'_> {
         let now = Instant::now();
         let due: Vec<_> = self.deadlines.extract_if(|_, at| *at <= now).map(|(tid, _)| tid).collect();
         for tid in due {
-            if self.tracees.get(&tid).is_some_and(|tracee| tracee.space.lock().is_overdue(tid)) {
+            if self.traced_threads.get(&tid).is_some_and(|traced| traced.space.lock().is_overdue(tid)) {
                 self.send_on_errand(tid, |errands| errands.has_call_to_end = true);
             }
         }
@@ -60,13 +60,13 @@ impl Supervisor<'_> {
 
     /// The thread `asker` writes to the memory of the thread `id`.
     pub(super) fn on_written(&mut self, id: procfs::Id, spans: &[Span], asker: i32) {
-        for target in id.among(self.tracees.keys().copied()) {
-            let Some(space) = self.tracees.get(&target).map(|tracee| tracee.space.clone()) else { continue };
+        for target in id.among(self.traced_threads.keys().copied()) {
+            let Some(space) = self.traced_threads.get(&target).map(|traced| traced.space.clone()) else { continue };
             let mut state = space.lock();
             spans.iter().for_each(|span| state.code_changed(*span));
             // One in a vfork stops only when its child is done.
-            let can_stop = |tid: &i32| self.tracees.get(tid).is_some_and(|tracee| !tracee.in_vfork);
-            let alive = state.guests.iter().filter(|(_, guest)| !guest.dying).map(|(tid, _)| *tid);
+            let can_stop = |tid: &i32| self.traced_threads.get(tid).is_some_and(|traced| !traced.in_vfork);
+            let alive = state.threads.iter().filter(|(_, thread)| !thread.dying).map(|(tid, _)| *tid);
             if let Some(tid) = alive.filter(can_stop).min_by_key(|tid| *tid != target) {
                 self.send_on_errand(tid, |errands| errands.written.extend(spans));
             }
@@ -77,9 +77,9 @@ impl Supervisor<'_> {
     /// The thread `asker` has opened for writing a file from which code may have run.
     pub(super) fn on_writable(&mut self, inode: u64, asker: i32) {
         let mut seen = FxHashSet::default();
-        for (tid, tracee) in &self.tracees {
-            let mut state = tracee.space.lock();
-            if state.guests.get(tid).is_some_and(|guest| !guest.dying) && seen.insert(Arc::as_ptr(&tracee.space)) {
+        for (tid, traced) in &self.traced_threads {
+            let mut state = traced.space.lock();
+            if state.threads.get(tid).is_some_and(|thread| !thread.dying) && seen.insert(Arc::as_ptr(&traced.space)) {
                 state.file_changed(*tid, inode);
             }
         }
@@ -87,6 +87,6 @@ impl Supervisor<'_> {
     }
 
     fn answer(&self, asker: i32) {
-        self.tracees.get(&asker).inspect(|tracee| tracee.space.lock().answer_referred(asker));
+        self.traced_threads.get(&asker).inspect(|traced| traced.space.lock().answer_referred(asker));
     }
 }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::sync::Arc;
 
-use hunt_traces::{Address, Gap};
+use hunt_traces::{Address, Gap, GapKind};
 
 use super::Supervisor;
 use super::inject::Injector;
@@ -24,7 +24,7 @@ const BASES: u64 = 4;
 impl Supervisor<'_> {
     /// Maps a new space into a process that has just called `exec`.
     fn furnish(&mut self, pid: i32, start: Address) -> io::Result<Arc<Space>> {
-        self.tracees.get(&pid).map_or(Ok(()), |tracee| tracee.space.lock().may_attach())?;
+        self.traced_threads.get(&pid).map_or(Ok(()), |traced| traced.space.lock().may_attach())?;
         let budget = Budget::of(pid);
         let mut space = Space::new(&self.common, &self.tree, pid, Address(PREFERRED_BASE), budget, self.mode)?;
         let memory = space.memory.clone();
@@ -57,20 +57,20 @@ impl Supervisor<'_> {
         if former != pid {
             // The thread takes over the id of the first one, whose death is never reported.
             self.forget(pid, Notice::Ended(None));
-            if let Some(tracee) = self.tracees.remove(&former) {
-                let mut state = tracee.space.lock();
-                state.guests.remove(&former).map(|guest| state.guests.insert(pid, guest));
+            if let Some(traced) = self.traced_threads.remove(&former) {
+                let mut state = traced.space.lock();
+                state.threads.remove(&former).map(|thread| state.threads.insert(pid, thread));
                 drop(state);
-                self.tracees.insert(pid, tracee);
+                self.traced_threads.insert(pid, traced);
             }
         }
         let mut machine = Machine::of(pid)?;
         machine.0.rax = 0;
         self.outcome.started = true;
-        let released = self.tracees.get_mut(&pid).and_then(|tracee| tracee.release.take());
+        let released = self.traced_threads.get_mut(&pid).and_then(|traced| traced.release.take());
         let furnished = match released {
             Some(gap) => Err(gap),
-            None if !machine.is_64_bit() => Err(Gap::new("32-bit", NOT_64_BIT)),
+            None if !machine.is_64_bit() => Err(Gap::new(GapKind::Not64Bit, NOT_64_BIT)),
             None => match self.furnish(pid, Address(machine.0.rip)) {
                 Err(error) if is_gone(&error) => return Err(error),
                 other => other.map_err(|error| unshared(&error)),
@@ -89,12 +89,12 @@ impl Supervisor<'_> {
             }
             Err(gap) => {
                 // Its old space is gone or its parent's, and loses nothing by this.
-                self.tracees.entry(pid).and_modify(|tracee| tracee.borrows_space = true);
+                self.traced_threads.entry(pid).and_modify(|traced| traced.borrows_space = true);
                 let detail = format!("{} was not recorded: {}", procfs::names([pid]), gap.detail);
                 return self.let_go(pid, machine.with(&machine.registers(), false), Gap { detail, ..gap });
             }
         };
-        let old = self.tracees.remove(&pid);
+        let old = self.traced_threads.remove(&pid);
         let vigilance = old.as_ref().map(|old| old.space.lock().watches.vigilance());
         space.lock().note_inherited(pid, vigilance.unwrap_or_default());
         let mut newcomer = self.admit(pid, pid, &space, machine)?;

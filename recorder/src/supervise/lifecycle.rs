@@ -3,19 +3,19 @@
 use std::io;
 use std::sync::Arc;
 
-use hunt_traces::{Address, Ending, Gap};
+use hunt_traces::{Address, Ending, Gap, GapKind};
 
 use super::errands::Errands;
 use super::ptrace::{self, Machine, Stop};
 use super::signals::go_on;
-use super::{Supervisor, Tracee};
+use super::{Supervisor, TracedThread};
 use crate::error::explain;
 use crate::log::notice::{Newcomer, Notice};
 use crate::space::{Recovered, Space};
 
 /// The gap for a thread that could not be given its place.
 pub fn unshared(error: &io::Error) -> Gap {
-    Gap::new("no-shared-memory", format!("hunt could not share memory with the program: {}", explain(error)))
+    Gap::new(GapKind::NoSharedMemory, format!("hunt could not share memory with the program: {}", explain(error)))
 }
 
 impl Supervisor<'_> {
@@ -23,7 +23,7 @@ impl Supervisor<'_> {
     pub(super) fn admit(&mut self, tid: i32, pid: i32, space: &Arc<Space>, machine: Machine) -> io::Result<Newcomer> {
         let (registers, mut state) = (machine.registers(), space.lock());
         let log = state.admit(tid, machine.0.gs_base).ok_or_else(|| io::Error::other("no room for a thread"))?;
-        let tracee = Tracee {
+        let traced = TracedThread {
             pid,
             space: space.clone(),
             delivering: None,
@@ -36,7 +36,7 @@ impl Supervisor<'_> {
             in_vfork: false,
             borrows_space: false,
         };
-        self.tracees.insert(tid, tracee);
+        self.traced_threads.insert(tid, traced);
         // If it has been killed, its log must still be announced: its death is reported next.
         let _ = go_on(&mut state, tid, machine, Recovered::at(registers));
         Ok(Newcomer { log, tid, rsp: registers.rsp(), parent_rsp: Address(0), pid: None, space: None })
@@ -45,21 +45,21 @@ impl Supervisor<'_> {
     /// The thread will run no more, and its memory is still there.
     pub(super) fn on_exiting(&mut self, tid: i32) -> io::Result<()> {
         self.unclaimed.remove(&tid);
-        if !self.tracees.contains_key(&tid) {
+        if !self.traced_threads.contains_key(&tid) {
             return ptrace::resume(tid, 0);
         }
         let (status, machine) = (ptrace::event_message(tid, Stop::Exiting)?, Machine::of(tid)?);
         self.claim_orphan(tid, machine)?;
-        let Some(tracee) = self.tracees.get_mut(&tid) else { return Ok(()) };
+        let Some(traced) = self.traced_threads.get_mut(&tid) else { return Ok(()) };
         let killed_by =
-            libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status)).filter(|it| *it == tracee.last_signal);
-        let (space, must_leave) = (tracee.space.clone(), std::mem::take(&mut tracee.must_leave));
+            libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status)).filter(|it| *it == traced.last_signal);
+        let (space, must_leave) = (traced.space.clone(), std::mem::take(&mut traced.must_leave));
         let mut state = space.lock();
-        let was_delivering = tracee.delivering.take().is_some();
+        let was_delivering = traced.delivering.take().is_some();
         if !was_delivering {
             state.recover(tid, machine.registers());
         }
-        std::mem::take(&mut tracee.errands).log(&state, tid);
+        std::mem::take(&mut traced.errands).log(&state, tid);
         drop(state);
         self.log_death(&space, tid, killed_by.filter(|_| was_delivering));
         if must_leave {
@@ -71,7 +71,7 @@ impl Supervisor<'_> {
     /// The kernel spares the first process of a PID namespace a fatal signal while it is traced. So the thread is let
     /// go before the instruction that faulted, and faults once more.
     pub(super) fn let_die(&mut self, tid: i32, native: Machine, signal: i32) -> io::Result<()> {
-        let Some((pid, space)) = self.tracees.get(&tid).map(|tracee| (tracee.pid, tracee.space.clone())) else {
+        let Some((pid, space)) = self.traced_threads.get(&tid).map(|traced| (traced.pid, traced.space.clone())) else {
             return Ok(());
         };
         native.store(tid)?;
@@ -84,9 +84,9 @@ impl Supervisor<'_> {
     /// The thread has been recovered, and its memory is still there.
     fn log_death(&self, space: &Space, tid: i32, killed_by: Option<i32>) {
         let mut state = space.lock();
-        state.guests.entry(tid).and_modify(|guest| guest.dying = true);
-        let last_in_space = state.guests.values().all(|guest| guest.dying);
-        let log = state.guests.get(&tid).map(|guest| guest.log.clone());
+        state.threads.entry(tid).and_modify(|thread| thread.dying = true);
+        let last_in_space = state.threads.values().all(|thread| thread.dying);
+        let log = state.threads.get(&tid).map(|thread| thread.log.clone());
         match &log {
             Some(log) if last_in_space => state.check_code(log),
             _ => state.note_exit_writes(tid),
@@ -101,10 +101,10 @@ impl Supervisor<'_> {
 
     pub(super) fn on_ended(&mut self, tid: i32, ending: Ending) {
         self.unclaimed.remove(&tid);
-        let is_process = self.tracees.get(&tid).is_some_and(|tracee| tracee.pid == tid);
+        let is_process = self.traced_threads.get(&tid).is_some_and(|traced| traced.pid == tid);
         if is_process {
             // The first thread is reported last. One that is left took over its id by `exec`, and was killed at once.
-            let left = self.tracees.iter().filter(|(other, tracee)| tracee.pid == tid && **other != tid);
+            let left = self.traced_threads.iter().filter(|(other, traced)| traced.pid == tid && **other != tid);
             let left: Vec<_> = left.map(|(other, _)| *other).collect();
             left.into_iter().for_each(|other| self.forget(other, Notice::Ended(None)));
         }
@@ -113,16 +113,16 @@ impl Supervisor<'_> {
 
     /// Closes the log of a thread that is no longer traced.
     pub(super) fn forget(&mut self, tid: i32, last: Notice) {
-        if let Some(tracee) = self.tracees.remove(&tid) {
-            self.dismiss(tid, &tracee, last);
+        if let Some(traced) = self.traced_threads.remove(&tid) {
+            self.dismiss(tid, &traced, last);
         }
     }
 
-    pub(super) fn dismiss(&mut self, tid: i32, tracee: &Tracee, last: Notice) {
-        if tracee.must_leave {
-            self.finish_flush(&tracee.space, tid);
+    pub(super) fn dismiss(&mut self, tid: i32, traced: &TracedThread, last: Notice) {
+        if traced.must_leave {
+            self.finish_flush(&traced.space, tid);
         }
-        tracee.space.dismiss(tid, last);
+        traced.space.dismiss(tid, last);
         self.answer_askers();
     }
 }

@@ -23,7 +23,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use hunt_traces::{Ending, Gap};
+use hunt_traces::{Ending, Gap, GapKind};
 use rustc_hash::FxHashMap;
 
 use self::errands::Errands;
@@ -31,8 +31,8 @@ use self::ptrace::{SignalInfo, Stop};
 use self::relay::Relay;
 use self::suspend::Suspension;
 use self::terminal::{ENDING, STOPPING, Signals};
+use crate::directives::Directive;
 use crate::log::notice::Newcomer;
-use crate::orders::Order;
 use crate::space::{Common, Recovered, Space, Tree};
 use crate::translate::Mode;
 use crate::{Error, Progress, procfs};
@@ -42,7 +42,7 @@ use crate::{Error, Progress, procfs};
 const PATIENCE: Duration = Duration::from_millis(500);
 
 /// A traced thread.
-struct Tracee {
+struct TracedThread {
     pid: i32,
     space: Arc<Space>,
     /// A signal is on its way to the thread in this state; the next stop shows whether a handler took it.
@@ -64,7 +64,7 @@ struct Tracee {
     borrows_space: bool,
 }
 
-impl Tracee {
+impl TracedThread {
     /// Whether it has been asked to stop.
     fn is_wanted(&self) -> bool {
         self.must_leave || self.release.is_some() || !self.errands.is_empty()
@@ -79,7 +79,7 @@ pub struct Supervisor<'a> {
     progress: &'a mut dyn FnMut(Progress),
     /// Takes the first thread to the consumer; all others come through their parents' logs.
     first: Option<Sender<Newcomer>>,
-    tracees: FxHashMap<i32, Tracee>,
+    traced_threads: FxHashMap<i32, TracedThread>,
     /// Stops that were waited for out of turn.
     backlog: VecDeque<(i32, Stop)>,
     /// New threads that stopped before their parents reported them.
@@ -127,7 +127,7 @@ impl<'a> Supervisor<'a> {
             signals,
             progress,
             first: Some(first),
-            tracees: FxHashMap::default(),
+            traced_threads: FxHashMap::default(),
             backlog: VecDeque::new(),
             unclaimed: FxHashMap::default(),
             askers: Vec::new(),
@@ -157,7 +157,7 @@ impl<'a> Supervisor<'a> {
                     Ok(()) => {}
                 }
             }
-            self.common.orders.take().into_iter().for_each(|order| self.obey(order));
+            self.common.directives.take().into_iter().for_each(|order| self.obey(order));
             self.follow_suspension();
             if self.root_ending.is_none() {
                 self.pass_signals_on();
@@ -165,7 +165,7 @@ impl<'a> Supervisor<'a> {
             let waits = [self.keep_deadlines(), self.relay.patience(), self.suspension.patience()];
             let mut patience = waits.into_iter().flatten().min().unwrap_or(Duration::from_secs(1));
             match self.root_ending {
-                Some((ending, _)) if self.tracees.is_empty() => {
+                Some((ending, _)) if self.traced_threads.is_empty() => {
                     // Their parents died before they could be told of them.
                     self.unclaimed.keys().for_each(|tid| send(*tid, libc::SIGKILL));
                     return self.failure.map_or(Ok((ending, self.outcome)), Err);
@@ -174,7 +174,9 @@ impl<'a> Supervisor<'a> {
                     announced = since.elapsed() >= PATIENCE;
                     patience = patience.min(PATIENCE.saturating_sub(since.elapsed()));
                     if announced {
-                        (self.progress)(Progress::WaitingFor(&procfs::names(self.tracees.values().map(|it| it.pid))));
+                        (self.progress)(Progress::WaitingFor(&procfs::names(
+                            self.traced_threads.values().map(|it| it.pid),
+                        )));
                     }
                 }
                 _ => {}
@@ -200,10 +202,10 @@ impl<'a> Supervisor<'a> {
             Stop::Exec => self.on_exec(tid),
             Stop::Exiting => self.on_exiting(tid),
             // Before its first `exec`, the first process is still a copy of the recorder.
-            Stop::Signal(signal) if !self.tracees.contains_key(&tid) => ptrace::resume(tid, signal),
+            Stop::Signal(signal) if !self.traced_threads.contains_key(&tid) => ptrace::resume(tid, signal),
             Stop::Group(_) if is_root && !self.outcome.started => ptrace::listen(tid),
             _ if is_root && !self.outcome.started => ptrace::resume(tid, 0),
-            _ if !self.tracees.contains_key(&tid) => {
+            _ if !self.traced_threads.contains_key(&tid) => {
                 self.unclaimed.insert(tid, stop);
                 Ok(())
             }
@@ -218,7 +220,9 @@ impl<'a> Supervisor<'a> {
     fn pass_signals_on(&mut self) {
         let (mut relay, root, tree) = (std::mem::take(&mut self.relay), self.common.root, self.tree.clone());
         let detail = "a signal that was sent to hunt reached the program after a later one of the same sender";
-        relay.pass_on(root, &tree, || self.send_on_errand(root, |it| it.gap = Some(Gap::new("signal-order", detail))));
+        relay.pass_on(root, &tree, || {
+            self.send_on_errand(root, |it| it.gap = Some(Gap::new(GapKind::SignalOrder, detail)))
+        });
         self.relay = relay;
     }
 
@@ -232,42 +236,44 @@ impl<'a> Supervisor<'a> {
         }
         self.outcome.interrupted |= ENDING.contains(&signal);
         if self.root_ending.is_some() && ENDING.contains(&signal) {
-            let pids: Vec<_> = self.tracees.values().map(|tracee| tracee.pid).collect();
+            let pids: Vec<_> = self.traced_threads.values().map(|traced| traced.pid).collect();
             pids.into_iter()
-                .for_each(|pid| self.release(pid, "detached", "was still running when the recording was ended"));
+                .for_each(|pid| self.release(pid, GapKind::Detached, "was still running when the recording was ended"));
         } else if self.root_ending.is_none()
             && relay::is_for_the_program(info)
-            && info.sender().is_none_or(|it| it as u32 != std::process::id() && !self.tracees.contains_key(&it))
+            && info.sender().is_none_or(|it| it as u32 != std::process::id() && !self.traced_threads.contains_key(&it))
         {
             self.relay.received(info);
         }
     }
 
-    fn obey(&mut self, order: Order) {
+    fn obey(&mut self, order: Directive) {
         match order {
-            Order::Flush { tid } => self.begin_flush(tid),
-            Order::Release { target, asker, kind, why } => {
-                let pid = self.tracees.get(&target).map_or(0, |tracee| tracee.pid);
+            Directive::Flush { tid } => self.begin_flush(tid),
+            Directive::Release { target, asker, kind, why } => {
+                let pid = self.traced_threads.get(&target).map_or(0, |traced| traced.pid);
                 self.askers.push((asker, pid));
                 self.release(pid, kind, why);
                 self.answer_askers();
             }
-            Order::Stop => {
+            Directive::Stop => {
                 self.outcome.stopped |= self.root_ending.is_none();
                 self.kill_all();
             }
-            Order::Kill { tid } => self.tracees.get(&tid).into_iter().for_each(|it| send(it.pid, libc::SIGKILL)),
-            Order::Took { tid, signal, sender } => {
-                if self.tracees.get(&tid).is_some_and(|tracee| tracee.pid == self.common.root) {
+            Directive::Kill { tid } => {
+                self.traced_threads.get(&tid).into_iter().for_each(|it| send(it.pid, libc::SIGKILL))
+            }
+            Directive::Took { tid, signal, sender } => {
+                if self.traced_threads.get(&tid).is_some_and(|traced| traced.pid == self.common.root) {
                     self.relay.delivered(signal, sender);
                 }
             }
-            Order::Deadline { tid, at } => _ = self.deadlines.insert(tid, at),
-            Order::Woken { tid } => self.send_on_errand(tid, |errands| errands.has_call_to_end = true),
-            Order::Written { id, spans, asker } => self.on_written(id, &spans, asker),
-            Order::Writable { inode, asker } => self.on_writable(inode, asker),
-            Order::LockAll { tid, next } => self.send_on_errand(tid, |errands| errands.lock_all = Some(next)),
-            Order::Fail(reason) => self.fail(Error::Broken(reason)),
+            Directive::Deadline { tid, at } => _ = self.deadlines.insert(tid, at),
+            Directive::Woken { tid } => self.send_on_errand(tid, |errands| errands.has_call_to_end = true),
+            Directive::Written { id, spans, asker } => self.on_written(id, &spans, asker),
+            Directive::Writable { inode, asker } => self.on_writable(inode, asker),
+            Directive::LockAll { tid, next } => self.send_on_errand(tid, |errands| errands.lock_all = Some(next)),
+            Directive::Fail(reason) => self.fail(Error::Broken(reason)),
         }
     }
 
@@ -279,6 +285,6 @@ impl<'a> Supervisor<'a> {
     fn kill_all(&mut self) {
         self.is_killing = true;
         let root = self.root_ending.is_none().then_some(self.common.root);
-        self.tracees.values().map(|tracee| tracee.pid).chain(root).for_each(|pid| send(pid, libc::SIGKILL));
+        self.traced_threads.values().map(|traced| traced.pid).chain(root).for_each(|pid| send(pid, libc::SIGKILL));
     }
 }

@@ -6,11 +6,11 @@
 
 use std::io;
 
-use hunt_traces::{Address, Gap, Registers};
+use hunt_traces::{Address, Gap, GapKind, Registers};
 use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, SIGTSTP};
 
 use super::ptrace::{self, Machine, SignalInfo};
-use super::{Supervisor, Tracee, locking, relay};
+use super::{Supervisor, TracedThread, locking, relay};
 use crate::log::layout::field;
 use crate::log::notice::{Notice, Signal};
 use crate::memory::Memory;
@@ -84,9 +84,9 @@ fn was_unblocked_by_wait(tid: i32, machine: &Machine, signal: i32) -> bool {
 
 impl Supervisor<'_> {
     pub(super) fn on_signal(&mut self, tid: i32, signal: i32) -> io::Result<()> {
-        let Some(tracee) = self.tracees.get_mut(&tid) else { return Ok(()) };
+        let Some(traced) = self.traced_threads.get_mut(&tid) else { return Ok(()) };
         let (mut machine, mut info) = (Machine::of(tid)?, SignalInfo::of(tid)?);
-        let mut state = tracee.space.lock();
+        let mut state = traced.space.lock();
         let is_fault = info.code > 0 && matches!(signal, SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGTRAP | SIGSYS);
         let is_trapped_call = is_fault && signal == SIGSYS && info.subject == machine.0.rip;
         if is_trapped_call {
@@ -99,8 +99,9 @@ impl Supervisor<'_> {
             // hunt's own stores are not aligned. Programs set this flag for a moment, to tell one processor from another.
             let registers = Registers { flags: registers.flags & !ALIGNMENT_CHECK, ..registers };
             if state.is_misaligned(&registers) {
-                let gap = Gap::new("refused", "the processor's alignment check was switched off at its first fault");
-                state.guests.get(&tid).inspect(|guest| guest.log.notice(Notice::Gap(gap)));
+                let gap =
+                    Gap::new(GapKind::Refused, "the processor's alignment check was switched off at its first fault");
+                state.threads.get(&tid).inspect(|thread| thread.log.notice(Notice::Gap(gap)));
             }
             go_on(&mut state, tid, machine, Recovered { registers, ..recovered })?;
             drop(state);
@@ -119,11 +120,12 @@ impl Supervisor<'_> {
             info.subject = registers.rip;
             info.store(tid)?;
         }
-        if let (Some(site), Some(guest)) = (state.interrupted_at(tid, Address(registers.rip)), state.guests.get(&tid)) {
+        if let (Some(site), Some(thread)) = (state.interrupted_at(tid, Address(registers.rip)), state.threads.get(&tid))
+        {
             // A general protection fault has no address.
             let has_address = is_fault && matches!(signal, SIGSEGV | SIGBUS) && info.code != libc::SI_KERNEL;
             let address = has_address.then_some(Address(info.subject));
-            guest.log.notice(Notice::Signal(Box::new(Signal {
+            thread.log.notice(Notice::Signal(Box::new(Signal {
                 number: signal,
                 code: info.code,
                 address,
@@ -132,9 +134,9 @@ impl Supervisor<'_> {
             })));
         }
         machine.with(&registers, recovered.in_syscall.is_some()).store(tid)?;
-        (tracee.delivering, tracee.last_signal) = (Some(recovered), signal);
-        tracee.fault_at = is_fault.then(|| recurs_at(&info, registers.rip, machine.0.eflags, &tracee.space.memory));
-        if tracee.pid == self.common.root {
+        (traced.delivering, traced.last_signal) = (Some(recovered), signal);
+        traced.fault_at = is_fault.then(|| recurs_at(&info, registers.rip, machine.0.eflags, &traced.space.memory));
+        if traced.pid == self.common.root {
             if let Some(first) = self.tree.first_sender(signal, info.sender().filter(|_| info.code == libc::SI_USER)) {
                 (info.code, info.subject) = (first.code, first.ids);
                 info.store(tid)?;
@@ -142,7 +144,7 @@ impl Supervisor<'_> {
                 self.relay.delivered(signal, info.sender());
             }
             // A program that handles Ctrl-Z itself ends by raising the signal.
-            if signal == SIGTSTP && info.sender() == Some(tracee.pid) {
+            if signal == SIGTSTP && info.sender() == Some(traced.pid) {
                 self.suspension.ask(signal);
             }
         }
@@ -154,17 +156,17 @@ impl Supervisor<'_> {
 
     /// `group` is the signal that stops the whole process, if that is why the thread stopped.
     pub(super) fn on_interrupted(&mut self, tid: i32, group: Option<i32>) -> io::Result<()> {
-        let Some(tracee) = self.tracees.get_mut(&tid) else { return Ok(()) };
-        tracee.stopped_by = group;
-        let is_wanted = tracee.is_wanted();
-        let (space, must_leave) = (tracee.space.clone(), std::mem::take(&mut tracee.must_leave));
-        let (errands, fault_at) = (std::mem::take(&mut tracee.errands), tracee.fault_at.take());
+        let Some(traced) = self.traced_threads.get_mut(&tid) else { return Ok(()) };
+        traced.stopped_by = group;
+        let is_wanted = traced.is_wanted();
+        let (space, must_leave) = (traced.space.clone(), std::mem::take(&mut traced.must_leave));
+        let (errands, fault_at) = (std::mem::take(&mut traced.errands), traced.fault_at.take());
         let mut machine = Machine::of(tid)?;
         // Any stop interrupts a system call, which may have written how far it got.
-        if tracee.delivering.is_some() || group.is_some() || is_wanted || machine.syscall().is_some() {
+        if traced.delivering.is_some() || group.is_some() || is_wanted || machine.syscall().is_some() {
             let (now, mut state) = (machine.registers(), space.lock());
             let (mut recovered, mut was_ignored) = (Recovered::at(now), false);
-            match tracee.delivering.take() {
+            match traced.delivering.take() {
                 Some(before) if (before.registers.rip, before.registers.rsp()) == (now.rip, now.rsp()) => {
                     (recovered, was_ignored) = (before, true)
                 }
@@ -172,21 +174,24 @@ impl Supervisor<'_> {
                 None => recovered = recover(&mut state, tid, &mut machine),
             }
             errands.log(&state, tid);
-            if was_ignored && was_unblocked_by_wait(tid, &machine, tracee.last_signal) {
+            if was_ignored && was_unblocked_by_wait(tid, &machine, traced.last_signal) {
                 let detail = "epoll_pwait unblocked a signal that the program ignores, and went on waiting; \
                               if that was pending before, the call would have failed with EINTR";
-                state.guests.get(&tid).inspect(|guest| guest.log.notice(Notice::Gap(Gap::new("cut-short", detail))));
+                state
+                    .threads
+                    .get(&tid)
+                    .inspect(|thread| thread.log.notice(Notice::Gap(Gap::new(GapKind::CutShort, detail))));
             }
             state.suspect_others(tid, was_ignored);
             let mut native = machine.with(&recovered.registers, recovered.in_syscall.is_some());
-            native.0.gs_base = state.guests.get(&tid).map_or(0, |guest| guest.log.get(field::GS_BASE));
-            if let Some(gap) = tracee.release.take() {
+            native.0.gs_base = state.threads.get(&tid).map_or(0, |thread| thread.log.get(field::GS_BASE));
+            if let Some(gap) = traced.release.take() {
                 drop(state);
                 return self.let_go(tid, native, gap);
             }
             if let Some(at) = fault_at.filter(|_| was_ignored && procfs::is_init(tid)) {
-                let signal = tracee.last_signal;
-                (native.0.rip, tracee.must_leave) = (at, must_leave);
+                let signal = traced.last_signal;
+                (native.0.rip, traced.must_leave) = (at, must_leave);
                 drop(state);
                 return self.let_die(tid, native, signal);
             }
@@ -203,7 +208,7 @@ impl Supervisor<'_> {
 
     /// Goes on from a stop inside a system call. Such a stop uses up an interruption, so one that is due is asked for again.
     pub(super) fn resume_in_syscall(&self, tid: i32) -> io::Result<()> {
-        if self.tracees.get(&tid).is_some_and(Tracee::is_wanted) {
+        if self.traced_threads.get(&tid).is_some_and(TracedThread::is_wanted) {
             ptrace::interrupt(tid)?;
         }
         ptrace::resume(tid, 0)

@@ -13,22 +13,22 @@ use crate::log::layout::{DATA_LEN, field};
 use crate::log::notice::{NewSpace, Notice};
 use crate::procfs;
 use crate::space::{Space, Spawn};
+use crate::tables::syscalls::spawns;
 use crate::translate::emit::RSP;
 
 impl Supervisor<'_> {
     pub(super) fn on_spawned(&mut self, tid: i32, vfork: bool) -> io::Result<()> {
         let child = ptrace::event_message(tid, Stop::Spawned { vfork })?;
-        self.tracees.entry(tid).and_modify(|tracee| tracee.in_vfork = vfork);
+        self.traced_threads.entry(tid).and_modify(|traced| traced.in_vfork = vfork);
         self.claim(tid, child)?;
         self.resume_in_syscall(tid)
     }
 
     /// A thread that is killed inside `fork` never reports its child, which lives on. `machine` is that of its exit.
     pub(super) fn claim_orphan(&mut self, tid: i32, machine: Machine) -> io::Result<()> {
-        let spawning = [libc::SYS_clone, libc::SYS_clone3, libc::SYS_fork, libc::SYS_vfork];
         let child = machine.0.rax as i32;
-        let has_child = machine.syscall().is_some_and(|number| spawning.contains(&number)) && child > 0;
-        if has_child && !self.tracees.contains_key(&child) { self.claim(tid, child) } else { Ok(()) }
+        let has_child = machine.syscall().is_some_and(|number| spawns(number)) && child > 0;
+        if has_child && !self.traced_threads.contains_key(&child) { self.claim(tid, child) } else { Ok(()) }
     }
 
     /// Waits for the first stop of the child of `tid`, and takes it in.
@@ -49,10 +49,10 @@ impl Supervisor<'_> {
 
     /// Takes in the new thread `child` of the thread `tid`. Both are stopped inside the system call.
     fn adopt(&mut self, tid: i32, child: i32, first_stop: Stop) -> io::Result<()> {
-        let Some((pid, space)) = self.tracees.get(&tid).map(|tracee| (tracee.pid, tracee.space.clone())) else {
+        let Some((pid, space)) = self.traced_threads.get(&tid).map(|traced| (traced.pid, traced.space.clone())) else {
             return Ok(());
         };
-        let Some(log) = space.lock().guests.get(&tid).map(|guest| guest.log.clone()) else { return Ok(()) };
+        let Some(log) = space.lock().threads.get(&tid).map(|thread| thread.log.clone()) else { return Ok(()) };
         let mut machine = Machine::of(child)?;
         let instruction = Address(machine.0.rip) - 2;
         let mut registers = machine.registers();
@@ -95,10 +95,10 @@ impl Supervisor<'_> {
         log.notice(Notice::Spawned(Box::new(newcomer)));
         space.lock().log_parent_ids(&log, &spawn);
         home.lock().note_child_ids(child, &spawn);
-        let release = self.tracees.get(&tid).and_then(|parent| parent.release.clone());
-        self.tracees
+        let release = self.traced_threads.get(&tid).and_then(|parent| parent.release.clone());
+        self.traced_threads
             .entry(child)
-            .and_modify(|tracee| (tracee.borrows_space, tracee.release) = (vfork && shares_memory, release));
+            .and_modify(|traced| (traced.borrows_space, traced.release) = (vfork && shares_memory, release));
         if self.is_killing {
             send(child, libc::SIGKILL);
         }
@@ -143,9 +143,9 @@ impl Supervisor<'_> {
     }
 
     pub(super) fn on_vfork_done(&mut self, tid: i32) -> io::Result<()> {
-        if let Some(tracee) = self.tracees.get_mut(&tid) {
-            tracee.in_vfork = false;
-            tracee.space.lock().guests.get(&tid).inspect(|guest| guest.log.notice(Notice::Resumed));
+        if let Some(traced) = self.traced_threads.get_mut(&tid) {
+            traced.in_vfork = false;
+            traced.space.lock().threads.get(&tid).inspect(|thread| thread.log.notice(Notice::Resumed));
         }
         self.resume_in_syscall(tid)
     }

@@ -34,10 +34,10 @@ impl Supervisor<'_> {
         };
         // Those that ignore the signal, or are in another job, never stop.
         let is_overdue = self.suspension.since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE;
-        if is_overdue || self.tracees.values().all(|tracee| tracee.stopped_by.is_some()) {
+        if is_overdue || self.traced_threads.values().all(|traced| traced.stopped_by.is_some()) {
             self.signals.stop_as(signal);
             self.suspension = Suspension::default();
-            self.tracees.values_mut().for_each(|tracee| tracee.stopped_by = None);
+            self.traced_threads.values_mut().for_each(|traced| traced.stopped_by = None);
         }
     }
 
@@ -46,8 +46,8 @@ impl Supervisor<'_> {
         let (root, asked) = (self.common.root, self.suspension.asked);
         if self.root_ending.is_some() {
             asked
-        } else if self.tracees.contains_key(&root) {
-            asked.and_then(|_| self.tracees.values().filter(|it| it.pid == root).find_map(|it| it.stopped_by))
+        } else if self.traced_threads.contains_key(&root) {
+            asked.and_then(|_| self.traced_threads.values().filter(|it| it.pid == root).find_map(|it| it.stopped_by))
         } else {
             // It was let go, so a SIGTSTP that it raised itself was not seen.
             ptrace::untraced_stop(root).filter(|signal| asked.is_some() || *signal == libc::SIGTSTP)

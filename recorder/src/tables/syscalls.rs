@@ -2,14 +2,29 @@
 //!
 //! A call with one plain output is logged by the runtime from its row, with no round trip.
 
+use hunt_traces::GapKind;
 use libc::*;
 
 use super::outputs::{self, Output, SYS_IO_PGETEVENTS, Special};
-use crate::log::layout::field::{ALWAYS_LARGE, ALWAYS_ZERO};
-use crate::log::layout::watch;
 
 /// All unknown numbers share the last row.
 pub const ROWS: usize = outputs::KNOWN as usize + 1;
+
+/// A row can name these as registers. They are saved behind the real ones.
+pub const ALWAYS_ZERO: u8 = 16;
+pub const ALWAYS_LARGE: u8 = 17;
+
+/// What the recorder wants of some system calls for now. Each call's row says which bits concern it.
+pub mod watch {
+    pub const LEN: usize = 256;
+
+    pub const EVERY_CALL: u8 = 1;
+    /// The start is noted of a call that is given a timeout, or that a socket can give one.
+    pub const CLOCK: u8 = 2;
+    pub const SOCKET_CLOCK: u8 = 4;
+    pub const READS: u8 = 8;
+    pub const WRITES: u8 = 16;
+}
 
 /// Why the recorder must hear of a call, beyond its outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,8 +39,8 @@ pub enum Concern {
     Opens,
     /// The thread may have to be let go first, or makes another.
     Tracing,
-    /// It can write what hunt cannot see. The texts are the gap's kind, and what the program uses.
-    Gap(&'static str, &'static str),
+    /// It can write what hunt cannot see. The text says what the program uses.
+    Gap(GapKind, &'static str),
     /// Tracing can interrupt it, and it is then made again with what is left of this timeout.
     Timeout(Timeout),
 }
@@ -48,18 +63,23 @@ pub const fn concern(number: c_long) -> Option<Concern> {
         SYS_open | SYS_openat | SYS_openat2 | SYS_creat | SYS_open_by_handle_at => Concern::Opens,
         SYS_signalfd | SYS_signalfd4 | SYS_pidfd_getfd => Concern::Opens,
         SYS_rseq | SYS_arch_prctl | SYS_mlockall | SYS_process_vm_writev => Concern::Emulated,
-        SYS_ptrace | SYS_execve | SYS_execveat | SYS_clone | SYS_clone3 => Concern::Tracing,
-        SYS_fork | SYS_vfork | SYS_prctl | SYS_seccomp => Concern::Tracing,
+        SYS_ptrace | SYS_execve | SYS_execveat | SYS_prctl | SYS_seccomp => Concern::Tracing,
+        _ if spawns(number) => Concern::Tracing,
         SYS_epoll_wait | SYS_epoll_pwait => Concern::Timeout(Timeout::Milliseconds(3)),
         SYS_rt_sigtimedwait => Concern::Timeout(Timeout::Timespec(2)),
         SYS_epoll_pwait2 | SYS_semtimedop => Concern::Timeout(Timeout::Timespec(3)),
         SYS_io_getevents | SYS_IO_PGETEVENTS => Concern::Timeout(Timeout::Timespec(4)),
         SYS_io_uring_enter => Concern::Timeout(Timeout::Ring),
-        SYS_io_uring_setup => Concern::Gap("io-uring", "io_uring"),
-        SYS_io_setup => Concern::Gap("async-io", "asynchronous I/O"),
-        SYS_userfaultfd => Concern::Gap("outside-writes", "userfaultfd"),
+        SYS_io_uring_setup => Concern::Gap(GapKind::IoUring, "io_uring"),
+        SYS_io_setup => Concern::Gap(GapKind::AsyncIo, "asynchronous I/O"),
+        SYS_userfaultfd => Concern::Gap(GapKind::OutsideWrites, "userfaultfd"),
         _ => return None,
     })
+}
+
+/// Whether the call makes a thread or a process.
+pub const fn spawns(number: c_long) -> bool {
+    number == SYS_clone || number == SYS_clone3 || number == SYS_fork || number == SYS_vfork
 }
 
 pub fn is_read(number: c_long) -> bool {

@@ -12,7 +12,7 @@ use super::effect::Effect;
 use super::emit::*;
 use super::operand::{Location, general};
 use super::region::{Cold, Entry, Exit, Holds, Link, Translator};
-use super::runtime::{control_word, jump_to_chain, looking_up, publish_up_to, spill, unspill};
+use super::routines::{control_word, jump_to_chain, looking_up, publish_up_to, spill, unspill};
 use super::state::{Fix, Pc, State};
 use crate::log::layout::{control, field};
 use crate::log::record::{self, header};

@@ -7,8 +7,8 @@ use hunt_traces::{Allocator, Pool};
 use super::effect::Usage;
 use super::emit::*;
 use super::region::Translator;
-use super::runtime::{control_word, spill, unspill};
-use super::store::Order;
+use super::routines::{control_word, spill, unspill};
+use super::store::Stamping;
 use crate::log::layout::{QUARANTINE_LEN, control, field};
 use crate::log::record::{self, header};
 use crate::log::site::{HOOK_LEN, SiteKind};
@@ -35,7 +35,7 @@ impl Translator<'_> {
         // Another thread can be given the address before a free returns, so it is ordered at its entry.
         let releases = matches!(contract.role, Role::Free | Role::Resize | Role::Reset)
             && (!hook.labels_only || hook.is_replacement);
-        let order = if releases { Order::Ticket } else { Order::Unordered };
+        let order = if releases { Stamping::Ticket } else { Stamping::Unordered };
         let open = self.open_record(&Usage::default(), order, header(record::HOOK, 0, site));
         self.e.store(open.at(4), RSP);
         let words = [

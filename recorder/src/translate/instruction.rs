@@ -7,7 +7,7 @@ use super::effect::Effect;
 use super::emit::*;
 use super::operand::{Location, general, needs_relocation, redirect};
 use super::region::{Holds, Translator};
-use super::runtime::unspill;
+use super::routines::unspill;
 use super::state::{Fix, Pc, State};
 use crate::log::layout::{Field, Owed, field};
 use crate::log::site::SiteKind;

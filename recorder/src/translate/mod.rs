@@ -13,6 +13,7 @@ mod hook;
 mod instruction;
 mod operand;
 mod region;
+pub mod routines;
 pub mod runtime;
 pub mod state;
 mod store;

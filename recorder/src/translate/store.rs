@@ -9,7 +9,7 @@ use super::effect::{Source, StorePlan, Usage, is_locked};
 use super::emit::*;
 use super::operand::{Location, general, redirect, to_iced};
 use super::region::{Holds, Translator};
-use super::runtime::{control_word, publish_up_to, spill, unspill};
+use super::routines::{control_word, publish_up_to, spill, unspill};
 use super::state::Fix;
 use crate::log::layout::{Owed, control, field};
 use crate::log::record::{self, header};
@@ -36,7 +36,7 @@ impl Open {
 
 /// How a record is ordered against other threads'.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Order {
+pub(super) enum Stamping {
     Unordered,
     /// It notes the counter.
     Noted,
@@ -50,7 +50,7 @@ fn size_of_load(len: usize) -> Size {
 }
 
 impl Translator<'_> {
-    pub(super) fn open_record(&mut self, usage: &Usage, order: Order, header: u32) -> Open {
+    pub(super) fn open_record(&mut self, usage: &Usage, order: Stamping, header: u32) -> Open {
         let cursor = if usage.uses(R11) { self.borrow(&Usage { high_byte: false, ..*usage }) } else { R11 };
         if cursor == R11 {
             self.hold(Holds::Cursor);
@@ -59,11 +59,11 @@ impl Translator<'_> {
             self.hold(Holds::Program);
         }
         let counter = control_word(self.e, control::COUNTER);
-        let order = if self.mode.stamped { order } else { Order::Unordered };
+        let order = if self.mode.stamped { order } else { Stamping::Unordered };
         match order {
-            Order::Unordered => {}
-            Order::Noted => self.note_counter(usage, cursor.plus(0)),
-            Order::Ticket => {
+            Stamping::Unordered => {}
+            Stamping::Noted => self.note_counter(usage, cursor.plus(0)),
+            Stamping::Ticket => {
                 self.save_flags();
                 self.e.load_constant(RAX, record::TICKET_STEP.into());
                 self.e.fetch_add(Size::Dword, counter, RAX);
@@ -72,7 +72,7 @@ impl Translator<'_> {
                 self.restore_flags();
             }
         }
-        let open = Open { cursor, start: if order == Order::Unordered { 0 } else { 4 } };
+        let open = Open { cursor, start: if order == Stamping::Unordered { 0 } else { 4 } };
         self.e.store_constant(Size::Dword, open.at(0), header);
         open
     }
@@ -109,7 +109,8 @@ impl Translator<'_> {
         let is_locked = is_locked(instruction) && self.mode.stamped;
         let store = Store { scale, displacement, size: plan.size, value: plan.value, is_locked };
         let site = self.site(decoded.pc(), SiteKind::Store(store));
-        let open = self.open_record(usage, if is_locked { Order::Ticket } else { Order::Noted }, store.header(site));
+        let open =
+            self.open_record(usage, if is_locked { Stamping::Ticket } else { Stamping::Noted }, store.header(site));
 
         let scratch =
             (read_back || is_locked || base.is_none()).then(|| self.borrow(&Usage { high_byte: false, ..*usage }));
@@ -274,7 +275,7 @@ impl Translator<'_> {
     pub fn string(&mut self, decoded: &Decoded, owed: Owed, width: u8) {
         let site = self.site(decoded.pc(), SiteKind::String(width));
         if owed == Owed::Fill && self.mode.stamped {
-            let open = self.open_record(&decoded.usage, Order::Noted, record::FILLING);
+            let open = self.open_record(&decoded.usage, Stamping::Noted, record::FILLING);
             self.publish(open, 4);
         }
         self.e.store(field::START, RDI);
@@ -309,7 +310,7 @@ impl Translator<'_> {
         self.hold(Holds::Cursor);
         self.e.alu_constant(Alu::Cmp, Size::Qword, field::IS_HOME, 0);
         let is_home = self.e.branch(Branch::If(Cc::NOT_EQUAL));
-        let open = self.open_record(&Usage::default(), Order::Unordered, header(record::SPECIAL, 0, site));
+        let open = self.open_record(&Usage::default(), Stamping::Unordered, header(record::SPECIAL, 0, site));
         self.e.store(open.at(4), RSP);
         match general(decoded.instruction.op1_register()) {
             Some(R11) => {
@@ -331,7 +332,7 @@ impl Translator<'_> {
         let site = self.site(pc, SiteKind::Switch);
         self.e.store_constant(Size::Qword, field::IS_HOME, 0);
         let usage = decoded.map(|decoded| decoded.usage).unwrap_or_default();
-        let open = self.open_record(&usage, Order::Unordered, header(record::SPECIAL, 0, site));
+        let open = self.open_record(&usage, Stamping::Unordered, header(record::SPECIAL, 0, site));
         self.e.store(open.at(4), RSP);
         decoded.into_iter().for_each(|decoded| self.execute(decoded, Fix::Publish));
         self.e.store(open.at(12), RSP);

@@ -1,7 +1,7 @@
 //! The runtime's routine that makes the program's system calls, and logs their outputs as the table says.
 
 use super::emit::*;
-use super::runtime::{
+use super::routines::{
     SIGNAL_FRAME_RIP, ask, clear_owed, control_word, fence, log_bytes, publish_up_to, restore, save, spill,
 };
 use super::state::{Fix, Pc, State};

@@ -11,7 +11,6 @@ mod lines;
 mod split;
 mod storage;
 mod type_names;
-mod type_units;
 mod types;
 mod units;
 mod variables;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use gimli::{DwarfPackage, DwoId, SectionId};
 
-use super::type_units::{Elsewhere, Package};
+use super::units::{Elsewhere, Package};
 use super::units::{Unit, Units};
 use crate::Image;
 use crate::debug_files::{open, path_of};

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use hunt_traces::{Address, Span};
+use hunt_traces::{Address, GapKind, Span};
 use parking_lot::Mutex;
 
-pub enum Order {
+pub enum Directive {
     /// The code cache of this thread's space is full.
     Flush { tid: i32 },
     /// Stop tracing the process of `target`, then let `asker` go on.
-    Release { target: i32, asker: i32, kind: &'static str, why: &'static str },
+    Release { target: i32, asker: i32, kind: GapKind, why: &'static str },
     /// The user has seen enough: end the program.
     Stop,
     /// End the process of this thread.
@@ -32,19 +32,19 @@ pub enum Order {
 }
 
 #[derive(Clone, Default)]
-pub struct Orders(Arc<Mutex<Vec<Order>>>);
+pub struct Directives(Arc<Mutex<Vec<Directive>>>);
 
 /// Ends the recording if its thread panics, since the program would otherwise wait for that thread for ever.
-pub struct OnPanic(Orders);
+pub struct OnPanic(Directives);
 
-impl Orders {
-    pub fn give(&self, order: Order) {
+impl Directives {
+    pub fn give(&self, order: Directive) {
         self.0.lock().push(order);
         // SAFETY: sending a signal touches no memory. All threads block this one, and the supervisor waits for it.
         unsafe { libc::kill(libc::getpid(), libc::SIGCHLD) };
     }
 
-    pub fn take(&self) -> Vec<Order> {
+    pub fn take(&self) -> Vec<Directive> {
         std::mem::take(&mut self.0.lock())
     }
 
@@ -56,7 +56,7 @@ impl Orders {
 impl Drop for OnPanic {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.0.give(Order::Fail("hunt has a bug, which the message above describes".into()));
+            self.0.give(Directive::Fail("hunt has a bug, which the message above describes".into()));
         }
     }
 }
