@@ -38,8 +38,8 @@ pub struct Directives(Arc<Mutex<Vec<Directive>>>);
 pub struct OnPanic(Directives);
 
 impl Directives {
-    pub fn give(&self, order: Directive) {
-        self.0.lock().push(order);
+    pub fn give(&self, directive: Directive) {
+        self.0.lock().push(directive);
         // SAFETY: sending a signal touches no memory. All threads block this one, and the supervisor waits for it.
         unsafe { libc::kill(libc::getpid(), libc::SIGCHLD) };
     }

@@ -1,11 +1,14 @@
 //! Records a program: ptrace supervises it, translated code logs what it does, and a consumer turns the logs into a trace.
 //!
 //! ```text
-//! supervise ── space ── translate          the program's side
-//!                 └──── log ────┐
-//!                     consume ── output    the trace's side
+//! supervise ── space ── translate                            the program's side
+//!                 └──── log ── consume                       takes each record through the stages:
+//!                                 ├── order
+//!                                 └── check ── allocators ── threads ── output
 //! ```
 
+mod allocators;
+mod check;
 mod consume;
 mod directives;
 mod error;
@@ -13,12 +16,14 @@ mod limits;
 mod log;
 mod memory;
 mod module;
+mod order;
 mod output;
 mod privileges;
 mod procfs;
 mod space;
 mod supervise;
 mod tables;
+mod threads;
 mod translate;
 
 use std::ffi::OsString;
@@ -107,7 +112,7 @@ pub struct Recorded {
 impl Recorded {
     /// Whether a fault or an abort killed the first process, recorded or not.
     pub fn has_crashed(&self) -> bool {
-        matches!(self.ending, Ending::Killed(signal) if consume::FATAL.contains(&signal))
+        matches!(self.ending, Ending::Killed(signal) if check::FATAL.contains(&signal))
     }
 }
 

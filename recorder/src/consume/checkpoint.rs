@@ -2,8 +2,8 @@
 
 use hunt_traces::LiveBlock;
 
-use super::findings::Findings;
-use super::merge::Group;
+use super::state::LiveSpace;
+use crate::output::Findings;
 
 /// Every checkpoint repeats what ended spaces left, and a test suite can have thousands. So only this many blocks are
 /// kept, and more only for a space that the report is about.
@@ -16,21 +16,22 @@ pub struct Leftovers(Vec<LiveBlock>);
 
 impl Leftovers {
     /// Keeps all blocks of a space that has ended, or none.
-    pub fn add(&mut self, ended: &Group, findings: &Findings) {
-        let most = if findings.troubled.contains(&ended.space.fact.id) { MOST_LEFT_BY_TROUBLED } else { MOST_LEFT };
+    pub fn add(&mut self, ended: &LiveSpace, findings: &Findings) {
+        let most =
+            if findings.troubled.contains(&ended.space.model.fact.id) { MOST_LEFT_BY_TROUBLED } else { MOST_LEFT };
         if blocks_of(ended).nth(most.saturating_sub(self.0.len())).is_none() {
             self.0.extend(blocks_of(ended));
         }
     }
 }
 
-pub fn live_blocks(groups: &[Group], leftovers: &Leftovers) -> impl Iterator<Item = LiveBlock> {
-    leftovers.0.iter().copied().chain(groups.iter().flat_map(blocks_of))
+pub fn live_blocks(spaces: &[LiveSpace], leftovers: &Leftovers) -> impl Iterator<Item = LiveBlock> {
+    leftovers.0.iter().copied().chain(spaces.iter().flat_map(blocks_of))
 }
 
-fn blocks_of(group: &Group) -> impl Iterator<Item = LiveBlock> {
-    group.space.heap.live().map(|entry| LiveBlock {
-        space: group.space.fact.id,
+fn blocks_of(live: &LiveSpace) -> impl Iterator<Item = LiveBlock> {
+    live.space.model.heap.live().map(|entry| LiveBlock {
+        space: live.space.model.fact.id,
         id: entry.block.id,
         span: entry.block.span,
         allocated: entry.block.allocated,

@@ -1,17 +1,19 @@
 //! The loop that takes nearly all records: stamps, calls, returns, and stores that are plainly legal.
+//!
+//! There are 100 million of those a second, too many to hand from stage to stage. So this loop does each stage's usual
+//! case itself, and stops at any other. The price is that it must agree with them.
 
 use hunt_heap::{Probe, Prober};
 use hunt_traces::write::Batch;
 use hunt_traces::{Address, PathId, SiteId};
 
-use super::ledger::MARGIN;
-use super::merge::Window;
-use super::paths::{RecentPaths, UNNAMED};
-use super::sites::Hot;
-use super::stack::{Level, name_from};
-use super::state::{Step, Strand};
+use super::state::{Thread, Turn};
+use crate::allocators::calls::watches_stores;
 use crate::log::layout::{Ring, SEGMENT_LEN, SEGMENTS};
 use crate::log::record::{self, Record};
+use crate::order::Window;
+use crate::output::{MARGIN, UNNAMED};
+use crate::threads::{Hot, Level, RecentPaths, name_from};
 
 /// No record that makes an event is shorter.
 const SHORTEST_STORE: usize = 20;
@@ -33,23 +35,23 @@ struct Given<'a> {
     paths: &'a RecentPaths,
 }
 
-impl Step<'_> {
+impl Turn<'_> {
     /// Reads on from `thread.at` until `end`, or until a record that needs more thought.
     #[inline(always)]
     pub fn run_fast(&mut self, ring: &Ring, end: usize, window: Window) {
         self.ledger.make_room();
-        if self.watches_stores() {
+        if watches_stores(&self.thread.stack) {
             return;
         }
-        let Step { ledger, space, thread } = self;
+        let Turn { ledger, space, thread } = self;
         let end = end.min(thread.at + ledger.batch.room().saturating_sub(MARGIN) * SHORTEST_STORE);
         loop {
             let given = Given {
                 ring,
                 end,
-                floor: thread.stack.floor,
+                floor: thread.stack.ground.floor,
                 window,
-                heap: space.heap.prober(),
+                heap: space.model.heap.prober(),
                 paths: &space.sites.recent_paths,
             };
             let (sites, batch) = (&mut space.sites.hot, &mut ledger.batch);
@@ -71,7 +73,7 @@ impl Step<'_> {
 /// knows them to be apart and keeps them in registers.
 #[inline(never)]
 fn fast_loop<const INSIDE: bool, const ALL_WRITES: bool>(
-    thread: &mut Strand,
+    thread: &mut Thread,
     given: &Given,
     sites: &mut [Hot],
     batch: &mut Batch,

@@ -1,18 +1,18 @@
 //! Deals with the recorder's notices: threads, processes and spaces begin and end.
 
-use hunt_traces::*;
+use hunt_traces::{Ending, Fact, Gap, GapKind, IncidentKind, PathId, Pool, ProcessId, SpanSet};
 
-use super::ledger::Ledger;
-use super::merge::Group;
-use super::stack::{Stack, Use};
-use super::state::{Mirror, Step, Strand};
+use super::state::{LiveSpace, Space, Thread, Turn};
+use crate::check::Model;
 use crate::log::layout::field;
 use crate::log::notice::{MemoryChange, Newcomer, Notice};
 use crate::log::site::Sites;
+use crate::output::Ledger;
+use crate::threads::{Ground, SiteTable, Stack, Use};
 
-impl Group {
+impl LiveSpace {
     /// The space of a process that has just called `exec`.
-    pub fn after_exec(mut newcomer: Newcomer, process: ProcessId, ledger: &mut Ledger) -> Group {
+    pub fn after_exec(mut newcomer: Newcomer, process: ProcessId, ledger: &mut Ledger) -> LiveSpace {
         let (sites, program) = newcomer.space.take().map(|space| (space.sites, space.program)).unwrap_or_default();
         let (command, executable) = program.unwrap_or_default();
         let name =
@@ -20,14 +20,17 @@ impl Group {
         let executable = executable.map(|module| ledger.module(&module));
         ledger.change_process(process, |process| process.command = command);
         ledger.counts.space = ledger.counts.space.next();
-        let mut group = Group {
-            space: Mirror::new(ledger.counts.space, ledger.batch.next_event(), sites, executable, name),
-            threads: Vec::new(),
-            tie: None,
-        };
-        ledger.note(Fact::Space(group.space.fact.clone()));
-        group.admit(&newcomer, process, Stack::new(newcomer.rsp.0, PathId::ROOT, Use::Thread), true, ledger);
-        group
+        let model = Model::new(ledger.counts.space, ledger.batch.next_event(), executable, name);
+        let mut live = LiveSpace { space: Space::new(model, SiteTable::new(sites)), threads: Vec::new() };
+        ledger.note(Fact::Space(live.space.model.fact.clone()));
+        live.admit(
+            &newcomer,
+            process,
+            Stack::new(newcomer.rsp.0, PathId::ROOT, Use::Thread, Ground::default()),
+            true,
+            ledger,
+        );
+        live
     }
 
     fn admit(&mut self, newcomer: &Newcomer, process: ProcessId, stack: Stack, is_first: bool, ledger: &mut Ledger) {
@@ -35,54 +38,72 @@ impl Group {
         let id = ledger.counts.thread;
         ledger.batch.set_thread(id);
         let started_at = ledger.incident(None, IncidentKind::ThreadStarted);
-        let fact = Thread { id, process, space: self.space.fact.id, tid: newcomer.tid, started_at, ended_at: None };
+        let fact = hunt_traces::Thread {
+            id,
+            process,
+            space: self.space.model.fact.id,
+            tid: newcomer.tid,
+            started_at,
+            ended_at: None,
+        };
         ledger.note(Fact::Thread(fact.clone()));
-        if stack.host.is_none() && stack.used_by == Use::Thread {
+        if stack.ground.host.is_none() && stack.used_by == Use::Thread {
             newcomer.log.set(field::HOME, stack.high());
         }
-        let mut thread = Strand::new(fact, newcomer.log.clone(), stack, is_first);
-        Step { ledger, space: &mut self.space, thread: &mut thread }.fence_own_memory();
+        let mut thread = Thread::new(fact, newcomer.log.clone(), stack, is_first);
+        Turn { ledger, space: &mut self.space, thread: &mut thread }.fence_own_memory();
         self.threads.push(thread);
     }
 
     /// Says whether the round must start again.
-    pub fn on_notice(&mut self, index: usize, notice: Notice, ledger: &mut Ledger, born: &mut Vec<Group>) -> bool {
+    pub fn on_notice(&mut self, index: usize, notice: Notice, ledger: &mut Ledger, born: &mut Vec<LiveSpace>) -> bool {
         let log = self.threads[index].log.clone();
         let changes_threads = matches!(notice, Notice::Spawned(_) | Notice::Replaced(_) | Notice::Ended(_));
         if let Notice::Memory(MemoryChange::Mapped { span, .. } | MemoryChange::Moved { to: Some(span), .. }) = notice {
-            self.threads
-                .iter_mut()
-                .filter(|thread| thread.moving.is_some())
-                .for_each(|thread| thread.taken_meanwhile.push(span));
+            let remaps = self.threads.iter_mut().filter_map(|thread| thread.remap.as_mut());
+            remaps.for_each(|remap| remap.taken_meanwhile.push(span));
         }
-        let mut step = Step { ledger, space: &mut self.space, thread: &mut self.threads[index] };
+        let mut turn = Turn { ledger, space: &mut self.space, thread: &mut self.threads[index] };
         match notice {
             Notice::Spawned(newcomer) => self.on_spawned(index, *newcomer, ledger, born),
             Notice::Replaced(newcomer) => {
-                let process = step.thread.fact.process;
+                let process = turn.thread.fact.process;
                 self.on_ended(index, None, ledger);
-                born.push(Group::after_exec(*newcomer, process, ledger));
+                born.push(LiveSpace::after_exec(*newcomer, process, ledger));
             }
             Notice::Ended(ending) => self.on_ended(index, ending, ledger),
             Notice::NewSites(sites) => self.renew_sites(sites, ledger),
-            Notice::Loaded { module, span, bias } => step.on_loaded(module, span, bias),
-            Notice::Memory(change) => step.on_memory(change),
-            Notice::Signal(signal) => step.on_signal(&signal),
-            Notice::Handler { rsp, alternate } => step.on_handler(rsp.0, alternate),
+            Notice::Loaded { module, span, bias } => turn.check(|check| check.on_loaded(module, span, bias)),
+            Notice::Memory(change) => {
+                turn.path();
+                let mut remap = turn.thread.remap.take();
+                turn.check(|check| check.on_memory(change, &mut remap));
+                turn.thread.remap = remap;
+            }
+            Notice::Signal(signal) => turn.on_signal(&signal),
+            Notice::Handler { rsp, alternate } => turn.on_handler(rsp.0, alternate),
             Notice::Dying { killed_by, last_in_space, memory } => {
-                killed_by.into_iter().for_each(|signal| step.on_killed(signal, &memory));
+                if let Some(signal) = killed_by {
+                    let candidate = turn.thread.candidate.take();
+                    turn.check(|check| check.on_killed(candidate, signal, &memory));
+                }
                 if let Some(snapshots) = ledger.snapshots.as_ref().filter(|_| last_in_space) {
                     let mut blocks = SpanSet::default();
                     self.space
+                        .model
                         .heap
                         .live()
                         .filter(|it| it.pool != Pool::Device)
                         .for_each(|it| blocks.insert(it.extent()));
-                    snapshots.take(self.space.fact.id, ledger.last_event(), &blocks, &memory);
+                    snapshots.take(self.space.model.fact.id, ledger.last_event(), &blocks, &memory);
                 }
             }
-            Notice::Blind(at) => step.on_blind(at),
-            Notice::Released { borrowed: false } => self.space.go_blind(ledger),
+            Notice::Blind(at) => match (std::mem::replace(&mut turn.thread.escaped_at, at), at) {
+                (None, Some(_)) => self.space.model.go_blind(ledger),
+                (Some(_), None) => self.space.model.take_back_blindness(ledger),
+                _ => {}
+            },
+            Notice::Released { borrowed: false } => self.space.model.go_blind(ledger),
             Notice::Gap(gap) => ledger.gap(gap),
             Notice::Released { borrowed: true } | Notice::Resumed => {}
         }
@@ -90,14 +111,18 @@ impl Group {
         changes_threads
     }
 
-    fn on_spawned(&mut self, index: usize, mut newcomer: Newcomer, ledger: &mut Ledger, born: &mut Vec<Group>) {
-        let mut step = Step { ledger, space: &mut self.space, thread: &mut self.threads[index] };
-        step.path();
-        let (rsp, parent, is_first) = (newcomer.rsp.0, step.thread.fact.process, step.thread.is_first);
-        let own = &step.thread.stack;
+    fn on_spawned(&mut self, index: usize, mut newcomer: Newcomer, ledger: &mut Ledger, born: &mut Vec<LiveSpace>) {
+        let mut turn = Turn { ledger, space: &mut self.space, thread: &mut self.threads[index] };
+        turn.path();
+        let (rsp, parent, is_first) = (newcomer.rsp.0, turn.thread.fact.process, turn.thread.is_first);
+        let own = &turn.thread.stack;
         // A child that is given no stack goes on in its parent's calls.
         let goes_on = newcomer.rsp == newcomer.parent_rsp;
-        let stack = if goes_on { own.clone() } else { step.new_stack(rsp, PathId::ROOT, Use::Thread) };
+        let stack = if goes_on {
+            own.clone()
+        } else {
+            Stack::new(rsp, PathId::ROOT, Use::Thread, turn.check(|check| check.ground_at(rsp)))
+        };
         let process = newcomer.pid.map_or(parent, |pid| ledger.new_process(pid, Some(parent)));
         let Some(space) = newcomer.space.take() else {
             return self.admit(&newcomer, process, stack, is_first && goes_on, ledger);
@@ -105,10 +130,10 @@ impl Group {
         self.name_all_levels(ledger);
         ledger.counts.space = ledger.counts.space.next();
         let mut child =
-            Group { space: self.space.fork(ledger.counts.space, space.sites, ledger), threads: Vec::new(), tie: None };
-        ledger.note(Fact::Space(child.space.fact.clone()));
+            LiveSpace { space: self.space.fork(ledger.counts.space, space.sites, ledger), threads: Vec::new() };
+        ledger.note(Fact::Space(child.space.model.fact.clone()));
         child.admit(&newcomer, process, stack, is_first, ledger);
-        Step { ledger, space: &mut child.space, thread: &mut child.threads[0] }.on_forked();
+        Turn { ledger, space: &mut child.space, thread: &mut child.threads[0] }.check(|check| check.on_forked());
         born.push(child);
     }
 
@@ -123,23 +148,12 @@ impl Group {
         if let Some(address) = thread.escaped_at {
             let detail = format!(
                 "{} ran an instruction at {address} that hunt cannot translate; it was not checked from there on",
-                self.space.name
+                self.space.model.name
             );
             ledger.gap(Gap::new(GapKind::UnknownInstruction, detail));
         }
-        let is_last = self.threads.iter().all(|thread| thread.fact.ended_at.is_some());
-        if is_last && !self.space.has_allocator && self.space.fact.forked_from.is_none() {
-            let detail = format!("no malloc was found in {}, so nothing in it was checked", self.space.name);
-            ledger.gap(Gap::new(GapKind::NoAllocator, detail));
-        }
-        // What CUDA's driver shares, it shares with the device, and that has a gap of its own.
-        let has_driver = || self.space.mappings.iter().any(|(_, module)| module.is_cuda_driver);
-        if is_last && self.space.veils.has_shared_heap && !has_driver() {
-            let detail = format!(
-                "{} has blocks in shared memory, where others can write unseen, so their bytes are unknown",
-                self.space.name
-            );
-            ledger.gap(Gap::new(GapKind::SharedMemory, detail));
+        if self.threads.iter().all(|thread| thread.fact.ended_at.is_some()) {
+            self.space.model.note_last_gaps(ledger);
         }
     }
 
@@ -158,32 +172,6 @@ impl Group {
             thread.carried = older.or_else(|| Some((number, self.space.sites.find(number, ledger)?)));
         }
         self.space.sites = self.space.sites.renewed(sites);
-        self.space.runs.clear();
-    }
-}
-
-impl Step<'_> {
-    fn on_blind(&mut self, at: Option<Address>) {
-        match (std::mem::replace(&mut self.thread.escaped_at, at), at) {
-            (None, Some(_)) => self.space.go_blind(self.ledger),
-            (Some(_), None) => {
-                self.space.unseen_threads -= 1;
-                if let Some(veil) = self.space.blindness.take_if(|_| self.space.unseen_threads == 0) {
-                    self.ledger.note(Fact::Opaque(Opaque { until: Some(veil.from), ..veil }));
-                }
-            }
-            _ => {}
-        }
-    }
-}
-
-impl Mirror {
-    pub fn go_blind(&mut self, ledger: &mut Ledger) {
-        self.unseen_threads += 1;
-        if self.blindness.is_none() {
-            let veil = Opaque { space: self.fact.id, span: Span::ALL, from: ledger.batch.next_event(), until: None };
-            ledger.note(Fact::Opaque(veil.clone()));
-            self.blindness = Some(veil);
-        }
+        self.space.model.runs.clear();
     }
 }

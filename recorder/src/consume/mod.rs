@@ -1,35 +1,14 @@
-//! The consumer: one thread that reads all logs, keeps the heap models and shadow stacks, and makes the events.
+//! The consumer: one thread that reads all logs, and takes each record through the stages.
 
-mod arenas;
-mod blocks;
 mod calls;
 mod checkpoint;
-mod copies;
-mod crash;
-mod devices;
 mod fast;
-mod findings;
 mod flow;
-mod frees;
-mod housekeeping;
-mod ledger;
 mod lifecycle;
-mod mappings;
 mod merge;
-mod modules;
-mod operators;
-mod overrun;
 mod overwritten;
-mod paths;
-mod races;
 mod read;
-mod runs;
-mod sites;
-mod sizes;
-mod stack;
 mod state;
-mod trust;
-mod veils;
 mod writes;
 
 use std::io;
@@ -41,12 +20,10 @@ use std::time::{Duration, Instant};
 
 use hunt_traces::{Gap, GapKind, Run};
 
-pub use self::crash::FATAL;
-use self::ledger::Ledger;
-use self::merge::Group;
+use self::state::LiveSpace;
 use crate::directives::{Directive, Directives};
 use crate::log::notice::Newcomer;
-use crate::output::{Sink, Snapshots};
+use crate::output::{Ledger, Sink, Snapshots};
 use crate::tables::described::Routine;
 
 /// What a killed recorder can lose.
@@ -91,8 +68,8 @@ pub fn start(
         let mut ledger =
             Ledger::new(settings.run.clone(), sink, settings.snapshots.clone(), settings.directives.clone());
         let process = ledger.new_process(first.tid, None);
-        let mut groups = vec![Group::after_exec(first, process, &mut ledger)];
-        consume(&mut groups, &mut ledger, &settings, &leaving.0);
+        let mut spaces = vec![LiveSpace::after_exec(first, process, &mut ledger)];
+        consume(&mut spaces, &mut ledger, &settings, &leaving.0);
         for (index, routine) in settings.described.iter().enumerate() {
             if !ledger.described.contains(&index) {
                 let detail = format!(
@@ -102,27 +79,27 @@ pub fn start(
                 ledger.gap(Gap::new(GapKind::NoSuchRoutine, detail));
             }
         }
-        ledger.finish(groups.is_empty())
+        ledger.finish(spaces.is_empty())
     })
 }
 
-fn consume(groups: &mut Vec<Group>, ledger: &mut Ledger, settings: &Settings, gone: &AtomicBool) {
+fn consume(spaces: &mut Vec<LiveSpace>, ledger: &mut Ledger, settings: &Settings, gone: &AtomicBool) {
     let (mut idle_rounds, mut found_at) = (0, None);
     let mut leftovers = checkpoint::Leftovers::default();
-    while !groups.is_empty() {
+    while !spaces.is_empty() {
         let is_final = gone.load(Ordering::SeqCst);
         let (mut backlog, mut interrupted, mut born) = (0, false, Vec::new());
-        for group in groups.iter_mut() {
-            let round = group.round(ledger, &mut born);
+        for live in spaces.iter_mut() {
+            let round = live.round(ledger, &mut born);
             (backlog, interrupted) = (backlog + round.backlog, interrupted || round.interrupted);
         }
-        for ended in groups.extract_if(.., |group| group.threads.is_empty()) {
+        for ended in spaces.extract_if(.., |live| live.threads.is_empty()) {
             leftovers.add(&ended, &ledger.findings);
         }
-        groups.append(&mut born);
+        spaces.append(&mut born);
         ledger.describe();
         if ledger.wants_checkpoint() {
-            ledger.checkpoint(checkpoint::live_blocks(groups, &leftovers));
+            ledger.checkpoint(checkpoint::live_blocks(spaces, &leftovers));
         }
         if ledger.flushed_at.elapsed() >= FLUSH_INTERVAL {
             ledger.flush();
@@ -137,7 +114,7 @@ fn consume(groups: &mut Vec<Group>, ledger: &mut Ledger, settings: &Settings, go
         if is_final && backlog == 0 {
             return;
         } else if idle_rounds > NAPS_BEFORE_SLEEP {
-            let announce = |asleep| groups.iter().for_each(|group| group.threads[0].log.set_reader_asleep(asleep));
+            let announce = |asleep| spaces.iter().for_each(|live| live.threads[0].log.set_reader_asleep(asleep));
             announce(true);
             thread::park_timeout(SLEEP);
             announce(false);

@@ -5,16 +5,15 @@
 
 use hunt_traces::{Gap, GapKind, Span};
 
-use super::ledger::Ledger;
-use super::merge::Group;
-use super::state::Step;
+use super::state::{LiveSpace, Turn};
 use crate::directives::Directive;
+use crate::output::Ledger;
 
-impl Step<'_> {
+impl Turn<'_> {
     /// Has the fast loop leave the stores to the thread's part of hunt's memory.
     pub fn fence_own_memory(&mut self) {
         for span in self.thread.log.writable() {
-            self.space.heap.watch(span);
+            self.space.model.heap.watch(span);
             self.space.own_memory.insert(span);
         }
     }
@@ -24,9 +23,9 @@ impl Step<'_> {
     }
 }
 
-impl Group {
+impl LiveSpace {
     /// Gives up the logs, once one of them is known to be overwritten. Says whether that is so.
-    pub fn abandon_if_overwritten(&mut self, ledger: &mut Ledger, born: &mut Vec<Group>) -> bool {
+    pub fn abandon_if_overwritten(&mut self, ledger: &mut Ledger, born: &mut Vec<LiveSpace>) -> bool {
         if !self.space.is_abandoned && !self.threads.iter().any(|thread| thread.log.is_overwritten()) {
             return false;
         }
@@ -34,10 +33,10 @@ impl Group {
             let detail = format!(
                 "{} wrote to hunt's own memory in it, where natively nothing is mapped; it was killed if it still ran, \
                  and its last events may be missing or wrong",
-                self.space.name
+                self.space.model.name
             );
             ledger.gap(Gap::new(GapKind::LogOverwritten, detail));
-            self.space.go_blind(ledger);
+            self.space.model.go_blind(ledger);
         }
         // A notice can add a thread.
         for index in 0.. {

@@ -1,15 +1,16 @@
 //! Reads one thread's records, and hands each that the fast loop leaves to whoever deals with it.
 
-use hunt_traces::{Address, Data, Shape, Span};
+use hunt_traces::{Address, Contents, Data, IncidentKind, Shape, Span};
 
-use super::merge::Window;
-use super::sites::{DetailId, Kind, shape_of};
-use super::state::Step;
-use super::writes::Written;
+use super::state::Turn;
+use crate::allocators::calls::returns_block;
 use crate::log::layout::{Ring, SEGMENT_LEN, SEGMENTS};
 use crate::log::notice::Notice;
 use crate::log::record::{self, Record};
 use crate::log::site::{FRAME_LEN, SWITCH_LEN, Store};
+use crate::order::{Window, Writes};
+use crate::output::MARGIN;
+use crate::threads::{DetailId, Kind, Written, shape_of};
 
 /// No address space is larger, so a longer fill is not one that ran.
 const LONGEST_FILL: u64 = 1 << 40;
@@ -24,8 +25,35 @@ pub enum Pause {
     Garbled,
 }
 
-impl Step<'_> {
-    pub fn read(&mut self, ring: &Ring, window: Window) -> Pause {
+impl Turn<'_> {
+    /// Reads the thread's records as far as the window goes.
+    pub fn take(&mut self, ring: &Ring, window: Window) -> Pause {
+        if !self.space.races.are_possible() {
+            return self.read(ring, window);
+        }
+        self.space.races.begin_turn(self.thread.fact.id, self.thread.key, window, &self.ledger.batch);
+        let pause = self.read(ring, window);
+        self.follow_races();
+        self.space.races.extend_tail(&self.ledger.batch);
+        while let Some(span) = self.space.races.pop_contested() {
+            self.ledger.incident(None, IncidentKind::Memory { span, contents: Contents::Unknown });
+        }
+        pause
+    }
+
+    #[inline]
+    fn follow_races(&mut self) {
+        let (races, batch) = (&mut self.space.races, &self.ledger.batch);
+        if races.are_possible() {
+            races.follow(self.thread.key, batch);
+            // The batch is about to be sent off with the thread's last writes.
+            if batch.room() < 3 * MARGIN {
+                races.extend_tail(batch);
+            }
+        }
+    }
+
+    fn read(&mut self, ring: &Ring, window: Window) -> Pause {
         self.ledger.batch.set_thread(self.thread.fact.id);
         'segments: loop {
             let (at, until) = (self.thread.at, self.thread.until);
@@ -68,13 +96,13 @@ impl Step<'_> {
             return Err(Pause::Garbled);
         }
         // Only an allocator's return is an event, so only it has to wait for its turn.
-        if len > record::RETURN_LEN && self.returns_block(record.word(4)) {
+        if len > record::RETURN_LEN && returns_block(&self.thread.stack, record.word(4)) {
             let stamp = record.half_word(record::RETURN_LEN);
             if !window.admits(stamp) {
                 return Err(Pause::At(stamp));
             }
             self.thread.key = stamp;
-            self.yield_if(window, |step| step.measures_unknown_block())?;
+            self.yield_if(window, |turn| turn.measures_unknown_block())?;
         }
         self.on_return(record.word(4), record.word(12));
         Ok(len)
@@ -136,7 +164,7 @@ impl Step<'_> {
             }
             record::FENCE => Ok(4),
             record::FILLING => {
-                self.thread.filling_since = Some(self.ledger.batch.totals().writes);
+                self.thread.filling_since = Some(self.ledger.batch.count());
                 Ok(4)
             }
             record::RESUMED => {
@@ -162,7 +190,7 @@ impl Step<'_> {
                 if span.len() > LONGEST_FILL {
                     return Err(Pause::Garbled);
                 }
-                self.follow_fill(span);
+                self.space.races.follow_fill(span, self.thread.filling_since, &self.ledger.batch);
                 self.on_range(record::site_of(header), span, span.start.0, Data::Word(record.word(20)), window)?;
                 Ok(record::FILL_LEN)
             }
@@ -192,9 +220,9 @@ impl Step<'_> {
         if self.is_own_memory(Span::at(store.address(record), store.size.into())) {
             return Err(Pause::Garbled);
         }
-        self.yield_if(window, |step| {
+        self.yield_if(window, |turn| {
             let mut doubtful = false;
-            store.for_each_piece(record, |span, _| doubtful |= step.is_doubtful(span));
+            store.for_each_piece(record, |span, _| doubtful |= turn.is_doubtful(span));
             doubtful
         })?;
         let pointers = [Some(Address(record.word(4))), (store.scale == 1).then(|| Address(record.word(12)))];
@@ -202,7 +230,10 @@ impl Step<'_> {
         store.for_each_piece(record, |span, data| {
             self.write(&Written { number: Some(number), site, shape, kernel: false, span, data, pointers });
             if let Some(after) = store.aftermath(record) {
-                self.follow_locked(span, (span.len() <= 8).then(|| data.word_at(0, span.len())), after);
+                let value = (span.len() <= 8).then(|| data.word_at(0, span.len()));
+                if let Some(word) = self.space.races.follow_locked(span, value, after, &self.ledger.batch) {
+                    self.ledger.incident(None, IncidentKind::Memory { span, contents: Contents::Word(word) });
+                }
             }
         });
         Ok(())
@@ -210,7 +241,7 @@ impl Step<'_> {
 
     /// A piece of a string instruction or of a system call's output, the whole of which starts at `origin`.
     fn on_range(&mut self, number: usize, span: Span, origin: u64, data: Data, window: Window) -> Result<(), Pause> {
-        let range = |step: &Self, site| match step.space.sites.detail(site).kind {
+        let range = |turn: &Self, site| match turn.space.sites.detail(site).kind {
             Kind::Range { width, kernel } => Some((site, width, kernel)),
             _ => None,
         };
@@ -218,7 +249,7 @@ impl Step<'_> {
         let carried =
             self.thread.carried.filter(|carried| carried.0 == number).and_then(|carried| range(self, carried.1));
         let (site, width, kernel) = current.or(carried).filter(|_| !self.is_own_memory(span)).ok_or(Pause::Garbled)?;
-        self.yield_if(window, |step| step.is_doubtful(span))?;
+        self.yield_if(window, |turn| turn.is_doubtful(span))?;
         let (shape, data) = match data {
             Data::Bytes(_) => (Shape::Bytes, data),
             Data::Word(element) => {

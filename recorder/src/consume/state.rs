@@ -1,65 +1,34 @@
-//! An address space and a thread, as the consumer knows them.
+//! What the stages keep for an address space and for a thread.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use hunt_heap::{Heap, Verdict};
-use hunt_traces::*;
-use rustc_hash::FxHashMap;
+use hunt_traces::{Address, EventId, PathId, SpaceId, Span, SpanSet, StackId};
 
-use super::arenas::Arenas;
-use super::crash::Candidate;
-use super::findings::{Offence, Standing};
-use super::ledger::Ledger;
-use super::races::Races;
-use super::runs::{Recent, Run};
-use super::sites::{DetailId, SiteTable};
-use super::sizes::Estimates;
-use super::stack::{Parked, Stack};
-use super::trust::Trust;
-use super::veils::Veils;
+use crate::allocators::Allocators;
+use crate::check::{Candidate, Check, Model, Recent, Remap};
 use crate::log::notice::ThreadLog;
 use crate::log::site::Sites;
-use crate::module;
+use crate::order::{Races, Ties};
+use crate::output::Ledger;
+use crate::threads::{Caller, DetailId, Parked, SiteTable, Stack};
 
 /// An address space.
-pub struct Mirror {
-    pub fact: Space,
-    pub heap: Heap,
+pub struct Space {
     pub sites: SiteTable,
     pub parked: Parked,
-    pub veils: Veils,
-    /// Pages that a forked child may get empty, or not at all.
-    pub withheld: SpanSet,
-    pub mappings: Vec<(Mapping, Arc<module::Module>)>,
-    /// The runs of bad writes under way, by site number.
-    pub runs: FxHashMap<usize, Run>,
-    /// The `realloc`s under way, whose old blocks another thread may be given before they return.
-    pub resizes: Vec<(BlockId, Call)>,
-    pub arenas: Arenas,
-    pub estimates: Estimates,
-    pub trust: Trust,
+    pub ties: Ties,
     pub races: Races,
-    /// The last event before a call of CUDA's that may have given an address out again.
-    pub unlisted_cuda_call: EventId,
-    /// Some module defines `malloc`.
-    pub has_allocator: bool,
-    /// Some module has a `new` and `delete` of its own, and whether one has given out a block without `malloc`.
-    pub operators_replaced: bool,
-    pub operators_allocate: bool,
-    /// How many threads run unseen. While any does, nothing can be judged.
-    pub unseen_threads: usize,
-    pub blindness: Option<Opaque>,
+    pub allocators: Allocators,
+    pub model: Model,
     /// hunt's memory in the program, as far as that can write to it, and whether it has.
     pub own_memory: SpanSet,
     pub is_abandoned: bool,
-    /// The program's name, for messages.
-    pub name: String,
 }
 
 /// A thread.
-pub struct Strand {
-    pub fact: Thread,
+pub struct Thread {
+    pub fact: hunt_traces::Thread,
     pub log: Arc<ThreadLog>,
     /// The offsets in the ring of the next record, and of the end of those that this round reads.
     pub at: usize,
@@ -85,10 +54,7 @@ pub struct Strand {
     pub bad_copy: Option<(u64, u64)>,
     /// The bytes that the allocator has written last, end to end.
     pub copied: Span,
-    /// The `mremap` under way: its bytes, the event before it, and whether they were heap.
-    pub moving: Option<(Span, EventId, bool)>,
-    /// What has been mapped since that call began.
-    pub taken_meanwhile: Vec<Span>,
+    pub remap: Option<Remap>,
     /// The last signal: where it arrived, and the stack pointer there.
     pub interrupted: Option<(StackId, u64)>,
     pub candidate: Option<Box<Candidate>>,
@@ -100,81 +66,35 @@ pub struct Strand {
     pub is_killed: bool,
 }
 
-/// All that dealing with one record can change.
-pub struct Step<'a> {
+/// A space that has not ended, with its threads.
+pub struct LiveSpace {
+    pub space: Space,
+    pub threads: Vec<Thread>,
+}
+
+/// One thread's turn. It hands each record from stage to stage, and decides nothing itself.
+pub struct Turn<'a> {
     pub ledger: &'a mut Ledger,
-    pub space: &'a mut Mirror,
-    pub thread: &'a mut Strand,
+    pub space: &'a mut Space,
+    pub thread: &'a mut Thread,
 }
 
-impl Mirror {
-    pub fn new(id: SpaceId, started_at: EventId, sites: Sites, executable: Option<ModuleId>, name: String) -> Mirror {
-        Mirror {
-            fact: Space { id, started_at, forked_from: None, executable, allocator: None },
-            heap: Heap::default(),
-            sites: SiteTable::new(sites),
-            parked: Parked::default(),
-            veils: Veils::new(id),
-            withheld: SpanSet::default(),
-            mappings: Vec::new(),
-            runs: FxHashMap::default(),
-            resizes: Vec::new(),
-            arenas: Arenas::default(),
-            estimates: Estimates::default(),
-            trust: Trust::default(),
-            races: Races::default(),
-            unlisted_cuda_call: EventId(0),
-            has_allocator: false,
-            operators_replaced: false,
-            operators_allocate: false,
-            unseen_threads: 0,
-            blindness: None,
-            own_memory: SpanSet::default(),
-            is_abandoned: false,
-            name,
-        }
+impl Space {
+    pub fn new(model: Model, sites: SiteTable) -> Space {
+        let (parked, ties, races, allocators, own_memory) = Default::default();
+        Space { sites, parked, ties, races, allocators, model, own_memory, is_abandoned: false }
     }
 
-    /// The space of a forked child. Every level of every stack must have its path.
-    pub fn fork(&self, id: SpaceId, sites: Sites, ledger: &mut Ledger) -> Mirror {
-        let mut mappings = self.mappings.clone();
-        for (mapping, _) in &mut mappings {
-            (mapping.space, mapping.loaded_at) = (id, ledger.batch.next_event());
-            ledger.note(Fact::Mapping(mapping.clone()));
-        }
-        let blindness = self.blindness.clone().map(|veil| Opaque { space: id, ..veil });
-        blindness.iter().for_each(|veil| ledger.note(Fact::Opaque(veil.clone())));
-        Mirror {
-            fact: Space {
-                id,
-                started_at: ledger.batch.next_event(),
-                forked_from: Some((self.fact.id, ledger.last_event())),
-                ..self.fact
-            },
-            heap: self.heap.clone(),
-            sites: self.sites.renewed(sites),
-            parked: self.parked.clone(),
-            veils: self.veils.fork(id, ledger),
-            withheld: self.withheld.clone(),
-            mappings,
-            runs: FxHashMap::default(),
-            resizes: self.resizes.clone(),
-            arenas: self.arenas.clone(),
-            estimates: self.estimates.clone(),
-            trust: self.trust.clone(),
-            races: Races::default(),
-            blindness,
-            own_memory: SpanSet::default(),
-            is_abandoned: false,
-            name: self.name.clone(),
-            ..*self
-        }
+    /// That of a forked child. Every level of every stack must have its path.
+    pub fn fork(&self, id: SpaceId, sites: Sites, ledger: &mut Ledger) -> Space {
+        let fresh = Space::new(self.model.fork(id, ledger), self.sites.renewed(sites));
+        Space { parked: self.parked.clone(), allocators: self.allocators.clone(), ..fresh }
     }
 }
 
-impl Strand {
-    pub fn new(fact: Thread, log: Arc<ThreadLog>, stack: Stack, is_first: bool) -> Strand {
-        Strand {
+impl Thread {
+    pub fn new(fact: hunt_traces::Thread, log: Arc<ThreadLog>, stack: Stack, is_first: bool) -> Thread {
+        Thread {
             fact,
             log,
             at: 0,
@@ -191,8 +111,7 @@ impl Strand {
             recent: None,
             bad_copy: None,
             copied: Span::default(),
-            moving: None,
-            taken_meanwhile: Vec::new(),
+            remap: None,
             interrupted: None,
             candidate: None,
             escaped_at: None,
@@ -202,39 +121,26 @@ impl Strand {
     }
 }
 
-impl Step<'_> {
+impl Turn<'_> {
     #[inline]
     pub fn path(&mut self) -> PathId {
         self.thread.stack.path(&mut self.space.sites, self.ledger)
     }
 
-    /// The stack of an instruction of the running function.
     #[inline]
     pub fn stack_at(&mut self, site: DetailId) -> StackId {
-        StackId { callers: self.path(), frame: self.space.sites.frame(site, self.ledger) }
+        self.thread.stack.at(site, &mut self.space.sites, self.ledger)
     }
 
-    /// A bad access by the running function.
-    pub fn offence(&self, verdict: Verdict, event: EventId, stack: StackId, access: Span) -> Offence {
-        let (thread, space, activation) = (self.thread.fact.id, self.space.fact.id, self.activation());
-        let is_firm = self.space.trust.is_firm(verdict.block.map_or(verdict.illegal.start, |block| block.span.start));
-        let standing = if is_firm { Standing::Firm } else { Standing::On(self.space.fact.executable) };
-        Offence { verdict, event, thread, space, standing, stack, access, activation, routine: None, faulted: false }
-    }
-
-    /// Whether the program has an allocator that is not understood.
-    #[inline]
-    pub fn is_distrusted(&self) -> bool {
-        self.ledger.findings.is_withdrawn(Standing::On(self.space.fact.executable))
-    }
-
-    /// Whether a verdict on this address can be stood behind.
-    #[inline]
-    pub fn can_judge(&self, address: Address) -> bool {
-        self.space.unseen_threads == 0 && (!self.is_distrusted() || self.space.trust.is_firm(address))
-    }
-
-    pub fn activation(&self) -> u64 {
-        self.thread.stack.top().serial.into()
+    /// Lets the later stages act for this thread.
+    #[inline(always)]
+    pub fn check<T>(&mut self, act: impl FnOnce(&mut Check) -> T) -> T {
+        let (Space { sites, parked, allocators, model, .. }, thread) = (&mut *self.space, &*self.thread);
+        let caller = Caller { thread: thread.fact.id, is_first: thread.is_first, stack: &thread.stack, sites };
+        let result = act(&mut Check { model, allocators, ledger: self.ledger, caller });
+        while let Some(span) = model.vacated.pop() {
+            parked.forget(span);
+        }
+        result
     }
 }

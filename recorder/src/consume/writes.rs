@@ -1,32 +1,22 @@
-//! Judges and keeps the writes that the fast loop leaves.
+//! Has the writes that the fast loop leaves judged, and keeps them.
 
-use hunt_heap::{Access, Judgement, Probe, Verdict};
+use hunt_heap::Probe;
 use hunt_traces::write::Batch;
-use hunt_traces::{Address, Data, Origin, Shape, SiteId, Span, SpanSet};
+use hunt_traces::{Address, Data, Origin, Shape, SiteId, Span};
 
-use super::sites::DetailId;
-use super::state::Step;
+use super::state::Turn;
+use crate::allocators::calls::{copied_with, watch_store, watches_stores};
+use crate::check::Ruling;
 use crate::log::layout::PAGE;
+use crate::threads::{NO_HEADER, Written};
 
-/// Bytes that one instruction wrote.
-#[derive(Clone, Copy)]
-pub struct Written<'a> {
-    /// The site's number, unless it is from before the code cache was last emptied.
-    pub number: Option<usize>,
-    pub site: DetailId,
-    pub shape: Shape,
-    pub kernel: bool,
-    pub span: Span,
-    pub data: Data<'a>,
-    pub pointers: [Option<Address>; 2],
-}
-
-impl Step<'_> {
+impl Turn<'_> {
     pub fn is_doubtful(&self, span: Span) -> bool {
-        !self.thread.stack.is_inside_allocator() && self.space.heap.probe(span.start, span.len()) == Probe::Doubtful
+        !self.thread.stack.is_inside_allocator()
+            && self.space.model.heap.probe(span.start, span.len()) == Probe::Doubtful
     }
 
-    /// As [`Step::write`], in pieces that a trace can hold.
+    /// As [`Turn::write`], in pieces that a trace can hold.
     pub fn write_long(&mut self, whole: &Written) {
         for start in (whole.span.start.0..whole.span.end.0).step_by(Batch::MAX_WRITE_LEN as usize) {
             self.ledger.make_room();
@@ -38,74 +28,56 @@ impl Step<'_> {
     }
 
     pub fn write(&mut self, written: &Written) {
-        let span = written.span;
-        if self.watches_stores() {
-            self.watch_store(written);
+        let (span, heap) = (written.span, &self.space.model.heap);
+        if watches_stores(&self.thread.stack) {
+            watch_store(&mut self.thread.stack, written);
+            if heap.holds(span.start) {
+                self.thread.copied = copied_with(self.thread.copied, span);
+            }
         }
-        let heap = &self.space.heap;
         let in_heap = heap.holds(span.start)
             || heap.holds(span.end - 1)
             || (span.len() > PAGE as u64 && !heap.held(span).is_empty());
-        let mut inside = self.thread.stack.is_inside_allocator();
-        let mut verdict = None;
-        if !inside && self.can_judge(span.start) {
-            verdict = self.judge_by_destination(span).or_else(|| self.continue_run(written));
-            if verdict.is_none() && in_heap {
-                match self.judge(written) {
-                    Some(_) if self.is_housekeeping(written.site) => inside = true,
-                    Some(judged) if self.is_drivers_own(written.site, &judged) => inside = true,
-                    Some(_) if self.widen_to_estimate(span) => {}
-                    Some(judged) => {
-                        let adopted = self.judge_by_stack(span).or_else(|| self.adopt(judged, span));
-                        if !self.doubt_write(written, &judged, adopted.is_some()) {
-                            verdict = Some(self.start_run(written, adopted.unwrap_or(judged)));
-                        }
-                    }
-                    None => {}
-                }
-            }
-        }
-        if !in_heap && verdict.is_none() && !self.ledger.all_writes {
+        let ruling = self.rule_on(written, in_heap);
+        if !in_heap && !matches!(ruling, Ruling::Bad(_)) && !self.ledger.all_writes {
             return;
         }
         let event = self.ledger.batch.next_event();
-        self.keep(written, inside);
-        if let Some(verdict) = verdict {
+        self.keep(written, ruling == Ruling::Allocators);
+        if let Ruling::Bad(verdict) = ruling {
             let stack = self.stack_at(written.site);
-            let offence = self.offence(verdict, event, stack, span);
-            self.ledger.findings.add(&offence);
-            self.await_destination(written);
+            let may_be_copy = self.check(|check| {
+                let offence = check.offence(verdict, event, stack, span);
+                check.ledger.findings.add(&offence);
+                check.may_be_copy(written)
+            });
+            if may_be_copy {
+                let slot = self.thread.stack.top().slot;
+                self.thread.stack.expect_return(slot);
+                self.thread.bad_copy = Some((slot, self.thread.stack.activation()));
+            }
         }
-        let stays_in_heap = self.space.heap.holds(span.start) && self.space.heap.holds(span.end - 1);
-        if !stays_in_heap && !self.ledger.all_writes {
-            // Later writes beyond the heap are not kept, so these bytes would go stale.
-            let mut beyond = SpanSet::from(span.aligned(PAGE as u64));
-            self.space
-                .heap
-                .held(span.aligned(PAGE as u64))
-                .iter()
-                .for_each(|part| beyond.remove(part.aligned(PAGE as u64)));
-            beyond.iter().for_each(|part| self.space.veils.cover(part, self.ledger));
-        }
+        self.check(|check| check.cover_beyond_heap(span));
     }
 
-    fn judge(&self, written: &Written) -> Option<Verdict> {
-        let (span, heap) = (written.span, &self.space.heap);
-        if heap.probe(span.start, span.len()) == Probe::Legal {
-            return None;
+    /// The fast loop must leave a site's writes for as long as it has a run.
+    #[inline]
+    fn rule_on(&mut self, written: &Written, in_heap: bool) -> Ruling {
+        let has_run =
+            |turn: &Self, number| !turn.space.model.runs.is_empty() && turn.space.model.runs.contains_key(&number);
+        let had_run = written.number.is_some_and(|number| has_run(self, number));
+        if in_heap || had_run {
+            self.path();
         }
-        let hot = written.number.map(|number| &self.space.sites.hot[number]).filter(|hot| hot.last.0 != 0);
-        let access =
-            Access { span, pointers: written.pointers, previous: hot.map(|hot| hot.last), before_previous: None };
-        let verdict_on = |access| match heap.judge(&access) {
-            Judgement::Bad(verdict) => Some(verdict),
-            Judgement::Legal | Judgement::NotHeap => None,
-        };
-        // Every write to a pool's objects comes here. The site's earlier address takes a search, and only decides
-        // which block a bad write is held against.
-        verdict_on(access)?;
-        let before_previous = hot.and_then(|hot| self.ledger.batch.latest_addresses(hot.ids[0]).nth(1));
-        verdict_on(Access { before_previous, ..access })
+        let mut recent = self.thread.recent;
+        let ruling = self.check(|check| check.rule_on(written, in_heap, &mut recent));
+        self.thread.recent = recent;
+        match written.number {
+            Some(number) if has_run(self, number) => self.space.sites.hot[number].header = NO_HEADER,
+            Some(number) if had_run => self.space.sites.unwatch(number),
+            _ => {}
+        }
+        ruling
     }
 
     fn trace_site(&mut self, written: &Written, inside: bool) -> SiteId {

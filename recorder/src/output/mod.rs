@@ -1,18 +1,24 @@
-//! Gets a recording into its file, on threads of its own: packing events, and looking up symbols and sources.
+//! The last stage: gathers events, facts and findings, and gets them into the file. Packing, and looking up symbols
+//! and sources, have threads of their own.
 
 mod describe;
 mod destination;
 mod files;
+mod findings;
+mod ledger;
 mod limit;
 mod packers;
+mod paths;
 mod rescue;
 mod sink;
 mod snapshots;
 mod store;
 
-pub use describe::{Need, Wanted};
 pub use destination::Destination;
+pub use findings::{Findings, Offence, Standing};
+pub use ledger::{Ledger, MARGIN};
 pub use limit::MaxSize;
+pub use paths::UNNAMED;
 pub use rescue::Rescue;
 pub use sink::Sink;
 pub use snapshots::Snapshots;

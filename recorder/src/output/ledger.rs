@@ -8,12 +8,14 @@ use hunt_traces::write::Batch;
 use hunt_traces::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::describe::{Need, Wanted};
 use super::findings::Findings;
 use super::paths::Paths;
+use super::sink::Sink;
+use super::snapshots::Snapshots;
 use crate::directives::Directives;
 use crate::log::site;
 use crate::module;
-use crate::output::{Need, Sink, Snapshots, Wanted};
 use crate::tables::hooks::Hook;
 
 /// No record makes more events than this without asking for room again.

@@ -1,12 +1,9 @@
 //! Arenas: sets of objects that one call frees at once.
 
 use hunt_heap::{Heap, Slot};
-use hunt_traces::{Address, BlockId, Gap, GapKind, Pool, ThreadId};
+use hunt_traces::{Address, BlockId, Pool, ThreadId};
 use rustc_hash::FxHashMap;
 
-use super::calls::Request;
-use super::stack::OpenCall;
-use super::state::Step;
 use crate::tables::hooks::ArenaRole;
 
 #[derive(Clone, Default)]
@@ -57,7 +54,7 @@ impl Arenas {
     }
 
     /// Forgets one arena of a pool, or all, and gives their objects.
-    fn end(&mut self, pool: Pool, arena: Option<Address>) -> Vec<(Slot, BlockId)> {
+    pub fn end(&mut self, pool: Pool, arena: Option<Address>) -> Vec<(Slot, BlockId)> {
         let Some(arena) = arena else {
             return self.objects.extract_if(|key, _| key.0 == pool).flat_map(|(_, objects)| objects).collect();
         };
@@ -67,39 +64,22 @@ impl Arenas {
         }
         self.objects.remove(&(pool, arena)).unwrap_or_default()
     }
-}
 
-impl Step<'_> {
-    /// Frees the objects of one arena of a pool, or of all.
-    pub fn reset_pool(&mut self, arena: Option<Address>, request: Request) {
-        for (slot, id) in self.space.arenas.end(request.pool, arena) {
-            if self.space.heap.get(slot).is_some_and(|entry| entry.block.id == id) {
-                self.free(slot, request.routine, request.stack);
-            }
-        }
-    }
-
-    pub fn close_arena_call(&mut self, call: &OpenCall, role: ArenaRole, result: Address) {
-        let (arenas, pool) = (&mut self.space.arenas, call.of.pool);
+    /// A routine of `pool` that was given the arena `given` has returned. Says whether it has opened one.
+    pub fn follow(&mut self, role: ArenaRole, pool: Pool, given: Address, result: Address, thread: ThreadId) -> bool {
         match role {
             // An arena can end unseen, with its thread, and leave its address to this one.
-            ArenaRole::OpenLasting => _ = arenas.end(pool, Some(result)),
+            ArenaRole::OpenLasting => _ = self.end(pool, Some(result)),
             ArenaRole::Open if result.0 != 0 => {
-                arenas.end(pool, Some(result));
-                arenas.objects.insert((pool, result), Vec::new());
-                if self.ledger.guard {
-                    let detail = format!(
-                        "{} called {}, so --guard held no frees back from there on: they could outlive their heap",
-                        self.space.name,
-                        self.hook(call.entry).name
-                    );
-                    self.ledger.gap(Gap::new(GapKind::Allocator, detail));
-                }
+                self.end(pool, Some(result));
+                self.objects.insert((pool, result), Vec::new());
+                return true;
             }
             ArenaRole::Open => {}
-            ArenaRole::Disband => _ = arenas.end(pool, Some(call.pointer)),
-            ArenaRole::Alias => _ = arenas.aliases.insert(result, call.pointer),
-            ArenaRole::Select => _ = arenas.selected.insert(self.thread.fact.id, arenas.true_name(call.pointer)),
+            ArenaRole::Disband => _ = self.end(pool, Some(given)),
+            ArenaRole::Alias => _ = self.aliases.insert(result, given),
+            ArenaRole::Select => _ = self.selected.insert(thread, self.true_name(given)),
         }
+        false
     }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use hunt_traces::{Address, Contents, Fact, IncidentKind, Opaque, SpaceId, Span, SpanSet};
 
-use super::ledger::Ledger;
+use crate::output::Ledger;
 
-pub struct Veils {
+pub struct OpaqueSpans {
     space: SpaceId,
     /// By start; they do not overlap.
     open: BTreeMap<Address, Opaque>,
@@ -16,37 +16,37 @@ pub struct Veils {
     pub has_shared_heap: bool,
 }
 
-impl Veils {
-    pub fn new(space: SpaceId) -> Veils {
-        Veils { space, open: BTreeMap::new(), shared: SpanSet::default(), has_shared_heap: false }
+impl OpaqueSpans {
+    pub fn new(space: SpaceId) -> OpaqueSpans {
+        OpaqueSpans { space, open: BTreeMap::new(), shared: SpanSet::default(), has_shared_heap: false }
     }
 
-    pub fn fork(&self, space: SpaceId, ledger: &mut Ledger) -> Veils {
-        let mut copy = Veils { shared: self.shared.clone(), ..Veils::new(space) };
-        self.open.values().for_each(|veil| copy.add(veil.span, ledger));
+    pub fn fork(&self, space: SpaceId, ledger: &mut Ledger) -> OpaqueSpans {
+        let mut copy = OpaqueSpans { shared: self.shared.clone(), ..OpaqueSpans::new(space) };
+        self.open.values().for_each(|part| copy.add(part.span, ledger));
         copy
     }
 
     fn overlapping(&self, span: Span) -> Vec<Opaque> {
-        self.open.range(..span.end).rev().map(|it| it.1).take_while(|veil| veil.span.overlaps(span)).cloned().collect()
+        self.open.range(..span.end).rev().map(|it| it.1).take_while(|part| part.span.overlaps(span)).cloned().collect()
     }
 
     fn add(&mut self, span: Span, ledger: &mut Ledger) {
         if !span.is_empty() {
-            let veil = Opaque { space: self.space, span, from: ledger.batch.next_event(), until: None };
-            ledger.note(Fact::Opaque(veil.clone()));
-            self.open.insert(span.start, veil);
+            let part = Opaque { space: self.space, span, from: ledger.batch.next_event(), until: None };
+            ledger.note(Fact::Opaque(part.clone()));
+            self.open.insert(span.start, part);
         }
     }
 
     pub fn starting_at(&self, start: Address) -> Option<Span> {
-        self.open.get(&start).map(|veil| veil.span)
+        self.open.get(&start).map(|part| part.span)
     }
 
     /// From the next event on, these bytes are unknown.
     pub fn cover(&mut self, span: Span, ledger: &mut Ledger) {
         let mut bare = SpanSet::from(span);
-        self.overlapping(span).iter().for_each(|veil| bare.remove(veil.span));
+        self.overlapping(span).iter().for_each(|part| bare.remove(part.span));
         bare.iter().for_each(|part| self.add(part, ledger));
     }
 
@@ -56,12 +56,12 @@ impl Veils {
 
     /// What is written to these bytes from now on is known again, unless they are shared.
     pub fn uncover(&mut self, span: Span, ledger: &mut Ledger) {
-        for veil in self.overlapping(span) {
-            self.open.remove(&veil.span.start);
-            let until = ledger.incident(None, IncidentKind::Memory { span: veil.span, contents: Contents::Unknown });
-            ledger.note(Fact::Opaque(Opaque { until: Some(until), ..veil }));
-            self.add(Span { end: span.start, ..veil.span }, ledger);
-            self.add(Span { start: span.end, ..veil.span }, ledger);
+        for part in self.overlapping(span) {
+            self.open.remove(&part.span.start);
+            let until = ledger.incident(None, IncidentKind::Memory { span: part.span, contents: Contents::Unknown });
+            ledger.note(Fact::Opaque(Opaque { until: Some(until), ..part }));
+            self.add(Span { end: span.start, ..part.span }, ledger);
+            self.add(Span { start: span.end, ..part.span }, ledger);
         }
         for part in self.shared.within(span).collect::<Vec<_>>() {
             self.has_shared_heap = true;

@@ -3,23 +3,24 @@
 use hunt_heap::{LARGEST_OWNED, Maker, Slot};
 use hunt_traces::*;
 
-use super::calls::Request;
-use super::ledger::Ledger;
-use super::state::Step;
+use super::model::Check;
+use crate::allocators::Request;
 use crate::log::layout::PAGE;
+use crate::output::Ledger;
 
 /// A routine that returns a block beyond the usual 47 bits has returned something else.
 pub const TOP: Address = Address(1 << 47);
 
-impl Step<'_> {
+impl Check<'_> {
+    /// Says whether the block is one that is kept track of.
     #[inline]
-    pub fn allocate(&mut self, span: Span, request: Request, resized_from: Option<BlockId>) {
+    pub fn allocate(&mut self, span: Span, request: Request, resized_from: Option<BlockId>) -> bool {
         let Request { routine, stack, pool, family, .. } = request;
         if span.end > TOP || self.is_on_stack(span.start, pool) {
-            return;
+            return false;
         }
         // An allocator that is cutting up a free area goes on just above.
-        self.space.heap.expect(span.end + 48, span.end + 512);
+        self.model.heap.expect(span.end + 48, span.end + 512);
         let event = |ledger: &mut Ledger| {
             ledger.make_room();
             let id = ledger.batch.next_block();
@@ -27,20 +28,17 @@ impl Step<'_> {
                 ledger.batch.block(id, span.start, routine, stack, BlockChange::Allocated { span, resized_from });
             Block { id, span, allocated, freed: None }
         };
-        if self.space.trust.has_results() {
-            self.space.trust.forget_results(span);
+        if self.model.trust.has_results() {
+            self.model.trust.forget_results(span);
         }
-        if self.space.operators_replaced {
-            self.note_wrapping();
-        }
-        if !(pool == Pool::Malloc && self.space.heap.reuse(span, family, || event(self.ledger))) {
-            while let Some(slot) = self.space.heap.make_room(span, pool) {
+        if !(pool == Pool::Malloc && self.model.heap.reuse(span, family, || event(self.ledger))) {
+            while let Some(slot) = self.model.heap.make_room(span, pool) {
                 self.displace(slot, request);
             }
-            let (slot, adopted) = self.space.heap.allocate(event(self.ledger), pool, family);
+            let (slot, adopted) = self.model.heap.allocate(event(self.ledger), pool, family);
             adopted.into_iter().for_each(|pages| self.adopt_pages(&pages, request));
             if pool.is_cuda() {
-                self.space.heap.get_mut(slot).into_iter().for_each(|entry| entry.opaque = true);
+                self.model.heap.get_mut(slot).into_iter().for_each(|entry| entry.opaque = true);
                 self.share_with_device(span);
             } else if span.len() > LARGEST_OWNED {
                 self.leave_unwatched(slot, span);
@@ -49,18 +47,19 @@ impl Step<'_> {
         if request.maker != Maker::Plain || request.arena.is_some() {
             self.mark_newest(span, request);
         }
+        true
     }
 
     #[cold]
     fn leave_unwatched(&mut self, slot: Slot, span: Span) {
         for edge in [span.start, span.end - 1] {
-            self.space.heap.own(Span::at(edge, 1).aligned(PAGE as u64));
+            self.model.heap.own(Span::at(edge, 1).aligned(PAGE as u64));
         }
         if !self.ledger.all_writes {
-            self.space.heap.get_mut(slot).into_iter().for_each(|entry| entry.opaque = true);
-            self.space.veils.cover(span, self.ledger);
+            self.model.heap.get_mut(slot).into_iter().for_each(|entry| entry.opaque = true);
+            self.model.opaque.cover(span, self.ledger);
         }
-        let (name, limit) = (&self.space.name, LARGEST_OWNED >> 30);
+        let (name, limit) = (&self.model.name, LARGEST_OWNED >> 30);
         let detail = format!("{name} has a block of more than {limit} GiB, of which only the ends were checked");
         self.ledger.gap(Gap::new(GapKind::VastBlock, detail));
     }
@@ -73,7 +72,7 @@ impl Step<'_> {
                 self.note_territory(request.entry, pages);
             }
             if !self.ledger.all_writes {
-                self.space.veils.uncover(pages, self.ledger);
+                self.model.opaque.uncover(pages, self.ledger);
                 self.ledger.incident(None, IncidentKind::Memory { span: pages, contents: Contents::Unknown });
             }
         }
@@ -81,29 +80,29 @@ impl Step<'_> {
 
     /// Notes the maker and the arena of the block that has just been allocated at `span`.
     fn mark_newest(&mut self, span: Span, request: Request) {
-        let Some((slot, id)) = self.space.heap.at(span.start).map(|(slot, it)| (slot, it.block.id)) else { return };
-        self.space.heap.get_mut(slot).into_iter().for_each(|entry| entry.maker = request.maker);
+        let Some((slot, id)) = self.model.heap.at(span.start).map(|(slot, it)| (slot, it.block.id)) else { return };
+        self.model.heap.get_mut(slot).into_iter().for_each(|entry| entry.maker = request.maker);
         if let Some(arena) = request.arena {
-            self.space.arenas.add(request.pool, arena, (slot, id), &self.space.heap);
+            self.allocators.arenas.add(request.pool, arena, (slot, id), &self.model.heap);
         }
     }
 
     /// A pool's objects on the stack end with their frame, and nothing says so. They are left unchecked.
     #[inline]
     pub fn is_on_stack(&self, address: Address, pool: Pool) -> bool {
-        let stack = &self.thread.stack;
+        let stack = &self.caller.stack;
         matches!(pool, Pool::Own(_)) && (stack.top().slot..stack.high()).contains(&address.0)
     }
 
     /// Frees a live block whose bytes were given out again: by a `realloc` that is under way, or in a way unseen.
     #[cold]
     fn displace(&mut self, slot: Slot, request: Request) {
-        let id = self.space.heap.get(slot).map(|entry| entry.block.id);
-        match self.space.resizes.iter().find(|resize| Some(resize.0) == id).map(|resize| resize.1) {
+        let id = self.model.heap.get(slot).map(|entry| entry.block.id);
+        match self.model.resizes.iter().find(|resize| Some(resize.0) == id).map(|resize| resize.1) {
             Some(call) => {
                 self.ledger.batch.set_thread(call.thread);
                 self.free(slot, call.routine, call.stack);
-                self.ledger.batch.set_thread(self.thread.fact.id);
+                self.ledger.batch.set_thread(self.caller.thread);
             }
             None => {
                 self.note_unseen_free(request.entry);
@@ -114,17 +113,17 @@ impl Step<'_> {
 
     #[inline]
     pub fn free(&mut self, slot: Slot, routine: RoutineId, stack: StackId) {
-        for guest in self.space.heap.guests(slot) {
+        for guest in self.model.heap.guests(slot) {
             self.free(guest, routine, stack);
         }
-        let Some(entry) = self.space.heap.get(slot).filter(|entry| entry.is_live()) else { return };
+        let Some(entry) = self.model.heap.get(slot).filter(|entry| entry.is_live()) else { return };
         let (id, extent, opaque) = (entry.block.id, entry.extent(), entry.opaque);
         self.ledger.make_room();
         let call = self.ledger.batch.block(id, extent.start, routine, stack, BlockChange::Freed);
-        self.space.heap.free(slot, call);
+        self.model.heap.free(slot, call);
         if opaque {
-            self.space.parked.forget(extent);
-            self.space.veils.uncover(extent, self.ledger);
+            self.model.vacated.push(extent);
+            self.model.opaque.uncover(extent, self.ledger);
         }
     }
 }

@@ -5,17 +5,15 @@
 //! findings are withdrawn but for those in the memory of libc's allocator, which is never doubted. The price is that a
 //! true bug can end as that gap, with an allocator whose code has no names.
 
-use std::collections::BTreeMap;
-
 use hunt_heap::Verdict;
-use hunt_traces::{Address, Blame, Block, BlockId, FindingKind, Gap, GapKind, Pool, Span, SpanSet};
-use rustc_hash::FxHashSet;
+use hunt_traces::{Address, Blame, Block, FindingKind, Gap, GapKind, Pool, Span};
 
-use super::sites::DetailId;
-use super::stack::OpenCall;
-use super::state::Step;
-use super::writes::Written;
+use super::model::Check;
+use super::trust::Trust;
+use crate::allocators::glibc::thread_destructor;
+use crate::allocators::is_housekeeping;
 use crate::tables::hooks::Role;
+use crate::threads::{DetailId, OpenCall, Written};
 
 /// The first use of an unknown block ends the doubt, so few need be remembered.
 const MOST_RESULTS: usize = 4096;
@@ -25,66 +23,21 @@ const LARGEST_UNKNOWN: u64 = 64 << 20;
 const HEADER: u64 = 8;
 const INLINED: &str = "its code runs outside the routines that hunt knows";
 
-#[derive(Clone, Default)]
-pub struct Trust {
-    /// What routines without a row have returned, where that may be a block. A routine without a result leaves any
-    /// pointer in its place, so only a use of the address tells.
-    results: BTreeMap<Address, DetailId>,
-    /// The memory of the allocators that have unnamed code, each with a site in its module.
-    territories: Vec<(DetailId, SpanSet)>,
-    /// A site in each module where an inlined routine has run, which may only wrap another allocator's.
-    doors: Vec<DetailId>,
-    /// A site in each module that is known to have memory of its own.
-    mappers: Vec<DetailId>,
-    libcs: SpanSet,
-    /// Blocks in the territories that were written after their free.
-    revived: FxHashSet<BlockId>,
-}
-
-impl Trust {
-    /// These bytes are a known block's.
-    #[inline]
-    pub fn forget_results(&mut self, span: Span) {
-        while let Some((&address, _)) = self.results.range(span.start..).next().filter(|it| span.contains(*it.0)) {
-            self.results.remove(&address);
-        }
-    }
-
-    #[inline]
-    pub fn has_results(&self) -> bool {
-        !self.results.is_empty()
-    }
-
-    /// Whether this is memory of libc's allocator.
-    pub fn is_firm(&self, address: Address) -> bool {
-        self.libcs.contains(address)
-    }
-
-    fn owner(&self, address: Address) -> Option<DetailId> {
-        self.territories.iter().find(|(_, all)| all.contains(address)).map(|it| it.0)
-    }
-}
-
-impl Step<'_> {
+impl Check<'_> {
     pub fn module_name(&self, site: DetailId) -> String {
-        self.space.sites.detail(site).module().map_or_else(|| self.space.name.clone(), |it| it.file_name().into_owned())
-    }
-
-    fn is_same_module(&self, a: DetailId, b: DetailId) -> bool {
-        let module = |site| self.space.sites.detail(site).module().map(|module| module.number);
-        module(a) == module(b)
+        self.caller.module(site).map_or_else(|| self.model.name.clone(), |it| it.file_name().into_owned())
     }
 
     /// The allocator of the site `entry` keeps its blocks in these bytes.
     pub fn note_territory(&mut self, entry: DetailId, span: Span) {
-        let detail = self.space.sites.detail(entry);
+        let detail = self.caller.sites.detail(entry);
         let is_libcs = detail.hook().is_some_and(|hook| hook.allocator.is_libc() && !hook.is_replacement);
         let is_unnamed = !is_libcs && detail.module().is_some_and(|module| module.has_unnamed_code);
-        let known = self.space.trust.territories.iter().position(|it| self.is_same_module(it.0, entry));
+        let known = self.model.trust.territories.iter().position(|it| self.caller.is_same_module(it.0, entry));
         if is_unnamed {
             self.note_own_memory(entry);
         }
-        let Trust { territories, libcs, .. } = &mut self.space.trust;
+        let Trust { territories, libcs, .. } = &mut self.model.trust;
         if is_libcs {
             libcs.insert(span)
         } else {
@@ -100,20 +53,20 @@ impl Step<'_> {
 
     /// The module of `site` has memory of its own, so its routines are no wrappers.
     pub fn note_own_memory(&mut self, site: DetailId) {
-        if self.space.trust.doors.iter().any(|door| self.is_same_module(*door, site)) {
+        if self.model.trust.doors.iter().any(|door| self.caller.is_same_module(*door, site)) {
             self.distrust(site, INLINED);
-        } else if !self.space.trust.mappers.iter().any(|known| self.is_same_module(*known, site)) {
-            self.space.trust.mappers.push(site);
+        } else if !self.model.trust.mappers.iter().any(|known| self.caller.is_same_module(*known, site)) {
+            self.model.trust.mappers.push(site);
         }
     }
 
     /// Code outside the allocator's routines does their work.
     #[cold]
     pub fn on_door(&mut self, site: DetailId, calls_out: bool) {
-        let has = |sites: &[DetailId]| sites.iter().any(|known| self.is_same_module(*known, site));
-        let (is_known, has_memory) = (has(&self.space.trust.doors), has(&self.space.trust.mappers));
-        if !is_known && !self.is_housekeeping(site) {
-            self.space.trust.doors.push(site);
+        let has = |sites: &[DetailId]| sites.iter().any(|known| self.caller.is_same_module(*known, site));
+        let (is_known, has_memory) = (has(&self.model.trust.doors), has(&self.model.trust.mappers));
+        if !is_known && !is_housekeeping(self.caller, site) {
+            self.model.trust.doors.push(site);
             if has_memory || !calls_out {
                 self.distrust(site, INLINED);
             }
@@ -122,7 +75,7 @@ impl Step<'_> {
 
     /// A routine without a row, which no other routine of its allocator has called, has returned.
     pub fn close_unlisted(&mut self, call: &OpenCall, result: Address) {
-        let heap = &self.space.heap;
+        let heap = &self.model.heap;
         let block = heap.at(result).map(|found| found.1).filter(|entry| entry.is_live());
         let may_be_block = match (call.of.role, block) {
             // An inner function that is given a block is as likely `memset`.
@@ -132,7 +85,7 @@ impl Step<'_> {
             // It may have enlarged the block in its place.
             (_, Some(entry)) => entry.block.span.start == result && [call.pointer.0, call.size].contains(&result.0),
         };
-        let results = &mut self.space.trust.results;
+        let results = &mut self.model.trust.results;
         if may_be_block && result.0 != 0 {
             results.insert(result, call.entry);
             if results.len() > MOST_RESULTS {
@@ -142,9 +95,9 @@ impl Step<'_> {
     }
 
     fn distrust(&mut self, entry: DetailId, evidence: &str) {
-        if self.space.unseen_threads == 0 && !self.is_distrusted() {
-            let (module, program) = (self.module_name(entry), &self.space.name);
-            let allocator = self.space.sites.detail(entry).hook().map(|hook| hook.allocator);
+        if self.model.unseen_threads == 0 && !self.is_distrusted() {
+            let (module, program) = (self.module_name(entry), &self.model.name);
+            let allocator = self.caller.sites.detail(entry).hook().map(|hook| hook.allocator);
             let allocator = allocator.filter(|it| *it != hunt_traces::Allocator::Other && !it.is_libc());
             let detail = format!(
                 "hunt does not understand {} in {module}: {evidence}, so nothing in {program} was checked but \
@@ -152,27 +105,27 @@ impl Step<'_> {
                 allocator.map_or("the allocator", |it| it.name())
             );
             self.ledger.gap(Gap::new(GapKind::Allocator, detail));
-            self.ledger.findings.withdraw(self.space.fact.executable);
+            self.ledger.findings.withdraw(self.model.fact.executable);
         }
     }
 
     fn distrust_result(&mut self, entry: DetailId) {
         self.distrust(
             entry,
-            &format!("the program uses what {} returned, which no --allocator describes", self.hook(entry).name),
+            &format!("the program uses what {} returned, which no --allocator describes", self.caller.hook(entry).name),
         );
     }
 
     /// Says whether a pointer that starts no known block is one that a routine without a row has returned.
     pub fn doubt_pointer(&mut self, pointer: Address) -> bool {
-        let entry = self.space.trust.results.get(&pointer).copied();
+        let entry = self.model.trust.results.get(&pointer).copied();
         entry.inspect(|entry| self.distrust_result(*entry)).is_some()
     }
 
     /// The routine without a row whose result may be a block that reaches to `address`.
     fn unknown_block_at(&self, address: Address) -> Option<DetailId> {
-        let (&start, &entry) = self.space.trust.results.range(address - LARGEST_UNKNOWN..=address).next_back()?;
-        let heap = &self.space.heap;
+        let (&start, &entry) = self.model.trust.results.range(address - LARGEST_UNKNOWN..=address).next_back()?;
+        let heap = &self.model.heap;
         let own_end = heap.at(start).filter(|it| it.1.is_live()).map_or(start, |it| it.1.extent().end.align_up(8));
         (heap.holds(start) && !heap.has_live_in(Span { start: own_end, end: address })).then_some(entry)
     }
@@ -185,23 +138,22 @@ impl Step<'_> {
             self.distrust_result(entry);
             return true;
         }
-        let Some(owner) = self.space.trust.owner(address) else { return false };
-        let is_allocators = |site| {
-            self.is_same_module(site, owner) && self.space.sites.detail(site).module().is_some_and(|it| !it.has_libc)
-        };
+        let Some(owner) = self.model.trust.owner(address) else { return false };
+        let is_allocators =
+            |site| self.caller.is_same_module(site, owner) && self.caller.module(site).is_some_and(|it| !it.has_libc);
         let is_adrift = verdict.block.is_none_or(|block| {
             let reach = Span { start: block.span.start - HEADER, end: block.span.end + HEADER };
             verdict.blame == Blame::Nearest && !reach.overlaps(verdict.illegal)
         });
         let evidence =
-            if self.space.sites.has_served_allocator(written.site, written.shape) && is_allocators(written.site) {
+            if self.caller.sites.has_served_allocator(written.site, written.shape) && is_allocators(written.site) {
                 INLINED
-            } else if self.thread_destructor(written.site).is_some_and(is_allocators) {
+            } else if thread_destructor(self.caller, written.site).is_some_and(is_allocators) {
                 "it may be its code that tidies up after a thread"
             } else if is_adrift && !goes_on && !self.may_be_copy(written) {
                 "the program writes to its memory where hunt knows of no block"
             } else {
-                self.space.trust.revived.extend(verdict.block.filter(|it| it.freed.is_some()).map(|it| it.id));
+                self.model.trust.revived.extend(verdict.block.filter(|it| it.freed.is_some()).map(|it| it.id));
                 return false;
             };
         self.distrust(owner, evidence);
@@ -210,9 +162,9 @@ impl Step<'_> {
 
     /// A copy that looked bad has returned its destination, which is in no live block.
     pub fn doubt_destination(&mut self, destination: Address) {
-        let heap = &self.space.heap;
+        let heap = &self.model.heap;
         let is_adrift = heap.at(destination).is_none() && !heap.has_live_in(Span::at(destination - HEADER, 2 * HEADER));
-        if let Some(owner) = self.space.trust.owner(destination).filter(|_| is_adrift) {
+        if let Some(owner) = self.model.trust.owner(destination).filter(|_| is_adrift) {
             self.distrust(owner, "the program copies to its memory where hunt knows of no block");
         }
     }
@@ -223,19 +175,19 @@ impl Step<'_> {
             None => true,
             Some(block) if kind == FindingKind::InvalidFree => block.freed.is_some(),
             // Its address may have been given out again, by an inlined `new` or for those writes.
-            Some(block) => call.of.is_replacement || self.space.trust.revived.contains(&block.id),
+            Some(block) => call.of.is_replacement || self.model.trust.revived.contains(&block.id),
         };
-        if let Some(owner) = self.space.trust.owner(call.pointer).filter(|_| may_be_unknown) {
+        if let Some(owner) = self.model.trust.owner(call.pointer).filter(|_| may_be_unknown) {
             self.distrust(owner, "it takes back a block that hunt did not see it give out");
         }
     }
 
     /// The routine at `entry` has given out the bytes of a block whose free was not seen.
     pub fn note_unseen_free(&mut self, entry: DetailId) {
-        let hook = self.hook(entry);
+        let hook = self.caller.hook(entry);
         // libc's allocator does so only when it is damaged, and CUDA's blocks have a gap of their own.
         let is_doubted = (hook.is_replacement || !hook.allocator.is_libc()) && !hook.contract.pool.is_cuda();
-        if is_doubted && self.space.unseen_threads == 0 && !self.is_distrusted() && self.ledger.findings.is_empty() {
+        if is_doubted && self.model.unseen_threads == 0 && !self.is_distrusted() && self.ledger.findings.is_empty() {
             let what = if hook.contract.pool == Pool::Malloc { "the allocator" } else { "the pool" };
             let detail = format!(
                 "{what} in {} frees blocks in a way that hunt does not know, so their use after that was not checked",

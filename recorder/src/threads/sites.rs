@@ -7,11 +7,11 @@ use hunt_heap::Family;
 use hunt_traces::{Address, Allocator, FrameId, Origin, Pool, RoutineId, Shape, SiteId};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::ledger::Ledger;
-use super::paths::RecentPaths;
+use super::recent_paths::RecentPaths;
 use crate::log::record;
 use crate::log::site::{HOOK_LEN, Site, SiteKind, Sites, Store, Value};
 use crate::module::Module;
+use crate::output::Ledger;
 use crate::tables::hooks::{Contract, Further, Hook, Role};
 
 const CALL_RELATIVE: u8 = 0xe8;

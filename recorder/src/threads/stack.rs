@@ -8,10 +8,9 @@ use std::collections::BTreeMap;
 use hunt_heap::Slot;
 use hunt_traces::{Address, BlockId, EventId, PathId, Span, StackId};
 
-use super::ledger::Ledger;
-use super::overrun::Host;
-use super::paths::{RecentPaths, UNNAMED};
+use super::recent_paths::RecentPaths;
 use super::sites::{DetailId, Entrance, SiteTable};
+use crate::output::{Ledger, UNNAMED};
 
 /// A switch may come back to a little below where it left, and push its way up.
 const RESUME_SLACK: u64 = 256;
@@ -68,21 +67,36 @@ pub enum Use {
     Other,
 }
 
+/// The block that a stack lies in.
+#[derive(Clone, Copy)]
+pub struct Host {
+    pub id: BlockId,
+    pub start: Address,
+    /// The block's start, or how far below it the stack has reached.
+    pub lowest: Address,
+}
+
+/// What lies under a stack.
+#[derive(Clone, Copy, Default)]
+pub struct Ground {
+    pub host: Option<Host>,
+    /// Frames below this address are outside the host, or it is freed; 0 without one.
+    pub floor: u64,
+}
+
 #[derive(Clone)]
 pub struct Stack {
     /// The first is no call: its slot is the highest address known to be on this stack.
     pub levels: Vec<Level>,
     pub calls: Vec<OpenCall>,
     pub used_by: Use,
-    pub host: Option<Host>,
-    /// Frames below this address are outside the host, or it is freed; 0 without one.
-    pub floor: u64,
+    pub ground: Ground,
 }
 
 impl Stack {
-    pub fn new(rsp: u64, callers: PathId, used_by: Use) -> Stack {
+    pub fn new(rsp: u64, callers: PathId, used_by: Use, ground: Ground) -> Stack {
         let base = Level { slot: rsp, site: NO_SITE, path: callers, serial: 0, special: true };
-        Stack { levels: vec![base], calls: Vec::new(), used_by, host: None, floor: 0 }
+        Stack { levels: vec![base], calls: Vec::new(), used_by, ground }
     }
 
     pub fn high(&self) -> u64 {
@@ -97,6 +111,11 @@ impl Stack {
     #[inline]
     pub fn is_inside_allocator(&self) -> bool {
         self.calls.last().is_some_and(|call| call.inside)
+    }
+
+    /// Tells the running call from the thread's others.
+    pub fn activation(&self) -> u64 {
+        self.top().serial.into()
     }
 
     /// Drops the calls whose slots are below `rsp`.
@@ -140,6 +159,12 @@ impl Stack {
             (level.path, level.site) = known.unwrap_or((PathId::TRUNCATED, NO_SITE));
             callers = level.path;
         }
+    }
+
+    /// The stack of an instruction of the running function.
+    #[inline]
+    pub fn at(&mut self, site: DetailId, sites: &mut SiteTable, ledger: &mut Ledger) -> StackId {
+        StackId { callers: self.path(sites, ledger), frame: sites.frame(site, ledger) }
     }
 
     /// The stack of the call that is running. [`Stack::path`] must have been asked for.

@@ -10,13 +10,10 @@
 //! then reads the word, and whoever has the highest has seen the work of all.
 
 use arrayvec::ArrayVec;
-use hunt_traces::{Contents, IncidentKind, Span, ThreadId};
+use hunt_traces::write::Batch;
+use hunt_traces::{Span, ThreadId};
 
-use super::ledger::MARGIN;
-use super::merge::Window;
-use super::read::Pause;
-use super::state::Step;
-use crate::log::layout::Ring;
+use super::round::Window;
 use crate::log::record::TICKET_BIT;
 use crate::log::site::Aftermath;
 
@@ -24,6 +21,24 @@ use crate::log::site::Aftermath;
 const MOST_UNSETTLED: usize = 13;
 const LINE_SHIFT: u32 = 6;
 const FILTER_WORDS: usize = 16;
+
+/// The writes of the trace so far, of which the latest can be listed.
+pub trait Writes {
+    fn count(&self) -> u64;
+    fn since(&self, count: u64) -> impl Iterator<Item = Span>;
+}
+
+impl Writes for Batch {
+    #[inline]
+    fn count(&self) -> u64 {
+        self.totals().writes
+    }
+
+    #[inline]
+    fn since(&self, count: u64) -> impl Iterator<Item = Span> {
+        self.spans_since(count)
+    }
+}
 
 /// A bit for each cache line, modulo its size. It lets most writes pass at a glance.
 #[derive(Clone, Copy, Default)]
@@ -70,7 +85,9 @@ pub struct Races {
     are_possible: bool,
     tails: Vec<Tail>,
     locked: Vec<Locked>,
-    /// The rest is of the turn under way. The filter has the other threads' writes.
+    /// The rest is of the turn under way.
+    thread: ThreadId,
+    /// The other threads' writes.
     filter: Filter,
     /// The oldest stamp at which one of those settles.
     until: Option<u32>,
@@ -123,117 +140,109 @@ impl Races {
         let others = self.locked.iter().filter(|it| it.thread != thread);
         others.for_each(|other| contest(&mut self.contested, other.span.intersect(span)));
     }
-}
 
-impl Step<'_> {
-    /// Reads the thread's records as far as the window goes.
-    pub fn take_turn(&mut self, ring: &Ring, window: Window) -> Pause {
-        if !self.space.races.are_possible {
-            return self.read(ring, window);
-        }
-        let (races, now, thread) = (&mut self.space.races, self.ledger.batch.totals().writes, self.thread.fact.id);
-        (races.compared, races.unsettled, races.key, races.newest) = (now, now, self.thread.key, window.newest());
-        races.filter = Filter::default();
-        for tail in races.tails.iter().filter(|tail| tail.thread != thread) {
-            races.filter.0.iter_mut().zip(tail.filter.0).for_each(|(all, bits)| *all |= bits);
-        }
-        races.locked.iter().filter(|it| it.thread != thread).for_each(|it| races.filter.add(it.span));
-        races.find_until(thread);
-
-        let pause = self.read(ring, window);
-        self.follow_races();
-        self.extend_tail();
-        while let Some(span) = self.space.races.contested.pop() {
-            self.ledger.incident(None, IncidentKind::Memory { span, contents: Contents::Unknown });
-        }
-        pause
+    #[inline]
+    pub fn are_possible(&self) -> bool {
+        self.are_possible
     }
 
-    /// Takes the thread's writes since the last time, and its stamp.
-    #[inline]
-    pub fn follow_races(&mut self) {
-        if !self.space.races.are_possible {
-            return;
+    /// A turn begins for `thread`, whose last stamp is `key`.
+    pub fn begin_turn(&mut self, thread: ThreadId, key: u32, window: Window, writes: &impl Writes) {
+        let now = writes.count();
+        (self.thread, self.compared, self.unsettled, self.key, self.newest) = (thread, now, now, key, window.newest());
+        self.filter = Filter::default();
+        for tail in self.tails.iter().filter(|tail| tail.thread != thread) {
+            self.filter.0.iter_mut().zip(tail.filter.0).for_each(|(all, bits)| *all |= bits);
         }
-        let (races, batch) = (&mut self.space.races, &self.ledger.batch);
-        let (thread, key, now) = (self.thread.fact.id, self.thread.key, batch.totals().writes);
-        let first = std::mem::replace(&mut races.compared, now);
-        if first < now && races.until.is_some() {
-            for span in batch.spans_since(first) {
-                if races.filter.may_have(span) {
-                    races.compare(span, thread);
+        self.locked.iter().filter(|it| it.thread != thread).for_each(|it| self.filter.add(it.span));
+        self.find_until(thread);
+    }
+
+    /// Takes the thread's writes since the last time, and then its stamp.
+    #[inline]
+    pub fn follow(&mut self, key: u32, writes: &impl Writes) {
+        let (thread, now) = (self.thread, writes.count());
+        let first = std::mem::replace(&mut self.compared, now);
+        if first < now && self.until.is_some() {
+            for span in writes.since(first) {
+                if self.filter.may_have(span) {
+                    self.compare(span, thread);
                 }
             }
         }
-        if std::mem::replace(&mut races.key, key) != key {
+        if std::mem::replace(&mut self.key, key) != key {
             let has_ticket = key & TICKET_BIT != 0;
-            races.unsettled = if has_ticket { now } else { races.unsettled };
-            races.tails.retain(|tail| !(is_newer(key, tail.until) || (has_ticket && tail.thread == thread)));
-            races.locked.retain(|it| !is_newer(key, it.after.stamp));
-            if races.until.is_some_and(|until| is_newer(key, until)) {
-                races.find_until(thread);
+            self.unsettled = if has_ticket { now } else { self.unsettled };
+            self.tails.retain(|tail| !(is_newer(key, tail.until) || (has_ticket && tail.thread == thread)));
+            self.locked.retain(|it| !is_newer(key, it.after.stamp));
+            if self.until.is_some_and(|until| is_newer(key, until)) {
+                self.find_until(thread);
             }
-        }
-        // The batch is about to be sent off with them.
-        if batch.room() < 3 * MARGIN {
-            self.extend_tail();
         }
     }
 
-    /// A locked instruction has just left `value` in these bytes, as far as its record knows.
-    pub fn follow_locked(&mut self, span: Span, value: Option<u64>, after: Aftermath) {
-        let (races, now, thread) = (&mut self.space.races, self.ledger.batch.totals().writes, self.thread.fact.id);
+    /// A locked instruction has just left `value` in these bytes, as far as its record knows. Gives what they hold in
+    /// fact, if that is something else.
+    pub fn follow_locked(
+        &mut self,
+        span: Span,
+        value: Option<u64>,
+        after: Aftermath,
+        writes: &impl Writes,
+    ) -> Option<u64> {
+        let (thread, now) = (self.thread, writes.count());
         // Outside the heap, it was not kept.
-        if !races.are_possible || races.compared == now {
-            return;
+        if !self.are_possible || self.compared == now {
+            return None;
         }
-        (races.compared, races.unsettled) = (now, now);
-        races.compare_with_tails(span, thread);
+        (self.compared, self.unsettled) = (now, now);
+        self.compare_with_tails(span, thread);
         let mut last: Option<Aftermath> = None;
-        for other in races.locked.iter().filter(|it| it.thread != thread && it.span.overlaps(span)) {
+        for other in self.locked.iter().filter(|it| it.thread != thread && it.span.overlaps(span)) {
             if other.span == span && value.is_some() {
                 last = [last.unwrap_or(after), other.after]
                     .into_iter()
                     .reduce(|a, b| if is_newer(b.number, a.number) { b } else { a });
             } else {
-                contest(&mut races.contested, other.span.intersect(span));
+                contest(&mut self.contested, other.span.intersect(span));
             }
         }
-        races.locked.push(Locked { thread, span, after });
+        self.locked.push(Locked { thread, span, after });
         let low_bytes = |word: u64| word & !u64::MAX.unbounded_shl(8 * span.len() as u32);
-        if let Some(word) = last.map(|it| low_bytes(it.word)).filter(|word| Some(*word) != value.map(low_bytes)) {
-            self.ledger.incident(None, IncidentKind::Memory { span, contents: Contents::Word(word) });
-        }
+        last.map(|it| low_bytes(it.word)).filter(|word| Some(*word) != value.map(low_bytes))
     }
 
     /// A `rep stos` is logged when it is done. What other threads have written since it began may have been later.
-    pub fn follow_fill(&mut self, span: Span) {
-        let (races, batch) = (&mut self.space.races, &self.ledger.batch);
-        let Some(began_at) = self.thread.filling_since.filter(|_| races.are_possible) else { return };
+    pub fn follow_fill(&mut self, span: Span, began_at: Option<u64>, writes: &impl Writes) {
+        let Some(began_at) = began_at.filter(|_| self.are_possible) else { return };
         let mut seen = 0;
-        for written in batch.spans_since(began_at) {
+        for written in writes.since(began_at) {
             seen += 1;
-            contest(&mut races.contested, written.intersect(span));
+            contest(&mut self.contested, written.intersect(span));
         }
-        if began_at + seen < batch.totals().writes {
-            contest(&mut races.contested, span);
+        if began_at + seen < writes.count() {
+            contest(&mut self.contested, span);
         }
     }
 
-    /// Adds the turn's unsettled writes to the thread's tail.
-    fn extend_tail(&mut self) {
-        let (races, batch, thread) = (&mut self.space.races, &self.ledger.batch, self.thread.fact.id);
-        let now = batch.totals().writes;
-        let first = std::mem::replace(&mut races.unsettled, now).max(now.saturating_sub(MOST_UNSETTLED as u64));
+    /// Keeps the turn's unsettled writes: at its end, and before `writes` forgets them.
+    pub fn extend_tail(&mut self, writes: &impl Writes) {
+        let (thread, now) = (self.thread, writes.count());
+        let first = std::mem::replace(&mut self.unsettled, now).max(now.saturating_sub(MOST_UNSETTLED as u64));
         if first == now {
             return;
         }
-        let older = races.tails.iter().position(|tail| tail.thread == thread).map(|at| races.tails.swap_remove(at));
-        let mut spans: ArrayVec<_, MOST_UNSETTLED> = batch.spans_since(first).collect();
+        let older = self.tails.iter().position(|tail| tail.thread == thread).map(|at| self.tails.swap_remove(at));
+        let mut spans: ArrayVec<_, MOST_UNSETTLED> = writes.since(first).collect();
         let room = spans.remaining_capacity();
         older.iter().flat_map(|tail| tail.spans.iter().rev()).take(room).for_each(|span| spans.insert(0, *span));
         let mut filter = Filter::default();
         spans.iter().for_each(|span| filter.add(*span));
-        races.tails.push(Tail { thread, spans, filter, until: races.newest });
+        self.tails.push(Tail { thread, spans, filter, until: self.newest });
+    }
+
+    /// Some bytes that have become unknown.
+    pub fn pop_contested(&mut self) -> Option<Span> {
+        self.contested.pop()
     }
 }

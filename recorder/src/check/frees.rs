@@ -3,11 +3,12 @@
 use hunt_heap::{Entry, Family, FreeVerdict, Maker, Slot, Verdict};
 use hunt_traces::{Blame, Call, FindingKind, Gap, GapKind, IncidentKind, Span};
 
-use super::calls::Request;
-use super::findings::Offence;
-use super::stack::OpenCall;
-use super::state::Step;
+use super::model::Check;
+use crate::allocators::calls::working_call;
+use crate::allocators::{Release, Request, is_housekeeping};
+use crate::output::Offence;
 use crate::tables::hooks::Role;
+use crate::threads::OpenCall;
 
 /// No allocator has a smaller block.
 const SMALLEST_CLASS: u64 = 16;
@@ -27,17 +28,14 @@ fn is_wrong_size(told: u64, entry: &Entry, family: Family) -> bool {
     told.max(SMALLEST_CLASS) <= asked / 2 || told / 2 >= usable.max(SMALLEST_CLASS) && told > alignment
 }
 
-impl Step<'_> {
+impl Check<'_> {
     /// At the entry of a free or a `realloc`.
-    pub fn begin_release(&mut self, call: &mut OpenCall) {
-        let named = self.label(Role::Free, |label| label.pointer == call.pointer).unwrap_or(call);
-        let request = self.request(named);
-        // A free that is told no size has 0 in its place.
-        let told = Some(named.size).filter(|size| *size > 0 && named.of.role == Role::Free);
-        let slot = match self.space.heap.judge_free(call.pointer, request.pool, request.family) {
+    pub fn begin_release(&mut self, call: &mut OpenCall, release: Release) {
+        let Release { request, told } = release;
+        let slot = match self.model.heap.judge_free(call.pointer, request.pool, request.family) {
             FreeVerdict::Legal(slot) => {
                 let is_wrong =
-                    |told: &u64| self.space.heap.get(slot).is_some_and(|it| is_wrong_size(*told, it, request.family));
+                    |told: &u64| self.model.heap.get(slot).is_some_and(|it| is_wrong_size(*told, it, request.family));
                 if let Some(told) = told.filter(is_wrong) {
                     self.bad_free(call, request, FreeVerdict::Mismatched(slot), told);
                 }
@@ -54,10 +52,10 @@ impl Step<'_> {
         if call.of.role == Role::Free {
             return self.free(slot, request.routine, request.stack);
         }
-        if let Some(entry) = self.space.heap.get(slot) {
+        if let Some(entry) = self.model.heap.get(slot) {
             call.resizing = Some((slot, entry.block.id));
-            let (event, thread) = (call.entered_at, self.thread.fact.id);
-            self.space
+            let (event, thread) = (call.entered_at, self.caller.thread);
+            self.model
                 .resizes
                 .push((entry.block.id, Call { event, thread, routine: request.routine, stack: request.stack }));
         }
@@ -66,8 +64,8 @@ impl Step<'_> {
     /// A free that looked bad has returned.
     #[cold]
     pub fn close_doubted(&mut self, call: &OpenCall, result: u64) {
-        let request = self.request(call);
-        let verdict = self.space.heap.judge_free(call.pointer, request.pool, request.family);
+        let request = self.allocators.request(self.caller, call);
+        let verdict = self.model.heap.judge_free(call.pointer, request.pool, request.family);
         let FreeVerdict::Bad(kind, block) = verdict else { return };
         if !request.pool.is_cuda() {
             return self.doubt_accepted_free(call, kind, block);
@@ -75,7 +73,7 @@ impl Step<'_> {
         // CUDA has more ways to give out an address than are hooked, as the launch of a graph.
         let Some(block) = block else { return };
         let since = block.freed.unwrap_or(block.allocated).event;
-        if result as i32 != 0 || self.space.unlisted_cuda_call < since {
+        if result as i32 != 0 || self.allocators.unlisted_cuda_call < since {
             self.bad_free(call, request, verdict, 0);
         }
     }
@@ -86,18 +84,18 @@ impl Step<'_> {
         let (kind, entry, block, slot) = match verdict {
             FreeVerdict::Legal(slot) => return Some(slot),
             FreeVerdict::Mismatched(slot) => {
-                let entry = self.space.heap.get(slot).copied();
+                let entry = self.model.heap.get(slot).copied();
                 (FindingKind::MismatchedFree, entry, entry.map(|it| it.block), Some(slot))
             }
             FreeVerdict::Bad(kind, block) => (kind, None, block, None),
         };
         // CUDA refuses a pointer of another pool.
         let slot = slot.filter(|_| !request.pool.is_cuda());
-        let is_nested = self.working_call(request.pool).is_some();
+        let is_nested = working_call(self.caller.stack, request.pool).is_some();
         if !self.can_judge(call.pointer)
             || self.is_on_stack(call.pointer, request.pool)
             || is_nested
-            || self.is_housekeeping(call.entry)
+            || is_housekeeping(self.caller, call.entry)
             || (slot.is_none() && self.doubt_pointer(call.pointer))
             || entry.is_some_and(|entry| told == 0 && self.may_be_inlined(call, request, &entry))
         {
@@ -117,11 +115,12 @@ impl Step<'_> {
 
     /// Whether an inlined operator would make the families differ so. That is noted as a gap.
     fn may_be_inlined(&mut self, call: &OpenCall, request: Request, entry: &Entry) -> bool {
-        let may_be = entry.pool == request.pool && (entry.maker != Maker::Plain || self.may_be_replaced(call));
+        let may_be = entry.pool == request.pool
+            && (entry.maker != Maker::Plain || self.allocators.operators.may_be_replaced(self.caller, call));
         if may_be {
             let detail = format!(
                 "{} replaces operator new or delete, which may be inlined, so mismatched frees of their blocks were not checked",
-                self.space.name
+                self.model.name
             );
             self.ledger.gap(Gap::new(GapKind::Allocator, detail));
         }

@@ -1,0 +1,102 @@
+//! Judges the writes that are not plainly legal.
+
+use hunt_heap::{Access, Judgement, Probe, Verdict};
+use hunt_traces::{Span, SpanSet};
+
+use super::model::Check;
+use super::runs::{Recent, Run};
+use crate::allocators::{cuda, is_housekeeping};
+use crate::log::layout::PAGE;
+use crate::threads::Written;
+
+/// What a write is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ruling {
+    /// Nothing can be said against it.
+    Programs,
+    Allocators,
+    Bad(Verdict),
+}
+
+impl Check<'_> {
+    /// `recent` is the thread's. Afterwards the write's site may have a run, or have none any more.
+    pub fn rule_on(&mut self, written: &Written, in_heap: bool, recent: &mut Option<Recent>) -> Ruling {
+        let span = written.span;
+        if self.caller.stack.is_inside_allocator() {
+            return Ruling::Allocators;
+        } else if !self.can_judge(span.start) {
+            return Ruling::Programs;
+        } else if let Some(verdict) = self.judge_by_destination(span).or_else(|| self.continue_run(written, recent)) {
+            return Ruling::Bad(verdict);
+        }
+        let Some(judged) = in_heap.then(|| self.judge(written)).flatten() else { return Ruling::Programs };
+        if is_housekeeping(self.caller, written.site)
+            || cuda::is_drivers_own(self.caller, written.site, judged.block, &self.model.heap)
+        {
+            return Ruling::Allocators;
+        } else if self.widen_to_estimate(span) {
+            return Ruling::Programs;
+        }
+        let of_this_call = recent.filter(|recent| recent.activation == self.caller.stack.activation());
+        let adopted = self.judge_by_stack(span).or_else(|| of_this_call?.adopt(judged, span, &self.model.heap));
+        if self.doubt_write(written, &judged, adopted.is_some()) {
+            return Ruling::Programs;
+        }
+        let verdict = adopted.unwrap_or(judged);
+        if let Some(number) = written.number {
+            let (previous, by) =
+                (self.caller.sites.hot[number].last, (self.caller.thread, self.caller.stack.top().path));
+            self.model.runs.insert(number, Run::new(verdict, span, previous, by, self.ledger.batch.next_block()));
+        }
+        self.remember(recent, verdict, false);
+        Ruling::Bad(verdict)
+    }
+
+    /// The verdict on a write that keeps the pace of its site's run. Any other write ends that run.
+    #[inline]
+    fn continue_run(&mut self, written: &Written, recent: &mut Option<Recent>) -> Option<Verdict> {
+        let number = written.number.filter(|_| !self.model.runs.is_empty())?;
+        let run = self.model.runs.get_mut(&number).filter(|run| run.thread == self.caller.thread)?;
+        let verdict = run.go_on(written.span, self.caller.stack.top().path, &self.model.heap);
+        match verdict {
+            Some(verdict) => self.remember(recent, verdict, true),
+            None => _ = self.model.runs.remove(&number),
+        }
+        verdict
+    }
+
+    fn remember(&self, recent: &mut Option<Recent>, verdict: Verdict, continued: bool) {
+        let (activation, newer) = (self.caller.stack.activation(), self.ledger.batch.next_block());
+        *recent = Recent::after(*recent, verdict, continued, activation, newer);
+    }
+
+    fn judge(&self, written: &Written) -> Option<Verdict> {
+        let (span, heap) = (written.span, &self.model.heap);
+        if heap.probe(span.start, span.len()) == Probe::Legal {
+            return None;
+        }
+        let hot = written.number.map(|number| &self.caller.sites.hot[number]).filter(|hot| hot.last.0 != 0);
+        let access =
+            Access { span, pointers: written.pointers, previous: hot.map(|hot| hot.last), before_previous: None };
+        let verdict_on = |access| match heap.judge(&access) {
+            Judgement::Bad(verdict) => Some(verdict),
+            Judgement::Legal | Judgement::NotHeap => None,
+        };
+        // Every write to a pool's objects comes here. The site's earlier address takes a search, and only decides
+        // which block a bad write is held against.
+        verdict_on(access)?;
+        let before_previous = hot.and_then(|hot| self.ledger.batch.latest_addresses(hot.ids[0]).nth(1));
+        verdict_on(Access { before_previous, ..access })
+    }
+
+    /// A write has been kept. Later ones beyond the heap are not, so its bytes there would go stale.
+    pub fn cover_beyond_heap(&mut self, span: Span) {
+        let heap = &self.model.heap;
+        if !(self.ledger.all_writes || (heap.holds(span.start) && heap.holds(span.end - 1))) {
+            let pages = span.aligned(PAGE as u64);
+            let mut beyond = SpanSet::from(pages);
+            heap.held(pages).iter().for_each(|part| beyond.remove(part.aligned(PAGE as u64)));
+            beyond.iter().for_each(|part| self.model.opaque.cover(part, self.ledger));
+        }
+    }
+}

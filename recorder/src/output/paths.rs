@@ -1,0 +1,49 @@
+//! Gives each chain of calls a number.
+
+use hunt_traces::{PathId, StackId};
+use rustc_hash::FxHashMap;
+
+/// Recursion can make new chains without end, and a larger table would not stay in the cache.
+/// Past this many they are forgotten, and one that returns gets a new number.
+const MOST_REMEMBERED: usize = 220_000;
+/// Not a path: the level has not been given one yet.
+pub const UNNAMED: PathId = PathId(u32::MAX);
+
+pub struct Paths {
+    known: FxHashMap<StackId, PathId>,
+    /// Those not yet stored, and the number of the first.
+    new: Vec<StackId>,
+    first_new: PathId,
+}
+
+impl Default for Paths {
+    fn default() -> Paths {
+        Paths { known: FxHashMap::default(), new: Vec::new(), first_new: PathId::FIRST }
+    }
+}
+
+impl Paths {
+    pub fn of(&mut self, stack: StackId) -> PathId {
+        let next = PathId(self.first_new.0 + self.new.len() as u32);
+        if next == UNNAMED {
+            return self.known.get(&stack).copied().unwrap_or(PathId::TRUNCATED);
+        }
+        if self.known.len() == MOST_REMEMBERED {
+            self.known.clear();
+        }
+        *self.known.entry(stack).or_insert_with(|| {
+            self.new.push(stack);
+            next
+        })
+    }
+
+    pub fn is(&self, path: PathId, stack: StackId) -> bool {
+        self.known.get(&stack) == Some(&path)
+    }
+
+    pub fn take_new(&mut self) -> (PathId, Vec<StackId>) {
+        let first = self.first_new;
+        self.first_new.0 += self.new.len() as u32;
+        (first, std::mem::take(&mut self.new))
+    }
+}
