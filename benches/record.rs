@@ -3,8 +3,6 @@
 //! `cargo bench --bench record -- [--no-memcheck] [NAME...]`
 
 mod common;
-#[path = "../tests/support/mod.rs"]
-mod support;
 
 use std::fs;
 use std::path::Path;

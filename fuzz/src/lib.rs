@@ -1,16 +1,13 @@
 //! What the fuzz targets share.
 
 pub mod flat;
-#[path = "../../traces/tests/forge/mod.rs"]
-pub mod forge;
-#[path = "../../tests/questions/mod.rs"]
-pub mod questions;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use hunt_replayer::{OwnCode, Recording};
+pub use support::{forge, questions};
 use tempfile::NamedTempFile;
 
 pub fn file_of(bytes: &[u8]) -> NamedTempFile {

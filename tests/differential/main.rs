@@ -11,8 +11,6 @@ mod integer;
 mod layout;
 mod random;
 mod replay;
-#[path = "../support/mod.rs"]
-mod support;
 mod vector;
 
 use std::env;

@@ -1,0 +1,9 @@
+//! What hunt finds in a program, on each allocator, and what it names as the cause of a crash.
+
+mod allocators;
+mod attribution;
+mod causes;
+mod cuda;
+mod explanations;
+mod heap_stacks;
+mod understanding;

@@ -1,0 +1,82 @@
+//! Asks a recording everything, and looks at no answer: whatever the trace holds, each question must return.
+
+use std::io;
+use std::path::Path;
+
+use hunt_query::Palette;
+use hunt_query::sql::{Format, Options, Session};
+use hunt_replayer::*;
+use hunt_tui::App;
+
+/// A tiny trace can hold billions of rows, so each statement takes only the first.
+const STATEMENTS: [&str; 13] = [
+    "SELECT * FROM writes WHERE size < 4096 LIMIT 300",
+    "SELECT event FROM writes WHERE block = 2 ORDER BY event DESC LIMIT 20",
+    "SELECT * FROM blocks LIMIT 100",
+    "SELECT * FROM blocks WHERE id = 2",
+    "SELECT * FROM findings",
+    "SELECT frames.* FROM findings JOIN frames USING (stack) LIMIT 100",
+    "SELECT bytes_at(event, address, 16) FROM findings LIMIT 5",
+    "SELECT w.event FROM findings AS f, writes_to(f.address, 8) AS w LIMIT 20",
+    "SELECT * FROM processes",
+    "SELECT * FROM threads",
+    "SELECT * FROM modules",
+    "SELECT * FROM heap_size LIMIT 100",
+    "SELECT * FROM live_by_site",
+];
+
+/// Each form of the report.
+pub fn report(recording: &Recording) {
+    let out = &mut io::sink();
+    hunt_query::write_text(recording, Palette::Colour, out).unwrap();
+    hunt_query::write_json(recording, out).unwrap();
+    hunt_query::write_sarif(recording, out).unwrap();
+    hunt_query::write_suppressions(recording, out).unwrap();
+    hunt_query::write_verdict(recording, Path::new("app.hunt"), Palette::Plain, out).unwrap();
+}
+
+/// Looks around and searches, at the crash, at the findings and at the ends of the trace.
+pub fn replay(recording: &Recording) {
+    let opening = recording.opening();
+    let findings = recording.findings().iter().take(3).map(|it| (it.event, it.illegal.start));
+    let ends = [opening.event, recording.last_event()].map(|event| (event, opening.focus.unwrap_or_default()));
+    for (event, address) in findings.chain(ends) {
+        let Some(cursor) = recording.cursor(event) else { return };
+        let (event, space, span) = (cursor.event(), cursor.space(), Span::at(address - 24, 64));
+        let view = recording.view(space, event.id, span, PATIENT).unwrap();
+        (span.start.0..span.end.0).for_each(|address| _ = view.role(Address(address)));
+        recording.finding_of(event);
+        recording.blocks_ever_at(space, address, PATIENT).unwrap();
+        let stack = event.stack.unwrap_or_default();
+        (0..3).for_each(|frame| _ = recording.variables((event.id, event.thread, stack), frame, PATIENT));
+        let blocks = cursor.live_blocks();
+        let block = blocks.last().and_then(|block| recording.life_of(*block)).map_or(BlockId(1), |it| it.block.id);
+        for subject in [Subject::Bytes(space, span), Subject::Block(block), Subject::OtherLine(stack), Subject::Finding]
+        {
+            for direction in [Direction::Backward, Direction::Forward] {
+                cursor.clone().seek(&Search::of(subject), direction, PATIENT).unwrap();
+            }
+        }
+    }
+}
+
+/// Each table of `hunt query`.
+pub fn query(recording: &'static Recording) {
+    let session = Session::new(recording, Options::default()).unwrap();
+    for statement in STATEMENTS {
+        // A sum may overflow, or a number be out of a function's range; only a mistake in the statement is ours.
+        if let Err(error) = session.run(statement, Format::Json, &mut io::sink()) {
+            assert!(!error.to_string().contains("no such"), "{error}");
+        }
+    }
+}
+
+/// The screens of `hunt replay`, after each of these keys.
+pub fn screens(recording: &Recording, keys: &str) {
+    _ = App::with(recording, hunt_tui::Options::default(), |app| {
+        for key in keys.chars() {
+            app.type_keys(&key.to_string());
+            app.screen();
+        }
+    });
+}

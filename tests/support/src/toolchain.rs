@@ -1,0 +1,81 @@
+//! What a case needs beyond a C compiler, and whether this machine has it.
+
+use std::env;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::process::run;
+
+/// A tool, library or piece of hardware.
+#[derive(Clone, Copy, Debug)]
+pub struct Need {
+    /// For software, the Debian package.
+    pub name: &'static str,
+    /// A shell command that succeeds where it is present. It asks no package manager, so it works on any distribution.
+    probe: &'static str,
+    /// CI can install software, but has to take the hardware that it is given.
+    is_hardware: bool,
+}
+
+const fn software(name: &'static str, probe: &'static str) -> Need {
+    Need { name, probe, is_hardware: false }
+}
+
+const fn hardware(name: &'static str, probe: &'static str) -> Need {
+    Need { name, probe, is_hardware: true }
+}
+
+/// What a `needs:` directive may name. `.ci/run` installs the packages that the cases name.
+const DECLARED: [Need; 14] = [
+    software("clang", "clang --version"),
+    software("gfortran", "gfortran --version"),
+    software("ghc", "ghc --version"),
+    software("golang-go", "go version"),
+    // The loader only warns of a library that it cannot preload.
+    software("libjemalloc2", "LD_PRELOAD=libjemalloc.so.2 grep -q libjemalloc /proc/self/maps"),
+    software("libmimalloc2.0", "LD_PRELOAD=libmimalloc.so.2 grep -q libmimalloc /proc/self/maps"),
+    software("libtcmalloc-minimal4", "LD_PRELOAD=libtcmalloc_minimal.so.4 grep -q libtcmalloc /proc/self/maps"),
+    software("libtbbmalloc2", "LD_PRELOAD=libtbbmalloc_proxy.so.2 grep -q libtbbmalloc /proc/self/maps"),
+    software("libjemalloc-dev", "test -f \"$(cc -print-file-name=libjemalloc_pic.a)\""),
+    software("libclang-rt-dev", "echo 'int main() {}' | clang++ -fsanitize=scudo -xc++ - -o /dev/null"),
+    software("musl-tools", "musl-gcc --version"),
+    software("nodejs", "node --version"),
+    software("python3", "/usr/bin/python3 -c 'import ctypes'"),
+    hardware("gpu", "nvcc --version && nvidia-smi -L | grep -q GPU"),
+];
+
+/// What a word of a `build:` directive implies.
+const IMPLIED: [(&str, Need); 6] = [
+    ("gcc", software("gcc", "gcc --version")),
+    ("g++", software("g++", "g++ --version")),
+    ("c++", software("g++", "c++ --version")),
+    ("rustc", software("rustc", "rustc --version")),
+    ("-static", software("a static libc", "test -f \"$(cc -print-file-name=libc.a)\"")),
+    ("-mavx2", hardware("avx2", "grep -qw avx2 /proc/cpuinfo")),
+];
+
+impl Need {
+    /// One of the names that a `needs:` directive may hold.
+    pub fn named(name: &str) -> Result<Need> {
+        let need = DECLARED.into_iter().find(|need| need.name == name);
+        need.with_context(|| format!("`{name}` has no probe: add one to {}", file!()))
+    }
+
+    pub(crate) fn of_case(needs: &str, build: &str) -> Result<Vec<Need>> {
+        let declared = needs.split([',', ' ']).filter(|name| !name.is_empty()).map(Need::named);
+        let implied = IMPLIED.into_iter().filter(|(word, _)| build.split_whitespace().any(|used| used == *word));
+        declared.chain(implied.map(|(_, need)| Ok(need))).collect()
+    }
+}
+
+/// The reason to skip a test, if there is one. Where `CI` is set, missing software is an error instead.
+pub fn first_missing(needs: &[Need]) -> Result<Option<&'static str>> {
+    for need in needs {
+        if run(Command::new("sh").args(["-c", need.probe]))?.status != 0 {
+            ensure!(need.is_hardware || env::var_os("CI").is_none(), "CI needs {}: `{}` fails", need.name, need.probe);
+            return Ok(Some(need.name));
+        }
+    }
+    Ok(None)
+}

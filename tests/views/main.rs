@@ -1,0 +1,12 @@
+//! Reading a trace, sound or not: the report in each format, SQL and the screens.
+
+mod damaged;
+mod escapes;
+mod odd_input;
+mod query;
+mod query_memory;
+mod replay;
+mod report;
+mod samples;
+mod sarif;
+mod variables;
