@@ -4,6 +4,7 @@ mod allocators;
 mod attribution;
 mod causes;
 mod cuda;
+mod evidence;
 mod explanations;
 mod heap_stacks;
 mod understanding;
