@@ -10,7 +10,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use hunt_replayer::{OwnCode, Recording};
-use support::{Program, Terminal, hunt, hunt_in, json_report, run, traces_in};
+use support::{Program, Terminal, hunt, hunt_in, json_report, run, skip, traces_in};
 use tempfile::tempdir;
 
 const PRINTS_AND_OVERFLOWS: &str = r#"
@@ -52,11 +52,12 @@ fn a_program_that_cannot_start_leaves_the_older_trace() -> Result<()> {
 
     let too_large =
         Program::build("a.c", "char all[1UL << 46]; int main(void) {}", "cc -mcmodel=large $SRC", Vec::new())?;
-    let started = run(hunt().args(["record", "-o"]).arg(&trace).arg(too_large.folder().join("a.out")))?;
-    // A kernel that overcommits without limit runs it.
-    if started.status == 0 {
+    let too_large = too_large.folder().join("a.out");
+    if run(&mut Command::new(&too_large))?.status == 0 {
+        skip("this kernel overcommits without limit, so no program is too large to start");
         return Ok(());
     }
+    let started = run(hunt().args(["record", "-o"]).arg(&trace).arg(&too_large))?;
     started.assert_refused(128 + libc::SIGSEGV, "before its first instruction");
     assert_eq!(fs::read(&trace)?, before);
     Ok(())
@@ -136,11 +137,13 @@ fn another_users_file_gets_no_memory() -> Result<()> {
     let folder = tempdir()?;
     let trace = folder.path().join("theirs.hunt");
     let owner = File::create(&trace)?.metadata()?.uid();
-    // Only root can give a file away.
-    if chown(&trace, Some(owner + 1), None).is_ok() {
-        hunt_in(&folder, &["record", "-o", "theirs.hunt", "echo", "ran"])?.assert_refused(125, "another user");
-        assert_eq!(trace.metadata()?.len(), 0);
+    if owner != 0 {
+        skip("only root can give a file away");
+        return Ok(());
     }
+    chown(&trace, Some(owner + 1), None)?;
+    hunt_in(&folder, &["record", "-o", "theirs.hunt", "echo", "ran"])?.assert_refused(125, "another user");
+    assert_eq!(trace.metadata()?.len(), 0);
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::Value;
-use support::{Need, Program, first_missing};
+use support::{Program, lacks};
 
 /// Each finding as its kind and its block's size, and the details of the gaps about allocators.
 fn outcome(program: &Program, flags: &[&str]) -> Result<(Vec<String>, Vec<String>)> {
@@ -31,10 +31,6 @@ fn expect_gap(program: &Program, words: &str) -> Result<()> {
     let (findings, gaps) = outcome(program, &[])?;
     assert!(findings.is_empty() && gaps.iter().any(|gap| gap.contains(words)), "{findings:?} {gaps:?}");
     Ok(())
-}
-
-fn lacks(package: &str) -> Result<bool> {
-    Ok(first_missing(&[Need::named(package)?])?.is_some())
 }
 
 /// A bump allocator with a free list. `TAKE` says whether its core is a function of its own.

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use support::{Program, json_report, run};
+use support::{Program, can_unshare, json_report, run};
 
 /// Runs a command as a container does: with no capabilities, and without `pidfd_getfd`.
 const CONFINE: &str = r#"
@@ -44,8 +44,7 @@ fn the_proc_of_another_namespace_is_refused() -> Result<()> {
     let apart = |command: &[&str]| {
         run(Command::new("unshare").args(["-Urpf", "--kill-child"]).args(command).current_dir(&folder))
     };
-    // Some machines allow no user namespaces.
-    if apart(&["true"])?.status == 0 {
+    if can_unshare(&["unshare", "-Urpf"], "true")? {
         apart(&[env!("CARGO_BIN_EXE_hunt"), "record", "true"])?.assert_refused(125, "another PID namespace");
     }
     Ok(())

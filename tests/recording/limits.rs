@@ -1,13 +1,12 @@
 //! Under a resource limit a program is recorded as usual, or the user is told which limit is in the way.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use support::{Program, Recording, Run, run};
+use support::{Program, Recording, Run, can_unshare, run};
 
 const FAILED: i32 = 125;
 
@@ -182,23 +181,13 @@ fn a_recorder_that_outgrows_the_limit_says_so_and_leaves_a_trace() -> Result<()>
     Ok(())
 }
 
-/// In namespaces of its own the test has its own count of processes, and its own limits on shared memory.
-fn can_unshare(wrapper: &[&str], setup: &str) -> bool {
-    let tried = run(Command::new(wrapper[0]).args(&wrapper[1..]).args(["bash", "-c", setup]));
-    let works = tried.is_ok_and(|run| run.status == 0);
-    if !works {
-        // The test harness would swallow `eprintln!`.
-        _ = writeln!(io::stderr(), "skipped: this machine does not allow {wrapper:?} with {setup}");
-    }
-    works
-}
-
+/// In namespaces of its own the test has its own limits on shared memory.
 #[test]
 fn full_shared_memory_is_named() -> Result<()> {
     let (program, wrapper) = (Program::from_c(QUIET)?, ["unshare", "--map-root-user", "--ipc"]);
     for (limit, value) in [("shmmni", 1), ("shmall", 2000), ("shmmax", 1 << 25)] {
         let setup = format!("echo {value} > /proc/sys/kernel/{limit}");
-        if can_unshare(&wrapper, &setup) {
+        if can_unshare(&wrapper, &setup)? {
             expect_refusal(&record_after(&program, &wrapper, &setup)?.run, &format!("kernel.{limit}"))?;
         }
     }
@@ -208,13 +197,14 @@ fn full_shared_memory_is_named() -> Result<()> {
 #[test]
 fn a_child_in_another_ipc_namespace_runs_unrecorded() -> Result<()> {
     let source = "#include <stdlib.h>\nint main(void) { return system(\"unshare --map-root-user --ipc echo ran\"); }";
-    if !can_unshare(&["unshare", "--map-root-user", "--ipc"], "true") {
+    if !can_unshare(&["unshare", "--map-root-user", "--ipc"], "true")? {
         return Ok(());
     }
     let program = Program::from_c(source)?;
     expect_gap(&program.record_faithfully()?, "no-shared-memory", "IPC namespace")
 }
 
+/// In a user namespace of its own the test has its own count of processes.
 #[test]
 fn a_limit_on_processes_is_named() -> Result<()> {
     let source = r#"
@@ -232,7 +222,7 @@ fn a_limit_on_processes_is_named() -> Result<()> {
     let is_root = unsafe { libc::geteuid() } == 0;
     let wrapper = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "unshare", "--map-root-user"];
     let wrapper = &wrapper[if is_root { 0 } else { 4 }..];
-    if !can_unshare(wrapper, "true") {
+    if !can_unshare(wrapper, "true")? {
         return Ok(());
     }
     let record = |limit| record_after(&program, wrapper, &format!("ulimit -u {limit} && BASH_ARGV0=./hunt"));

@@ -143,6 +143,13 @@ fn the_loss_of_a_chunk_makes_no_byte_wrong() {
     }
 }
 
+#[test]
+fn an_intact_trace_answers_every_statement() {
+    for name in ["crash", "family", "shapes", "bare", "limited"] {
+        assert_eq!(questions::query(Box::leak(Box::new(open(&sample(name)).unwrap()))), [""; 0], "{name}");
+    }
+}
+
 /// `HUNT_SEED=n` takes other changes.
 #[test]
 fn any_numbers_behind_valid_checksums_get_an_answer() {
@@ -162,7 +169,7 @@ fn any_numbers_behind_valid_checksums_get_an_answer() {
             questions::replay(&recording);
             match seed % 8 {
                 0 => questions::screens(&recording, "wf234e"),
-                1 => questions::query(Box::leak(Box::new(recording))),
+                1 => _ = questions::query(Box::leak(Box::new(recording))),
                 _ => {}
             }
         };

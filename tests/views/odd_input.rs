@@ -7,7 +7,7 @@ use anyhow::Result;
 use hunt_replayer::OwnCode;
 use hunt_tui::{App, Options};
 use serde_json::{Value, json};
-use support::{Need, Program, Recording, first_missing, hunt, run};
+use support::{Program, Recording, hunt, lacks, run};
 
 const OVERFLOW: &str = "#include <stdlib.h>
 static inline __attribute__((always_inline)) void store(volatile char *at) { *at = 7; }
@@ -135,7 +135,7 @@ fn a_source_that_changed_since_the_build_is_marked() -> Result<()> {
 
 #[test]
 fn debug_information_is_found_wherever_it_is_kept() -> Result<()> {
-    let has_clang = first_missing(&[Need::named("clang")?])?.is_none();
+    let has_clang = !lacks("clang")?;
     let link = "objcopy --only-keep-debug app app.debug; objcopy --strip-all --add-gnu-debuglink=app.debug app";
     let mut scripts = vec![format!("{BUILD} -gz"), format!("{BUILD} -gz; {link}")];
     for compiler in ["cc"].into_iter().chain(has_clang.then_some("clang")) {

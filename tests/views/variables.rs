@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use hunt_replayer::{OwnCode, Recording};
 use hunt_tui::{App, Options};
 use serde_json::{Value, json};
-use support::{Need, Program, first_missing};
+use support::{Program, lacks};
 
 const OVERFLOW: &str = "#include <stdlib.h>
 static void fill(int *values, int count) {
@@ -60,7 +60,7 @@ int main(int argc, char **argv) { walk(argc + 9, argc); }";
 
 /// The program as each compiler that is present builds it, with each version of DWARF.
 fn builds(source: &str, flags: &str) -> Result<Vec<Program>> {
-    let clang = first_missing(&[Need::named("clang")?])?.is_none().then_some("clang");
+    let clang = (!lacks("clang")?).then_some("clang");
     let scripts = ["cc"].into_iter().chain(clang).flat_map(|compiler| {
         [4, 5].map(|version| format!("{compiler} -w -gdwarf-{version} {flags} -fno-builtin $SRC -o app"))
     });
@@ -134,7 +134,7 @@ fn members_are_read_from_type_units_and_from_dwarf_2() -> Result<()> {
         }
         int main() { shape::Grid it; it.tag = 't'; it.size = {3, 4}; it.kind = shape::ROUND; it.cell.x = 5; it.check(it, 11); }";
     let mut forms = Vec::new();
-    let clang = first_missing(&[Need::named("clang")?])?.is_none().then_some("clang++");
+    let clang = (!lacks("clang")?).then_some("clang++");
     for compiler in ["c++"].into_iter().chain(clang) {
         forms.push(format!("{compiler} -gdwarf-2 -c $SRC"));
         for flags in ["-gdwarf-4", "-gdwarf-5", "-gdwarf-4 -gsplit-dwarf", "-gdwarf-5 -gsplit-dwarf", "-gdwarf-4 -gz"] {
@@ -178,7 +178,7 @@ fn a_stack_overflow_leaves_the_intact_frames_their_variables() -> Result<()> {
 
 #[test]
 fn fortran_arrays_start_at_one_and_lie_by_columns() -> Result<()> {
-    if first_missing(&[Need::named("gfortran")?])?.is_some() {
+    if lacks("gfortran")? {
         return Ok(());
     }
     let source = "subroutine work

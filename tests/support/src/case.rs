@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::program::Program;
 use crate::toolchain::Need;
 
 const COMMENT_STARTS: [&str; 4] = ["//", "#", "--", "!"];
-const DIRECTIVES: [&str; 10] = ["about", "build", "run", "needs", "ends", "first", "crash", "tier", "writes", "flags"];
+const DIRECTIVES: [&str; 9] = ["about", "build", "run", "needs", "ends", "first", "crash", "tier", "flags"];
 const MARKERS: [&str; 5] = ["bad", "alloc", "free", "cause", "lead"];
 const SIGNALS: [(&str, i32); 8] = [
     ("SIGABRT", libc::SIGABRT),
@@ -117,9 +117,15 @@ impl Case {
         let mut says = HashMap::new();
         let mut marked: HashMap<_, Vec<_>> = HashMap::new();
         for (number, line) in (1..).zip(source.lines()) {
-            match directive(line) {
-                Some((name, value)) => _ = says.entry(name).or_insert(value),
-                None => markers(line).for_each(|marker| marked.entry(marker).or_default().push(number)),
+            if let Some((name, value)) = directive(line) {
+                ensure!(DIRECTIVES.contains(&name), "line {number}: unknown directive `{name}:`");
+                ensure!(says.insert(name, value).is_none(), "line {number}: a second `{name}:` directive");
+                continue;
+            }
+            for word in markers(line) {
+                let marker = MARKERS.into_iter().find(|&marker| marker == word);
+                let marker = marker.with_context(|| format!("line {number}: unknown marker `@{word}`"))?;
+                marked.entry(marker).or_default().push(number);
             }
         }
         let optional = |name| says.get(name).copied();
@@ -131,7 +137,7 @@ impl Case {
             tier: parse_tier(required("tier")?)?,
             status: parse_ending(optional("ends").unwrap_or("exit 0"))?,
             first: parse_first(required("first")?)?,
-            crash: optional("crash").map(str::to_owned),
+            crash: optional("crash").map(parse_crash).transpose()?,
             flags: words(optional("flags").unwrap_or_default())?,
             needs: Need::of_case(optional("needs").unwrap_or_default(), build)?,
             build: build.to_owned(),
@@ -142,16 +148,26 @@ impl Case {
     }
 }
 
+/// Any comment that starts a line with one word and a colon, so that a misspelt name is noticed.
 fn directive(line: &str) -> Option<(&str, &str)> {
     let comment = COMMENT_STARTS.iter().find_map(|start| line.strip_prefix(start))?;
     let (name, value) = comment.trim_start().split_once(':')?;
-    DIRECTIVES.contains(&name).then_some((name, value.trim()))
+    (!name.is_empty() && name.chars().all(is_in_word)).then_some((name, value.trim()))
 }
 
-fn markers(line: &str) -> impl Iterator<Item = &'static str> {
-    let words =
-        line.split('@').skip(1).filter_map(|rest| rest.split(|c: char| !c.is_alphanumeric() && c != '_').next());
-    words.filter_map(|word| MARKERS.into_iter().find(|&marker| marker == word))
+/// The words that follow an `@` in the line's comment.
+fn markers(line: &str) -> impl Iterator<Item = &str> {
+    let start = COMMENT_STARTS.iter().filter_map(|start| line.find(&format!("{start} "))).min();
+    line[start.unwrap_or(line.len())..].split(" @").skip(1).filter_map(|rest| rest.split(|c| !is_in_word(c)).next())
+}
+
+fn is_in_word(character: char) -> bool {
+    character.is_alphanumeric() || matches!(character, '_' | '-')
+}
+
+fn parse_crash(text: &str) -> Result<String> {
+    ensure!(matches!(text, "caused" | "unrelated"), "unknown kind of crash `{text}`");
+    Ok(text.to_owned())
 }
 
 fn parse_tier(text: &str) -> Result<Tier> {
@@ -185,4 +201,35 @@ fn parse_first(text: &str) -> Result<Option<FirstFinding>> {
         }
     }
     Ok((kind != "none").then_some(first))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistake_in_a_case_is_refused() {
+        for (line, complaint) in [
+            ("// flgas: --guard", "unknown directive `flgas:`"),
+            ("// Ends: exit 1", "unknown directive `Ends:`"),
+            ("// first: overflow", "a second `first:`"),
+            ("// crash: unrelatde", "unknown kind of crash"),
+            ("free(it); // @fre", "unknown marker `@fre`"),
+        ] {
+            let source = format!("// run: ./app\n// tier: core\n// first: none\n{line}");
+            let error = Case::parse("app.c", source).err().expect(line).to_string();
+            assert!(error.contains(complaint), "{error}");
+        }
+    }
+
+    #[test]
+    fn every_marker_of_every_case_is_read() -> Result<()> {
+        for name in Case::names()? {
+            let case = Case::named(&name)?;
+            for marker in MARKERS {
+                assert_eq!(case.marked(marker).len(), case.source.matches(&format!("@{marker}")).count(), "{name}");
+            }
+        }
+        Ok(())
+    }
 }

@@ -18,4 +18,4 @@ pub use case::{Case, FirstFinding, Tier};
 pub use process::{Run, TIME_LIMIT, run, run_within};
 pub use program::{Program, Recording, hunt, hunt_in, json_report, traces_in};
 pub use terminal::Terminal;
-pub use toolchain::{Need, first_missing};
+pub use toolchain::{Need, can_unshare, first_missing, lacks, skip};

@@ -60,15 +60,16 @@ pub fn replay(recording: &Recording) {
     }
 }
 
-/// Each table of `hunt query`.
-pub fn query(recording: &'static Recording) {
+/// Each table of `hunt query`. Gives the statements that failed, of which an intact trace must have none.
+pub fn query(recording: &'static Recording) -> Vec<String> {
     let session = Session::new(recording, Options::default()).unwrap();
-    for statement in STATEMENTS {
-        // A sum may overflow, or a number be out of a function's range; only a mistake in the statement is ours.
-        if let Err(error) = session.run(statement, Format::Json, &mut io::sink()) {
-            assert!(!error.to_string().contains("no such"), "{error}");
-        }
-    }
+    let run = |statement: &str| session.run(statement, Format::Json, &mut io::sink());
+    let failure = |statement| {
+        // With made-up numbers a sum may overflow. A statement that does not even compile is our mistake.
+        run(&format!("EXPLAIN QUERY PLAN {statement}")).unwrap_or_else(|error| panic!("{statement}: {error}"));
+        run(statement).err().map(|error| format!("{statement}: {error}"))
+    };
+    STATEMENTS.into_iter().filter_map(failure).collect()
 }
 
 /// The screens of `hunt replay`, after each of these keys.

@@ -1,7 +1,8 @@
 //! What a case needs beyond a C compiler, and whether this machine has it.
 
-use std::env;
+use std::io::{self, Write};
 use std::process::Command;
+use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
 
@@ -27,7 +28,7 @@ const fn hardware(name: &'static str, probe: &'static str) -> Need {
 }
 
 /// What a `needs:` directive may name. `.ci/run` installs the packages that the cases name.
-const DECLARED: [Need; 14] = [
+const DECLARED: [Need; 15] = [
     software("clang", "clang --version"),
     software("gfortran", "gfortran --version"),
     software("ghc", "ghc --version"),
@@ -42,6 +43,7 @@ const DECLARED: [Need; 14] = [
     software("musl-tools", "musl-gcc --version"),
     software("nodejs", "node --version"),
     software("python3", "/usr/bin/python3 -c 'import ctypes'"),
+    software("util-linux", "unshare --version && setpriv --version"),
     hardware("gpu", "nvcc --version && nvidia-smi -L | grep -q GPU"),
 ];
 
@@ -55,9 +57,19 @@ const IMPLIED: [(&str, Need); 6] = [
     ("-mavx2", hardware("avx2", "grep -qw avx2 /proc/cpuinfo")),
 ];
 
+/// How a machine refuses a namespace, or a setting in one. Any other failure is a mistake in the test.
+const REFUSALS: [&str; 6] = [
+    "Operation not permitted",
+    "Permission denied",
+    "Read-only file system",
+    "No space left on device",
+    "unshare failed: Invalid argument",
+    "setresuid failed: Invalid argument",
+];
+
 impl Need {
     /// One of the names that a `needs:` directive may hold.
-    pub fn named(name: &str) -> Result<Need> {
+    fn named(name: &str) -> Result<Need> {
         let need = DECLARED.into_iter().find(|need| need.name == name);
         need.with_context(|| format!("`{name}` has no probe: add one to {}", file!()))
     }
@@ -78,4 +90,31 @@ pub fn first_missing(needs: &[Need]) -> Result<Option<&'static str>> {
         }
     }
     Ok(None)
+}
+
+/// Whether to skip what needs this package, which is then said. Where `CI` is set, its absence is an error instead.
+pub fn lacks(package: &str) -> Result<bool> {
+    let missing = first_missing(&[Need::named(package)?])?;
+    Ok(missing.inspect(|name| skip(&format!("{name} is missing"))).is_some())
+}
+
+/// Whether `wrapper`, which ends in `unshare`, can run the shell command `setup`. Where the kernel or a container
+/// refuses, the test is skipped. Nothing could be installed to change that, so it is no error in CI.
+pub fn can_unshare(wrapper: &[&str], setup: &str) -> Result<bool> {
+    if lacks("util-linux")? {
+        return Ok(false);
+    }
+    let tried = run(Command::new(wrapper[0]).args(&wrapper[1..]).args(["bash", "-c", setup]).env("LC_ALL", "C"))?;
+    if tried.status != 0 {
+        let said = tried.stderr_text();
+        ensure!(REFUSALS.iter().any(|words| said.contains(words)), "{wrapper:?} cannot run `{setup}`: {said}");
+        skip(said.trim_end());
+    }
+    Ok(tried.status == 0)
+}
+
+/// Says that the running test leaves something out, since the harness will list it as passed.
+pub fn skip(reason: &str) {
+    // The harness would swallow `eprintln!`.
+    _ = writeln!(io::stderr(), "skipped {}: {reason}", thread::current().name().unwrap_or("a test"));
 }
