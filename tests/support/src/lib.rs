@@ -4,6 +4,7 @@
 #[path = "../../../traces/tests/forge/mod.rs"]
 pub mod forge;
 #[path = "../../../replayer/tests/sketch/mod.rs"]
+#[allow(clippy::new_without_default, reason = "a sketch starts as a whole program, not as an empty value")]
 pub mod sketch;
 
 pub mod questions;
