@@ -81,16 +81,15 @@ impl Columns {
         [tokens.bytes(), callers.bytes(), controls.bytes(), addresses.bytes(), values.bytes(), seconds.bytes()]
     }
 
-    pub fn fill(&mut self, batch: &Batch, footprint: &mut FootprintBuilder) {
+    pub fn clear(&mut self) {
         let Columns { tokens, callers, controls, addresses, values, seconds, predictor } = self;
         [tokens, callers, controls, addresses, values].into_iter().for_each(|column| column.len = 0);
         seconds.len = 0;
         predictor.clear();
-        let done = super::wide::fill(self, &batch.writes, footprint);
-        self.fill_after(done, batch, footprint);
     }
 
-    fn fill_after(&mut self, done: usize, batch: &Batch, footprint: &mut FootprintBuilder) {
+    /// Adds what the batch has after its first `done` writes.
+    pub fn fill_after(&mut self, done: usize, batch: &Batch, footprint: &mut FootprintBuilder) {
         for [previous, row] in batch.writes.stretch(done, usize::MAX).neighbours() {
             self.put_token(previous, row);
             self.put_residuals(previous, row);
@@ -147,7 +146,7 @@ mod tests {
             let noise = |salt: u64| (u64::from(index) ^ salt).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_pow(3);
             batch.pair(SiteId(LONG_SITE.into()), PathId(index + 1), Address(noise(1) >> 1), [noise(2), noise(3)]);
         }
-        columns.fill(&batch, &mut FootprintBuilder::new());
+        super::super::wide::fill(&mut columns, &batch, &mut FootprintBuilder::new());
         let lens = columns.sections().map(|section| section.len().div_ceil(MAX_CHUNK_EVENTS));
         assert_eq!(lens, [2, 8, 1, 8, 8, 9]);
         assert_eq!(columns.callers.bytes()[..4], u32::from(LONG_SITE).to_le_bytes(), "its end ran into its start");
@@ -171,7 +170,7 @@ mod tests {
                 }
             }
             let [mut wide, mut plain] = [(); 2].map(|()| (Columns::new(), FootprintBuilder::new(), Vec::new()));
-            wide.0.fill(&batch, &mut wide.1);
+            super::super::wide::fill(&mut wide.0, &batch, &mut wide.1);
             plain.0.fill_after(0, &batch, &mut plain.1);
             prop_assert_eq!(wide.0.sections(), plain.0.sections());
             wide.1.finish(0, &mut wide.2);

@@ -55,7 +55,7 @@ impl Encoder {
 
     pub fn events(&mut self, batch: &Batch) -> io::Result<Chunk> {
         self.sections.iter_mut().for_each(Vec::clear);
-        self.columns.fill(batch, &mut self.written);
+        super::wide::fill(&mut self.columns, batch, &mut self.written);
         self.put_blocks(batch);
         self.put_threads(batch);
         self.put_ties(batch);

@@ -1,11 +1,19 @@
 //! Fills the columns four writes at a time, with AVX2. `columns` says the same more plainly.
 
+use super::batch::Batch;
 use super::columns::Columns;
 use super::rows::Rows;
 use crate::footprint::FootprintBuilder;
 
+/// Replaces the columns' contents with the batch. What the vector code cannot take is left to the plain code.
+pub(super) fn fill(columns: &mut Columns, batch: &Batch, footprint: &mut FootprintBuilder) {
+    columns.clear();
+    let done = fill_in_fours(columns, &batch.writes, footprint);
+    columns.fill_after(done, batch, footprint);
+}
+
 /// Says how many of the writes it has done.
-pub(super) fn fill(columns: &mut Columns, rows: &Rows, footprint: &mut FootprintBuilder) -> usize {
+fn fill_in_fours(columns: &mut Columns, rows: &Rows, footprint: &mut FootprintBuilder) -> usize {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("popcnt") {
         #[allow(unsafe_code, reason = "safe code, compiled for a newer processor")]
