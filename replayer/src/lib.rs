@@ -33,62 +33,45 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-mod block_scan;
 mod blocks;
-mod cache;
-mod cursor;
-mod dropped;
-mod event;
 mod explain;
-mod finding;
-mod frame;
+mod findings;
 mod history;
-mod index;
-mod join;
-mod lineage;
-mod locate;
-mod locator;
 mod memory;
-mod own_code;
-mod progress;
-mod reach;
+mod navigate;
 mod recording;
-mod search;
-mod stack;
-mod suppress;
+mod scan;
+mod stacks;
 mod typed;
 mod variables;
-mod verify;
-mod view;
-mod write_scan;
 
-pub use block_scan::{BlockFilter, BlockReader, BlockScan};
-pub use blocks::Life;
-pub use cursor::{Cursor, Opening};
-pub use event::{Action, Event};
+pub use blocks::index::Placement;
+pub use blocks::lookup::Life;
 pub use explain::{Cause, Damage, Evidence, Hit, Lead, Reason, Target, Tie};
-pub use finding::Finding;
-pub use frame::{Code, StackFrame};
-pub use history::Chunk;
+pub use findings::finding::Finding;
+pub use findings::suppress::{BadRule, Suppressions};
+pub use history::chunks::Chunk;
+pub use history::event::{Action, Event};
+pub use history::newest::newest_trace;
+pub use history::progress::{PATIENT, Progress, Stopped};
 pub use hunt_traces::read::{ChunkRange, Error, Outline, Tables, Writes};
 pub use hunt_traces::{
     Address, Allocator, Blame, Block, BlockChange, BlockEvent, BlockId, Call, Contents, Crash, Data, Ending, EventId,
     FindingKind, FindingPart, Gap, Incident, IncidentKind, Mapping, Module, ModuleId, Origin, PartId, Pool, Process,
     ProcessId, Registers, RoutineId, Run, Source, SourceId, SpaceId, Span, StackId, Thread, ThreadId, Totals, Write,
 };
-pub use index::Placement;
-pub use join::BlockJoin;
-pub use locate::newest_trace;
-pub use locator::Locator;
-pub use own_code::OwnCode;
-pub use progress::{PATIENT, Progress, Stopped};
+pub use memory::verify::Comparison;
+pub use memory::view::{Field, Role, View};
+pub use navigate::cursor::{Cursor, Opening};
 pub use recording::{NO_ALLOCATOR, Recording};
-pub use search::{Direction, Search, Subject};
-pub use stack::Stack;
-pub use suppress::{BadRule, Suppressions};
+pub use scan::blocks::{BlockFilter, BlockReader, BlockScan};
+pub use scan::join::BlockJoin;
+pub use scan::search::{Direction, Search, Subject};
+pub use scan::writes::{WriteFilter, WriteScan};
+pub use stacks::frame::{Code, StackFrame};
+pub use stacks::locator::Locator;
+pub use stacks::own_code::OwnCode;
+pub use stacks::stack::Stack;
 #[doc(hidden)]
 pub use typed::typed_text;
 pub use variables::{Value, Variable};
-pub use verify::Comparison;
-pub use view::{Field, Role, View};
-pub use write_scan::{WriteFilter, WriteScan};

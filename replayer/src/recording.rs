@@ -8,15 +8,15 @@ use hunt_traces::read::{ChunkRange, Error, Tables, Trace};
 use hunt_traces::{Crash, EventId, FindingPart, Gap, Process, RoutineId, StackId, ThreadId, Totals};
 use rustc_hash::FxHashSet;
 
-use crate::cache::Cache;
+use crate::blocks::index::{Index, Placement};
 use crate::explain::{Cause, Lead};
-use crate::finding::{self, Finding};
-use crate::frame::{StackFrame, path_of};
-use crate::history::{Chunk, History};
-use crate::index::{Index, Placement};
-use crate::own_code::OwnCode;
-use crate::stack::{Stack, Stacks};
-use crate::suppress::Suppressions;
+use crate::findings::finding::{self, Finding};
+use crate::findings::suppress::Suppressions;
+use crate::history::cache::Cache;
+use crate::history::chunks::{Chunk, History};
+use crate::stacks::frame::{StackFrame, path_of};
+use crate::stacks::own_code::OwnCode;
+use crate::stacks::stack::{Stack, Stacks};
 use crate::variables::KnownCalls;
 
 /// The kind of the gap that says that a program's writes were not checked at all.

@@ -1,92 +1,25 @@
 //! Ties a crash to the finding that caused it, where there is evidence.
 
 use hunt_heap::glibc::WORD;
-use hunt_traces::{Address, Crash, FindingKind, FindingPart, SpaceId, Span};
+use hunt_traces::{Address, FindingKind, FindingPart, Span};
 
 use super::damage::{Hit, Target};
-use super::rejected::{Tie, rejected};
-use super::suspects::{Suspect, suspects};
-use crate::lineage::Lineage;
-use crate::view::{PAGE, number_in};
+use super::evidence::{Cause, Evidence};
+use super::inquest::{Inquest, MOST_TRIED, NULL_PAGES};
+use super::rejected::rejected;
+use super::suspects::Suspect;
+use crate::memory::view::{PAGE, number_in};
 use crate::{Finding, PATIENT, Recording};
 
-/// Each needs a look at the history, so of more findings than this only the latest are tried.
-pub(super) const MOST_TRIED: usize = 200;
 /// The written bytes of one finding that are searched for a pointer.
 const MOST_SEARCHED: u64 = 4 << 20;
 /// A pointer may have had a field's offset added before it faulted.
 const NEAR: u64 = 256;
-/// Addresses below this are a null pointer and an offset.
-pub(super) const NULL_PAGES: u64 = 1 << 16;
-
-/// The finding that caused a crash.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Cause {
-    /// An index into [`Recording::findings`].
-    pub finding: usize,
-    /// What ties it to the crash.
-    pub evidence: Evidence,
-    /// The damaged word that the program or its allocator tripped over.
-    pub hit: Option<Hit>,
-    /// A later finding that only follows from this one: the invalid free of an overwritten pointer.
-    pub consequence: Option<usize>,
-}
-
-/// What ties a finding to a crash.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Evidence {
-    /// The program died inside the bad free itself.
-    InsideBadFree,
-    /// The bad access is the one that faulted, or that libc stopped.
-    Faulted,
-    /// The same code went on writing until it left mapped memory.
-    RanOff,
-    /// It changed the allocator's data, and the program died inside the allocator.
-    Rejected(Tie),
-    /// It overwrote a pointer, which the program then followed.
-    PointerFollowed,
-    /// It cleared a pointer, and the program then followed a null pointer that may be another.
-    NullFollowed,
-    /// It overwrote a pointer, which the program then freed.
-    PointerFreed,
-    /// The allocator took the bad free without a word, and nothing else is known to have damaged it.
-    AcceptedBadFree,
-}
-
-impl Evidence {
-    /// Whether it rests on there being no other candidate.
-    pub fn is_circumstantial(self) -> bool {
-        matches!(self, Evidence::AcceptedBadFree | Evidence::NullFollowed | Evidence::Rejected(Tie::OnlyDamage))
-    }
-}
-
-/// A crash, and the findings that came before it in its address space.
-pub(super) struct Inquest<'a> {
-    pub recording: &'a Recording,
-    pub crash: &'a Crash,
-    pub space: SpaceId,
-    pub findings: Vec<(usize, &'a Finding)>,
-}
 
 impl Recording {
     /// The finding that [`Recording::crash`] is known to come from.
     pub fn cause(&self) -> Option<&Cause> {
         self.cause.get_or_init(|| self.inquest()?.cause()).as_ref()
-    }
-
-    pub(super) fn inquest(&self) -> Option<Inquest<'_>> {
-        let crash = self.crash()?;
-        let space = self.space_of(crash.thread)?;
-        let lineage = Lineage::of(self.tables(), space);
-        let is_earlier = |(_, it): &(usize, &Finding)| it.event <= crash.event && lineage.has_felt(it.thread, it.event);
-        Some(Inquest {
-            recording: self,
-            crash,
-            space,
-            findings: self.findings().iter().enumerate().filter(is_earlier).collect(),
-        })
     }
 }
 
@@ -141,16 +74,6 @@ impl Inquest<'_> {
         may_be_it.then_some(Cause { evidence: Evidence::NullFollowed, ..cause })
     }
 
-    fn first(&self, test: impl Fn(&Finding) -> bool) -> Option<(usize, &Finding)> {
-        self.findings.iter().copied().find(|(_, finding)| test(finding))
-    }
-
-    /// The bad free that was running.
-    pub fn fatal_free(&self) -> Option<(usize, &Finding)> {
-        let is_running = |part: &FindingPart| part.thread == self.crash.thread && part.last > self.crash.entered_at;
-        self.first(|it| self.crash.inside.is_some() && it.kind.is_free() && self.recording.parts_of(it).any(is_running))
-    }
-
     fn only_bad_free(&self) -> Option<(usize, &Finding)> {
         let mut bad = self
             .findings
@@ -169,10 +92,6 @@ impl Inquest<'_> {
             && (finding.count > 1 || line(finding.stack) == line(self.crash.stack))
             && self.crash.address.is_some_and(|fault| reach.contains(fault))
             && self.recording.parts_of(finding).any(is_same_call)
-    }
-
-    pub fn suspects(&self) -> Vec<Suspect> {
-        suspects(self.crash, self.recording.stack(self.crash.stack).frames.first().and_then(|frame| frame.code))
     }
 
     /// The bytes at the crash. Where the history since a finding was dropped, they are taken to be as it left them.

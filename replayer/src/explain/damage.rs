@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use hunt_heap::glibc::{SizeField, WORD};
 use hunt_traces::{Address, EventId, Incident, IncidentKind, SpaceId, Span, SpanSet};
 
-use crate::event::Seen;
-use crate::view::{PAGE, number_in};
+use crate::history::event::Seen;
+use crate::memory::view::{PAGE, number_in};
 use crate::{Direction, Field, Finding, PATIENT, Placement, Recording, Role, Search, Subject, View};
 
 /// The damage is itemised this far from where it starts.

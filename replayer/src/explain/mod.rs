@@ -4,11 +4,13 @@
 
 mod cause;
 mod damage;
+mod evidence;
+mod inquest;
 mod leads;
+mod reach;
 mod rejected;
 mod suspects;
 
-pub use cause::{Cause, Evidence};
 pub use damage::{Damage, Hit, Target};
+pub use evidence::{Cause, Evidence, Tie};
 pub use leads::{Lead, Reason};
-pub use rejected::Tie;

@@ -5,8 +5,9 @@ use std::cmp::Reverse;
 use hunt_heap::glibc::{ALIGNMENT, WORD, chunk_size};
 use hunt_traces::{Address, Span};
 
-use super::cause::{Cause, Evidence, Inquest, MOST_TRIED};
 use super::damage::{Hit, Target};
+use super::evidence::{Cause, Evidence, Tie};
+use super::inquest::{Inquest, MOST_TRIED};
 use crate::{Field, Finding, PATIENT, Placement};
 
 /// Words of glibc's messages about the top chunk, about its lists, and about the size of a chunk on a list.
@@ -15,26 +16,6 @@ const ABOUT_LISTS: [&str; 7] = ["tcache", "fastbin", "linked list", "unsorted", 
 const ABOUT_SIZES: [&str; 5] = ["size", "memory corruption", "mismatching", "prev_inuse", "invalid chunk"];
 /// Other allocators keep their headers and canaries this close to a block.
 const BESIDE: u64 = 64;
-
-/// How damage to the allocator's data bears on the call that died, weakest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Tie {
-    /// Nothing else damaged the allocator's data.
-    OnlyDamage,
-    /// The allocator had the damaged word or its address in hand.
-    InHand,
-    /// It is part of a free chunk, and the allocator died going through its lists.
-    List,
-    /// It lies beside the block that was being freed.
-    Beside,
-    /// It is the size of the top chunk, which the allocator complained of.
-    Top,
-    /// It is the size of the chunk after the one that was being freed.
-    NextSize,
-    /// It is the size of the chunk that was being freed.
-    OwnSize,
-}
 
 /// The call that died.
 struct Check<'a> {

@@ -6,8 +6,8 @@ use std::sync::{Mutex, PoisonError};
 use hunt_traces::{Address, EventId, IncidentKind, MAX_FORK_DEPTH, StackId, ThreadId};
 use rustc_hash::FxHashMap;
 
-use crate::event::Seen;
-use crate::progress::{Progress, Stopped};
+use crate::history::event::Seen;
+use crate::history::progress::{Progress, Stopped};
 use crate::{Direction, Recording, Search};
 
 const LONGEST_INSTRUCTION: u64 = 15;

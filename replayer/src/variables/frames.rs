@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use hunt_traces::*;
 
 use super::calls::CallMade;
-use crate::progress::{Progress, Stopped};
+use crate::history::progress::{Progress, Stopped};
 use crate::{Direction, Placement, Recording, Search, StackFrame, Subject};
 
 const RSP: u8 = 4;

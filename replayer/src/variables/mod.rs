@@ -12,7 +12,7 @@ use self::frames::Frames;
 pub use self::value::Value;
 use self::value::{Decoder, MOST_BYTES};
 use crate::Recording;
-use crate::progress::{Progress, Stopped};
+use crate::history::progress::{Progress, Stopped};
 
 /// An argument or a local variable, with its value at some event.
 #[derive(Clone, Debug, PartialEq)]

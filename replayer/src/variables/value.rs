@@ -3,7 +3,7 @@
 use hunt_traces::{Address, Member, Type, TypeKind};
 
 use super::frames::Frames;
-use crate::progress::Stopped;
+use crate::history::progress::Stopped;
 use crate::{Placement, Recording};
 
 /// Of a larger variable, only the start is read.

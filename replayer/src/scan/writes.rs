@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use hunt_traces::{EventId, Span, ThreadId, Write};
 
-use crate::history::{Chunk, Touch};
-use crate::progress::{Progress, Stopped, report};
+use crate::history::chunks::{Chunk, Touch};
+use crate::history::progress::{Progress, Stopped, report};
 use crate::{Direction, Recording};
 
 /// A wider span takes in so many writes that the whole chunk, which other questions share, is the better one to keep.

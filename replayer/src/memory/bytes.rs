@@ -6,10 +6,10 @@ use hunt_traces::{Address, Contents, EventId, IncidentKind, SpaceId, Span, Threa
 use rustc_hash::FxHashMap;
 
 use crate::Recording;
-use crate::event::Seen;
-use crate::history::Touch;
-use crate::lineage::Lineage;
-use crate::progress::{Progress, Stopped, report};
+use crate::history::chunks::Touch;
+use crate::history::event::Seen;
+use crate::history::lineage::Lineage;
+use crate::history::progress::{Progress, Stopped, report};
 
 /// Up to this many bytes, the search narrows to those that are still open after each chunk.
 const NARROWED: usize = 1 << 16;

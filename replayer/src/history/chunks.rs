@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hunt_traces::read::{ChunkRange, Outline, Trace, Writes};
 use hunt_traces::{EventId, Footprint, Span};
 
-use crate::cache::Cache;
+use super::cache::Cache;
 
 const MIB: usize = 1 << 20;
 

@@ -10,9 +10,9 @@ use hunt_traces::read::{Outline, Tables, Trace};
 use hunt_traces::{Address, Block, BlockChange, BlockEvent, BlockId, Call, EventId, RoutineId, SpaceId, Span, StackId};
 use rustc_hash::FxHashMap;
 
-use crate::dropped::{Bridge, Sighting};
-use crate::lineage::Lineage;
-use crate::progress::{Progress, Stopped, report};
+use super::dropped::{Bridge, Sighting};
+use crate::history::lineage::Lineage;
+use crate::history::progress::{Progress, Stopped, report};
 
 /// A search by address looks this far back among the small blocks, and at all of the others.
 const SMALL: u64 = 1 << 14;

@@ -4,13 +4,13 @@ use std::ops::ControlFlow;
 
 use hunt_traces::*;
 
-use crate::event::{Event, Seen};
-use crate::history::Touch;
-use crate::index::Placement;
-use crate::lineage::Lineage;
-use crate::locator::Locator;
-use crate::progress::{Progress, Stopped, report};
-use crate::stack::HIGHEST_RANK;
+use crate::blocks::index::Placement;
+use crate::history::chunks::Touch;
+use crate::history::event::{Event, Seen};
+use crate::history::lineage::Lineage;
+use crate::history::progress::{Progress, Stopped, report};
+use crate::stacks::locator::Locator;
+use crate::stacks::stack::HIGHEST_RANK;
 use crate::{Action, Finding, Recording, StackFrame};
 
 /// Which way to go.

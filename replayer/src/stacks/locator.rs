@@ -3,7 +3,7 @@
 use hunt_traces::{FrameId, MAX_STACK_DEPTH, PathId, StackId};
 use rustc_hash::FxHashMap;
 
-use crate::stack::HIGHEST_RANK;
+use super::stack::HIGHEST_RANK;
 use crate::{Recording, StackFrame};
 
 /// Bounds the memory of a walk over a whole trace.

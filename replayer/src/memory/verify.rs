@@ -3,7 +3,7 @@
 use hunt_traces::{Address, Snapshot};
 
 use crate::Recording;
-use crate::progress::PATIENT;
+use crate::history::progress::PATIENT;
 
 /// How the bytes of live blocks compare.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use std::ops::Range;
 use hunt_traces::*;
 use rustc_hash::FxHashMap;
 
-use crate::stack::Stack;
+use crate::stacks::stack::Stack;
 
 /// Only a copy in vectors stores out of order.
 const VECTOR_LENS: [u64; 3] = [16, 32, 64];

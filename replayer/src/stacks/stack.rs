@@ -4,9 +4,9 @@ use hunt_traces::read::Trace;
 use hunt_traces::{MAX_STACK_DEPTH, ModuleId, PathId, StackId};
 use rustc_hash::FxHashSet;
 
-use crate::cache::Cache;
-use crate::frame::{StackFrame, path_of};
-use crate::own_code::{OwnCode, has_users_file, is_system};
+use super::frame::{StackFrame, path_of};
+use super::own_code::{OwnCode, has_users_file, is_system};
+use crate::history::cache::Cache;
 
 /// Room for eight million paths.
 const PATH_CACHE_BYTES: usize = 64 << 20;

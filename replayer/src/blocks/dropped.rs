@@ -11,7 +11,7 @@ use hunt_traces::{Block, BlockId, Call, EventId, SpaceId, ThreadId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Recording;
-use crate::lineage::Lineage;
+use crate::history::lineage::Lineage;
 
 /// What the checkpoint or a finding says of a block.
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use hunt_traces::{Address, EventId, SpaceId, Span};
 
-use crate::progress::{PATIENT, Progress, Stopped};
+use crate::history::progress::{PATIENT, Progress, Stopped};
 use crate::{Direction, Event, Placement, Recording, Search, Stack};
 
 /// Stands just after one event. Moving costs the same in both directions.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::frame::StackFrame;
+use super::frame::StackFrame;
 
 /// How the paths of system files start. Distributions build their packages under the `/build` ones.
 const SYSTEM_ROOTS: &[&str] = &[

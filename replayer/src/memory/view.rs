@@ -6,8 +6,8 @@ use hunt_heap::glibc::{self, Link, SizeField, WORD};
 use hunt_traces::{Address, Allocator, EventId, Pool, RoutineId, SpaceId, Span};
 
 use crate::Recording;
-use crate::index::Placement;
-use crate::progress::{Progress, Stopped};
+use crate::blocks::index::Placement;
+use crate::history::progress::{Progress, Stopped};
 
 /// The blocks this close to a view decide what its edges are.
 const MARGIN: u64 = 64;

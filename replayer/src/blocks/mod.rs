@@ -1,0 +1,5 @@
+//! Which block lay where, and when.
+
+pub mod dropped;
+pub mod index;
+pub mod lookup;

@@ -1,0 +1,4 @@
+//! The program's mistakes, and the rules that leave known ones out.
+
+pub mod finding;
+pub mod suppress;

@@ -1,0 +1,3 @@
+//! Moves through a recording as a person does, for any view that steps.
+
+pub mod cursor;

@@ -1,0 +1,6 @@
+//! Call stacks: their frames, and which of those are the user's.
+
+pub mod frame;
+pub mod locator;
+pub mod own_code;
+pub mod stack;
