@@ -44,7 +44,7 @@ pub fn run() -> Result<ExitCode> {
     let recording = Reading::default().open(&recorded.trace)?;
     print(|out, palette| {
         writeln!(out)?;
-        hunt_query::write_text(&recording, palette, out)
+        hunt_report::write_text(&recording, palette, out)
     })?;
     if !hunt_tui::has_terminal() {
         return Ok(ExitCode::SUCCESS);

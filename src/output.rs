@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
 use anyhow::{Context, Result};
-use hunt_query::{Palette, printable};
+use hunt_report::{Palette, printable};
 
 /// Writes one line to standard error. If that fails, there is nowhere left to say so.
 pub fn say(message: impl Display) {

@@ -8,10 +8,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use clap::ValueHint;
-use hunt_query::Palette;
-use hunt_query::wording::counted;
 use hunt_recorder::{MaxSize, Options, Recorded, Rescue, Routine, Snapshots};
 use hunt_replayer::{Comparison, Recording};
+use hunt_report::Palette;
+use hunt_report::words::counted;
 
 use crate::output::say;
 use crate::reading::Reading;
@@ -150,7 +150,7 @@ fn conclude(arguments: &Arguments, recorded: Recorded, recording: Result<Recordi
             progress::index_blocks(recording);
         }
         // The program's status matters more than a verdict that nobody is reading.
-        _ = hunt_query::write_verdict(recording, name, Palette::for_stream(&io::stderr()), &mut io::stderr());
+        _ = hunt_report::write_verdict(recording, name, Palette::for_stream(&io::stderr()), &mut io::stderr());
     }
     if let Some(loss) = loss(&recorded, &recording) {
         bail!("{} {loss}", name.display());

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use hunt_query::Palette;
 use hunt_replayer::{EventId, Recording};
+use hunt_report::Palette;
 use hunt_tui::Options;
 
 use crate::reading::{Reading, expect_unchanged, named_or_newest};

@@ -41,10 +41,10 @@ enum Format {
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let recording = arguments.reading.open(&named_or_newest(arguments.trace)?)?;
     output::print(|out, palette| match arguments.format {
-        _ if arguments.print_suppressions => hunt_query::write_suppressions(&recording, out),
-        Format::Sarif => hunt_query::write_sarif(&recording, out),
-        Format::Text => hunt_query::write_text(&recording, palette, out),
-        Format::Json => hunt_query::write_json(&recording, out),
+        _ if arguments.print_suppressions => hunt_report::write_suppressions(&recording, out),
+        Format::Sarif => hunt_report::write_sarif(&recording, out),
+        Format::Text => hunt_report::write_text(&recording, palette, out),
+        Format::Json => hunt_report::write_json(&recording, out),
     })?;
     expect_unchanged(&recording)?;
     Ok(ExitCode::SUCCESS)

@@ -187,7 +187,7 @@ fn a_forged_trace_is_harmless_too() -> Result<()> {
     assert_shows(&screens(&trace)?, &["module", "routine", "latin"]);
     let mut verdict = Vec::new();
     let recording = Recording::open(&trace, OwnCode::default())?;
-    hunt_query::write_verdict(&recording, &trace, hunt_query::Palette::Plain, &mut verdict)?;
+    hunt_report::write_verdict(&recording, &trace, hunt_report::Palette::Plain, &mut verdict)?;
     assert_shows(&String::from_utf8(verdict)?, &["kind", "trace"]);
     Ok(())
 }

@@ -10,8 +10,8 @@ use std::process::Stdio;
 use std::time::SystemTime;
 
 use anyhow::Result;
-use hunt_query::Palette;
 use hunt_replayer::{OwnCode, Recording};
+use hunt_report::Palette;
 use hunt_traces::FindingKind::*;
 use hunt_traces::{Call, EventId, Fact, Gap};
 use serde_json::{Value, json};
@@ -60,7 +60,7 @@ fn open(sketch: &Sketch) -> Result<Recording> {
 
 fn verdict(sketch: &Sketch) -> Result<String> {
     let mut out = Vec::new();
-    hunt_query::write_verdict(&open(sketch)?, "my app.hunt".as_ref(), Palette::Plain, &mut out)?;
+    hunt_report::write_verdict(&open(sketch)?, "my app.hunt".as_ref(), Palette::Plain, &mut out)?;
     Ok(String::from_utf8(out)?)
 }
 
@@ -216,7 +216,7 @@ fn a_trace_that_was_cut_short_says_so() -> Result<()> {
 #[test]
 fn colour_changes_no_word() -> Result<()> {
     let mut coloured = Vec::new();
-    hunt_query::write_text(&open(&overflow())?, Palette::Colour, &mut coloured)?;
+    hunt_report::write_text(&open(&overflow())?, Palette::Colour, &mut coloured)?;
     let coloured = String::from_utf8(coloured)?;
     let words: String = coloured.split('\x1b').filter_map(|piece| Some(piece.split_once('m')?.1)).collect();
     assert_eq!(words, report(&overflow(), "text")?);

@@ -234,7 +234,7 @@ fn optimised_callers_get_their_registers_back_through_libc() -> Result<()> {
         let frames = recording.stack(crash.stack).frames;
         let walk = frames.iter().position(|frame| frame.function == Some("walk")).context("no frame of walk")?;
         let variables = recording.variables((crash.event, crash.thread, crash.stack), walk, hunt_replayer::PATIENT)?;
-        let mut shown = Vec::from_iter(variables.iter().map(|it| (it.name, hunt_query::wording::value(&it.value))));
+        let mut shown = Vec::from_iter(variables.iter().map(|it| (it.name, hunt_report::words::value(&it.value))));
         shown.sort();
         let expected = [("count", "10"), ("i", "5"), ("limit", "42"), ("unused", "<optimised out>")];
         assert_eq!(shown, expected.map(|(name, text)| (name, text.to_owned())));

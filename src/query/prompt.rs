@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result, bail, ensure};
-use hunt_query::printable;
 use hunt_query::sql::{Format, Session, is_complete};
+use hunt_report::printable;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 

@@ -5,9 +5,9 @@
 use std::io;
 use std::path::Path;
 
-use hunt_query::Palette;
 use hunt_query::sql::{Format, Options, Session};
 use hunt_replayer::*;
+use hunt_report::Palette;
 use hunt_tui::App;
 
 /// A tiny trace can hold billions of rows, so each statement takes only the first.
@@ -30,11 +30,11 @@ const STATEMENTS: [&str; 13] = [
 /// Each form of the report.
 pub fn report(recording: &Recording) {
     let out = &mut io::sink();
-    hunt_query::write_text(recording, Palette::Colour, out).unwrap();
-    hunt_query::write_json(recording, out).unwrap();
-    hunt_query::write_sarif(recording, out).unwrap();
-    hunt_query::write_suppressions(recording, out).unwrap();
-    hunt_query::write_verdict(recording, Path::new("app.hunt"), Palette::Plain, out).unwrap();
+    hunt_report::write_text(recording, Palette::Colour, out).unwrap();
+    hunt_report::write_json(recording, out).unwrap();
+    hunt_report::write_sarif(recording, out).unwrap();
+    hunt_report::write_suppressions(recording, out).unwrap();
+    hunt_report::write_verdict(recording, Path::new("app.hunt"), Palette::Plain, out).unwrap();
 }
 
 /// Looks around and searches, at the crash, at the findings and at the ends of the trace.

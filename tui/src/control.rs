@@ -1,7 +1,7 @@
 //! Applies commands to the state.
 
-use hunt_query::wording::counted;
 use hunt_replayer::{Address, Direction, Span};
+use hunt_report::words::counted;
 
 use crate::command::{Command, Motion, Overlay, Pane};
 use crate::keys::HELP;

@@ -1,28 +1,28 @@
 //! Events and blocks in words. Whatever leaves this module is escaped.
 
-use hunt_query::printable;
-use hunt_query::wording::{self, counted};
 use hunt_replayer::{Action, BlockChange, Contents, Event, IncidentKind, Origin, Recording, StackFrame};
+use hunt_report::printable;
+use hunt_report::words::{self, counted};
 
 /// How the run ended, and what hunt found and could not see.
 pub fn verdict(recording: &Recording) -> [String; 2] {
     let is_complete = recording.evident_flaws().is_empty();
-    let mut outcome = wording::outcome(recording, is_complete);
+    let mut outcome = words::outcome(recording, is_complete);
     if !is_complete {
         outcome += " The trace is incomplete.";
     }
     if let gaps @ 1.. = recording.gaps().len() as u64 {
         outcome += &format!(" {}: see hunt report.", counted(gaps, "gap"));
     }
-    [wording::ending(recording), outcome]
+    [words::ending(recording), outcome]
 }
 
 /// What happened, in a few words. Where `is_brief`, addresses have only their low digits.
 pub fn event(recording: &Recording, event: &Event, is_brief: bool) -> String {
     if let Some(it) = recording.tables().crashes.iter().find(|crash| crash.event == event.id) {
-        return wording::crash_title(recording, it);
+        return words::crash_title(recording, it);
     }
-    let name = |routine| wording::routine(recording, Some(routine));
+    let name = |routine| words::routine(recording, Some(routine));
     let address = |it: u64| if is_brief { format!("…{:04x}", it & 0xffff) } else { format!("{it:#x}") };
     match &event.action {
         Action::Write { span, origin, .. } => {
@@ -54,9 +54,9 @@ pub fn event(recording: &Recording, event: &Event, is_brief: bool) -> String {
             }
             IncidentKind::BadFree { routine, address: it } => format!("bad {} of {}", name(*routine), address(it.0)),
             IncidentKind::FailedAllocation { routine, size, error } => {
-                wording::failure(recording, *routine, *size, *error)
+                words::failure(recording, *routine, *size, *error)
             }
-            IncidentKind::Signal { number } => wording::signal(*number),
+            IncidentKind::Signal { number } => words::signal(*number),
             other => format!("{other:?}"),
         },
         other => format!("{other:?}"),
@@ -67,6 +67,6 @@ pub fn event(recording: &Recording, event: &Event, is_brief: bool) -> String {
 pub fn short_place(recording: &Recording, frame: &StackFrame) -> String {
     match (frame.file().and_then(|file| file.file_name()), frame.line) {
         (Some(name), Some(line)) => format!("{}:{line}", printable(name.as_encoded_bytes())),
-        _ => wording::place(recording, frame),
+        _ => words::place(recording, frame),
     }
 }

@@ -1,7 +1,7 @@
 //! The story of a run, as steps that can be jumped to.
 
-use hunt_query::wording;
 use hunt_replayer::{Address, EventId, Finding, Recording, StackId, Target};
+use hunt_report::words;
 
 /// Each needs a look at the history, so only the cause and the first few findings have their damage listed.
 const MOST_WITH_DAMAGE: usize = 3;
@@ -15,7 +15,7 @@ pub struct Step {
 }
 
 fn step(recording: &Recording, what: String, stack: StackId, event: EventId, address: Option<Address>) -> Step {
-    let place = recording.stack(stack).lead().map(|frame| wording::place_and_function(recording, frame));
+    let place = recording.stack(stack).lead().map(|frame| words::place_and_function(recording, frame));
     Step { text: place.map_or(what.clone(), |place| format!("{what}, at {place}")), event, address }
 }
 
@@ -29,7 +29,7 @@ pub fn steps(recording: &Recording) -> Vec<Step> {
         if is_cause || index < MOST_WITH_DAMAGE {
             let hits = recording.damage(finding).hits.into_iter().filter(|hit| hit.target != Target::Padding);
             steps.extend(hits.take(MOST_HITS).map(|hit| Step {
-                text: format!("  hits {}", wording::hit(recording, finding, &hit)),
+                text: format!("  hits {}", words::hit(recording, finding, &hit)),
                 event: hit.event,
                 address: Some(hit.span.start),
             }));
@@ -38,17 +38,17 @@ pub fn steps(recording: &Recording) -> Vec<Step> {
     for lead in recording.leads() {
         steps.push(step(
             recording,
-            format!("lead: {}", wording::lead(recording, lead)),
+            format!("lead: {}", words::lead(recording, lead)),
             lead.stack,
             lead.event,
             lead.address(),
         ));
     }
     if let Some(crash) = recording.crash() {
-        let (what, focus) = (format!("crash: {}", wording::crash_title(recording, crash)), recording.opening().focus);
+        let (what, focus) = (format!("crash: {}", words::crash_title(recording, crash)), recording.opening().focus);
         steps.push(step(recording, what, crash.stack, crash.event, focus));
         steps.extend(cause.map(|cause| Step {
-            text: format!("  {}", wording::evidence(recording, cause)),
+            text: format!("  {}", words::evidence(recording, cause)),
             event: crash.event,
             address: focus,
         }));
@@ -63,15 +63,15 @@ fn of_finding(recording: &Recording, finding: &Finding, is_cause: bool) -> Vec<S
         "{}{}: {}",
         finding.kind.name(),
         if is_cause { ", the cause" } else { "" },
-        wording::finding_title(recording, finding)
+        words::finding_title(recording, finding)
     );
     let address = if finding.kind.is_free() { finding.access.start } else { finding.illegal.start };
     let mut steps = vec![step(recording, what, finding.stack, finding.event, Some(address))];
     let Some(block) = finding.block else { return steps };
     for (verb, call) in [("allocates", Some(block.allocated)), ("frees", block.freed)] {
         let Some(call) = call else { continue };
-        let (routine, size) = (wording::routine(recording, Some(call.routine)), block.span.len());
-        let what = format!("{routine} {verb} block {} ({})", block.id, wording::counted(size, "byte"));
+        let (routine, size) = (words::routine(recording, Some(call.routine)), block.span.len());
+        let what = format!("{routine} {verb} block {} ({})", block.id, words::counted(size, "byte"));
         steps.push(step(recording, what, call.stack, call.event, Some(block.span.start)));
     }
     steps

@@ -1,7 +1,7 @@
 //! Splits source into lines and tokens, well enough to colour C and the languages that resemble it.
 
-use hunt_query::wording;
 use hunt_replayer::Source;
+use hunt_report::words;
 
 const TAB_WIDTH: usize = 4;
 /// Generated code can have lines of megabytes.
@@ -63,7 +63,7 @@ impl<'a> Listing<'a> {
             if index > 0 {
                 text += &" ".repeat(TAB_WIDTH - text.chars().count() % TAB_WIDTH);
             }
-            text += &wording::code(piece);
+            text += &words::code(piece);
         }
         let mut tokens = Vec::new();
         self.scan(&text, &mut in_comment, |token, text| tokens.push((token, text.to_owned())));

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use hunt_query::printable;
 use hunt_replayer::{Address, BlockId, EventId, ProcessId, SourceId, Span, ThreadId};
+use hunt_report::printable;
 
 use crate::command::{Command, Motion};
 use crate::state::{ROW, State};

@@ -2,11 +2,11 @@
 
 use std::thread::Scope;
 
-use hunt_query::wording;
 use hunt_replayer::{
     Address, BlockId, Direction, Event, EventId, Life, Placement, Progress, Recording, Role, Search, SourceId, SpaceId,
     Span, StackFrame, Stopped, Variable, View,
 };
+use hunt_report::words;
 
 use crate::command::Pane;
 use crate::highlight::Listing;
@@ -97,7 +97,7 @@ impl<'a> Scene<'a> {
         self.variables.ask(scope, question, move |(at, frame), progress| {
             let Some(stack) = stack else { return Ok(Vec::new()) };
             let mut variables = recording.variables((at, thread, stack), frame, progress)?;
-            wording::sort_by_relevance(&mut variables, selected.as_ref());
+            words::sort_by_relevance(&mut variables, selected.as_ref());
             Ok(variables)
         });
     }

@@ -1,11 +1,11 @@
 //! Finds the event that a motion leads to. This can take long, so it runs as a task.
 
-use hunt_query::wording::grouped;
 use hunt_replayer::Direction::{Backward, Forward};
 use hunt_replayer::{
     Action, Address, Direction, Event, EventId, IncidentKind, Placement, Progress, Recording, Role, Search, SpaceId,
     Span, Stopped, Subject,
 };
+use hunt_report::words::grouped;
 
 use crate::command::Motion;
 use crate::state::{Moment, Place, State};

@@ -2,9 +2,8 @@
 
 use std::io;
 
+use hunt_report::printable;
 use unicode_width::UnicodeWidthStr;
-
-use crate::printable;
 
 /// How much of a long line is shown on each side of a mistake.
 const CONTEXT_CHARACTERS: usize = 60;

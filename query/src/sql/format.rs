@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
+use hunt_report::printable;
+use hunt_report::words::{SafeJson, push_printable};
 use rusqlite::types::ValueRef;
 use unicode_width::UnicodeWidthStr;
-
-use crate::escape::{SafeJson, printable, push_printable};
 
 /// A table takes its widths from its first rows: this many, or those that came in this time.
 const MEASURED_ROWS: usize = 1000;

@@ -1,7 +1,7 @@
 //! The events before and after this one.
 
-use hunt_query::wording::grouped;
 use hunt_replayer::{Action, Origin};
+use hunt_report::words::grouped;
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, Captions, after, fitted, fitted_place, styled, window};

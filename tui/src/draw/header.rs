@@ -1,7 +1,7 @@
 //! The verdict, the timeline, and the line that says what the event is.
 
-use hunt_query::wording::{self, grouped};
 use hunt_replayer::{EventId, FindingKind};
+use hunt_report::words::{self, grouped};
 use ratatui::layout::{Margin, Rect};
 use ratatui::text::Line;
 
@@ -94,7 +94,7 @@ fn event(canvas: &mut Canvas, area: Rect, state: &State) {
         who.push(format!("thread {}", event.thread));
     }
     if let Some(process) = recording.process_of(event.thread).filter(|_| tables.processes.len() > 1) {
-        who.push(format!("process {} ({})", process.id, wording::program(recording, Some(process))));
+        who.push(format!("process {} ({})", process.id, words::program(recording, Some(process))));
     }
     let taken = canvas.line_right(area, styled(who.iter().map(|it| format!("  {it}")).collect::<String>(), ACCENT));
 
@@ -102,14 +102,14 @@ fn event(canvas: &mut Canvas, area: Rect, state: &State) {
     let what = describe::event(recording, event, false);
     if let Some(finding) = state.now.finding.and_then(|index| recording.findings().get(index)) {
         line.push_span(styled(format!("▲ {}: ", finding.kind.name()), BAD));
-        let (title, extent) = (wording::finding_title(recording, finding), wording::finding_extent(recording, finding));
+        let (title, extent) = (words::finding_title(recording, finding), words::finding_extent(recording, finding));
         let place = finding.block.zip(state.now.written()).map(|(block, span)| {
             let offset = span.start.offset_from(block.span.start);
-            let size = wording::counted(span.len(), "byte");
+            let size = words::counted(span.len(), "byte");
             format!("{size} at offset {offset} of block {}", block.id)
         });
         line.push_span(styled(place.unwrap_or(title), STRONG));
-        let size = finding.block.map(|block| format!(" ({})", wording::counted(block.span.len(), "byte")));
+        let size = finding.block.map(|block| format!(" ({})", words::counted(block.span.len(), "byte")));
         let is_wider = finding.count > 1 || finding.kind == FindingKind::Overflow;
         let details = [size, is_wider.then(|| format!("; in all, {extent}"))];
         for detail in details.into_iter().flatten().filter(|_| state.now.written().is_some()) {

@@ -1,7 +1,7 @@
 //! A map of the blocks around the cursor: a strip to scale, and a list by address.
 
-use hunt_query::wording::{counted, grouped};
 use hunt_replayer::{Address, Placement, Span};
+use hunt_report::words::{counted, grouped};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 

@@ -1,7 +1,7 @@
 //! Memory, a word to a row: its address, its offset, whose it is, its value, and a note.
 
-use hunt_query::wording::{self, counted};
 use hunt_replayer::{Action, Address, Field, Placement, Role, Span, View};
+use hunt_report::words::{self, counted};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span as Piece};
@@ -159,7 +159,7 @@ impl Rows<'_, '_> {
         };
         let mut line = Line::from(styled(what, style_of(role)));
         if let Some(block) = block_of(role) {
-            let routine = wording::routine(self.state.recording, Some(block.routine));
+            let routine = words::routine(self.state.recording, Some(block.routine));
 
             line.extend((!block.is_live_at(self.view.at)).then(|| styled("freed ", FREED)));
             line.push_span(styled(format!("block {}", block.id), STRONG));

@@ -1,6 +1,6 @@
 //! The help and the explanation, which lie over the panes.
 
-use hunt_query::wording::grouped;
+use hunt_report::words::grouped;
 use ratatui::layout::{Margin, Rect};
 use ratatui::widgets::{Block, BorderType, Clear, Widget};
 

@@ -1,7 +1,7 @@
 //! The selected frame's source, or its machine code.
 
-use hunt_query::wording;
 use hunt_replayer::StackFrame;
+use hunt_report::words;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -43,7 +43,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Ca
 
 /// The selected function, what it called, and its nearest callers.
 fn trail(state: &State) -> Line<'static> {
-    let name = |frame: &StackFrame| wording::function(frame).or(wording::module(frame)).unwrap_or("?".to_owned());
+    let name = |frame: &StackFrame| words::function(frame).or(words::module(frame)).unwrap_or("?".to_owned());
     let frames = state.now.frames();
     let mut line = Line::default();
     if let Some(callee) = state.frame.checked_sub(1).and_then(|index| frames.get(index)) {

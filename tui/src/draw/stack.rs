@@ -1,6 +1,6 @@
 //! The call stack.
 
-use hunt_query::wording;
+use hunt_report::words;
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, Captions, fitted, fitted_place, styled, window};
@@ -21,7 +21,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Ca
     let shown = window(frames.len(), state.frame, area.height);
     let describe = |index: usize| {
         let frame = &frames[index];
-        let name = wording::function(frame).unwrap_or("?".to_owned()) + if frame.inlined { " (inlined)" } else { "" };
+        let name = words::function(frame).unwrap_or("?".to_owned()) + if frame.inlined { " (inlined)" } else { "" };
         (index, name, describe::short_place(state.recording, frame))
     };
     let entries: Vec<_> = shown.map(describe).collect();

@@ -1,7 +1,7 @@
 //! The last line: the prompt, progress, a message, or else the keys.
 
-use hunt_query::printable;
-use hunt_query::wording::counted;
+use hunt_report::printable;
+use hunt_report::words::counted;
 use ratatui::layout::{Margin, Rect};
 use ratatui::text::{Line, Span};
 

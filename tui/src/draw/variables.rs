@@ -1,7 +1,7 @@
 //! The selected frame's variables, under the call stack.
 
-use hunt_query::{printable, wording};
 use hunt_replayer::Variable;
+use hunt_report::{printable, words};
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, row, styled};
@@ -26,7 +26,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, frames: usize, variables: &[Variabl
         let style = if variable.value.is_known() { PLAIN } else { FAINT };
         let line = vec![
             styled(format!("  {}", printable(variable.name)), ACCENT),
-            styled(format!(" = {}", wording::value(&variable.value)), style),
+            styled(format!(" = {}", words::value(&variable.value)), style),
             styled(format!("  {}", printable(variable.type_name)), FAINT),
         ];
         canvas.line(row, line);

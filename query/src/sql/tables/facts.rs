@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use hunt_replayer::{Direction, Ending, Stopped};
+use hunt_report::words::shell_word;
 
 use super::blocks::Owners;
-use crate::escape::shell_word;
 use crate::sql::source::Source;
 use crate::sql::table::{Bounds, Cell, NULL, Rows, Table, integer, optional, owned, place, text};
 

@@ -21,7 +21,7 @@ pub fn counted(count: u64, noun: &str) -> String {
 }
 
 /// `a 400-byte block`, `an 8-byte block`.
-pub(super) fn block_of(size: u64) -> String {
+pub(crate) fn block_of(size: u64) -> String {
     let digits = size.to_string();
     let is_eleven_or_eighteen = digits.len() % 3 == 2 && (digits.starts_with("11") || digits.starts_with("18"));
     let article = if digits.starts_with('8') || is_eleven_or_eighteen { "an" } else { "a" };
@@ -29,7 +29,7 @@ pub(super) fn block_of(size: u64) -> String {
 }
 
 /// The kind with its article.
-pub(super) fn one_of(kind: FindingKind) -> &'static str {
+pub(crate) fn one_of(kind: FindingKind) -> &'static str {
     match kind {
         FindingKind::Overflow => "an overflow",
         FindingKind::Underflow => "an underflow",
@@ -44,7 +44,7 @@ pub(super) fn one_of(kind: FindingKind) -> &'static str {
 }
 
 /// The kind as a noun, after "the".
-pub(super) fn noun(kind: FindingKind) -> &'static str {
+pub(crate) fn noun(kind: FindingKind) -> &'static str {
     match kind {
         FindingKind::UseAfterFree => "stale write",
         FindingKind::DevicePointer => "use of a device pointer",
@@ -53,7 +53,7 @@ pub(super) fn noun(kind: FindingKind) -> &'static str {
 }
 
 /// The text with an ellipsis in place of what goes beyond `most` characters.
-pub(super) fn shortened(text: String, most: usize) -> String {
+pub(crate) fn shortened(text: String, most: usize) -> String {
     match text.char_indices().nth(most) {
         Some((cut, _)) => format!("{}...", &text[..cut]),
         None => text,

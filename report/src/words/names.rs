@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use hunt_replayer::{Block, Pool, Process, Recording, RoutineId, Stack, StackFrame, ThreadId};
 
-use super::words::{block_of, shortened};
-use crate::escape::printable;
+use super::escape::printable;
+use super::grammar::{block_of, shortened};
 
 /// A C++ name can fill a screen with its template arguments.
 const LONGEST_FUNCTION: usize = 72;
@@ -76,7 +76,7 @@ fn file_name(path: &Path) -> String {
 }
 
 /// The function that the user's line called, which made the write or led to it.
-pub(super) fn library_call(stack: &Stack) -> Option<String> {
+pub(crate) fn library_call(stack: &Stack) -> Option<String> {
     let called = stack.frames.get(..stack.user?)?.last()?;
     let module = module(called).filter(|_| !called.inlined);
     match (function(called), module) {
@@ -86,7 +86,7 @@ pub(super) fn library_call(stack: &Stack) -> Option<String> {
 }
 
 /// Whether the user's line called the allocator's routine itself.
-pub(super) fn is_called_directly(recording: &Recording, stack: &Stack, routine: RoutineId) -> bool {
+pub(crate) fn is_called_directly(recording: &Recording, stack: &Stack, routine: RoutineId) -> bool {
     let called = stack.user.and_then(|user| stack.frames.get(user.checked_sub(1)?));
     let name = called.and_then(|frame| frame.function).map(|name| name.trim_start_matches("operator "));
     called.is_none_or(|frame| frame.inlined || frame.pc == stack.frames[0].pc)
@@ -101,7 +101,7 @@ pub fn program(recording: &Recording, process: Option<&Process>) -> String {
 }
 
 /// `a 400-byte block`, with its pool where that is not `malloc`'s.
-pub(super) fn block(recording: &Recording, block: &Block) -> String {
+pub(crate) fn block(recording: &Recording, block: &Block) -> String {
     let it = block_of(block.span.len());
     match recording.tables().routines.get(&block.allocated.routine).map(|routine| routine.pool) {
         None | Some(Pool::Malloc) => it,
@@ -116,7 +116,7 @@ pub fn routine(recording: &Recording, routine: Option<RoutineId>) -> String {
 }
 
 /// The event, with its thread and process where the recording has several.
-pub(super) fn moment(recording: &Recording, event: impl std::fmt::Display, thread: ThreadId) -> String {
+pub(crate) fn moment(recording: &Recording, event: impl std::fmt::Display, thread: ThreadId) -> String {
     let mut shown = format!("event {event}");
     let tables = recording.tables();
     let space = tables.threads.get(&thread).map(|thread| thread.space);

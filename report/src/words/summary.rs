@@ -2,10 +2,10 @@
 
 use hunt_replayer::{Crash, Ending, Finding, FindingKind, NO_ALLOCATOR, Recording};
 
+use super::escape::printable;
+use super::grammar::{counted, one_of, shortened};
 use super::names;
-use super::words::{counted, one_of, shortened};
-use crate::escape::printable;
-use crate::signal::{self, SIGABRT};
+use super::signal::{self, SIGABRT};
 
 /// An assertion's message quotes code, and can be of any length.
 const LONGEST_MESSAGE: usize = 400;
@@ -77,7 +77,7 @@ fn there_are(count: u64, noun: &str) -> String {
 }
 
 /// How many findings were suppressed, if any.
-pub(super) fn suppressed(recording: &Recording) -> Option<String> {
+pub(crate) fn suppressed(recording: &Recording) -> Option<String> {
     let count = recording.suppressed().len() as u64;
     (count > 0).then(|| format!("{} suppressed.", counted(count, "finding")))
 }
@@ -95,7 +95,7 @@ fn nothing_found(recording: &Recording, is_complete: bool) -> &'static str {
 }
 
 /// ` at file:line in function`, or nothing where the stack is unknown.
-pub(super) fn at(recording: &Recording, finding: &Finding) -> String {
+pub(crate) fn at(recording: &Recording, finding: &Finding) -> String {
     let stack = recording.stack(finding.stack);
     stack.lead().map(|frame| format!(" at {}", names::place_and_function(recording, frame))).unwrap_or_default()
 }

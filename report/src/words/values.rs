@@ -1,15 +1,9 @@
-//! Variables in words, and the line or two that the report has for them.
+//! The values of variables.
 
-use hunt_replayer::{EventId, PATIENT, StackFrame, StackId, ThreadId, Value, Variable};
+use hunt_replayer::{StackFrame, Value, Variable};
 use unicode_width::UnicodeWidthStr;
 
-use super::page::Page;
-use crate::escape::printable;
-
-const MOST_LINES: usize = 2;
-const LINE_WIDTH: usize = 100;
-/// A longer structure or array is cut, so that it leaves room for the others.
-const WIDEST_VALUE: usize = 56;
+use super::escape::printable;
 
 /// The value as C would write it, with a pointer into the heap as its block and offset.
 pub fn value(value: &Value) -> String {
@@ -17,7 +11,7 @@ pub fn value(value: &Value) -> String {
 }
 
 /// Leaves out the members and elements that begin beyond `width`.
-fn within(value: &Value, width: usize) -> String {
+pub(crate) fn within(value: &Value, width: usize) -> String {
     match value {
         Value::Signed(number) => number.to_string(),
         Value::Unsigned(number) => number.to_string(),
@@ -72,34 +66,4 @@ pub fn sort_by_relevance(variables: &mut [Variable], frame: Option<&StackFrame>)
         let mention = words.iter().position(|word| *word == variable.name.as_bytes());
         (mention.is_none(), mention, !variable.value.is_known())
     });
-}
-
-/// Notes the variables of the user's frame.
-pub(super) fn show(page: &mut Page, moment: (EventId, ThreadId, StackId)) {
-    let mut variables = page.recording.users_variables(moment, PATIENT).unwrap_or_default();
-    sort_by_relevance(&mut variables, page.recording.stack(moment.2).lead());
-    for (index, line) in lines(&variables).iter().enumerate() {
-        if index == 0 { page.note(format_args!("with {line}")) } else { page.row(format_args!("     {line}")) }
-    }
-}
-
-fn lines(variables: &[Variable]) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for (index, variable) in variables.iter().enumerate() {
-        let (entry, count) =
-            (format!("{} = {}", printable(variable.name), within(&variable.value, WIDEST_VALUE)), lines.len());
-        match lines.last_mut() {
-            Some(line) if line.width() + entry.width() + 2 <= LINE_WIDTH => *line += &format!(", {entry}"),
-            Some(line) if count == MOST_LINES => {
-                *line += &format!(", and {} more", variables.len() - index);
-                break;
-            }
-            Some(line) => {
-                line.push(',');
-                lines.push(entry);
-            }
-            None => lines.push(entry),
-        }
-    }
-    lines
 }

@@ -2,7 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::escape::{characters, push_printable};
+use crate::words::escape::{characters, push_printable};
 
 const TAB: &str = "    ";
 const WIDEST: usize = 100;

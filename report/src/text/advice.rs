@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use hunt_replayer::{Crash, Lead, Reason, Recording};
 
+use super::finding;
 use super::page::Page;
 use super::palette::Tone;
-use super::{explain, finding, names};
-use crate::signal::SIGABRT;
+use crate::words::signal::SIGABRT;
+use crate::words::{explain, names};
 
 const MOST_FAILURES: usize = 5;
 

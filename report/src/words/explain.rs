@@ -4,8 +4,8 @@ use hunt_replayer::{
     Address, Cause, Crash, Evidence, Field, Finding, Hit, Lead, Placement, Reason, Recording, Target, Tie,
 };
 
+use super::grammar::{counted, grouped, noun};
 use super::names;
-use super::words::{counted, grouped, noun};
 
 /// `block 3 (2,048 bytes, from device.c:10 in device_open)`
 fn introduce(recording: &Recording, block: &Placement) -> String {
@@ -145,7 +145,7 @@ pub fn lead(recording: &Recording, lead: &Lead) -> String {
 pub fn failure(recording: &Recording, routine: hunt_replayer::RoutineId, size: u64, error: Option<i32>) -> String {
     let more = if size == u64::MAX { ", or a product that overflowed" } else { "" };
     let signed = (size as i64).is_negative().then(|| format!(" ({} as a signed number{more})", size as i64));
-    let error = error.map(|code| format!(" with {}", crate::error_codes::name(recording, routine, code)));
+    let error = error.map(|code| format!(" with {}", super::error_codes::name(recording, routine, code)));
     let name = names::routine(recording, Some(routine));
     format!("{name} of {} bytes{} failed{}", grouped(size), signed.unwrap_or_default(), error.unwrap_or_default())
 }

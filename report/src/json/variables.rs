@@ -3,7 +3,7 @@
 use hunt_replayer::{EventId, PATIENT, Recording, StackId, ThreadId, Value, Variable};
 use serde_json::{Value as Json, json};
 
-use crate::wording;
+use crate::words;
 
 pub(super) fn variables(recording: &Recording, moment: (EventId, ThreadId, StackId)) -> Vec<Json> {
     recording.users_variables(moment, PATIENT).unwrap_or_default().iter().map(variable).collect()
@@ -24,13 +24,13 @@ fn variable(variable: &Variable) -> Json {
         "address": variable.address.map(|address| address.to_string()),
         "state": state,
         "value": value(&variable.value),
-        "text": wording::value(&variable.value),
+        "text": words::value(&variable.value),
     })
 }
 
 /// A number that JSON cannot hold is a string.
 fn value(it: &Value) -> Json {
-    let as_text = || json!(wording::value(it));
+    let as_text = || json!(words::value(it));
     match it {
         Value::Signed(number) => i64::try_from(*number).map_or_else(|_| as_text(), Json::from),
         Value::Unsigned(number) => u64::try_from(*number).map_or_else(|_| as_text(), Json::from),

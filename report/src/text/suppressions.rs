@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use hunt_replayer::{Recording, Suppressions};
 
-use super::{summary, titles};
-use crate::escape::is_hazard;
+use crate::words::escape::is_hazard;
+use crate::words::{summary, titles};
 
 /// Writes a rule for each finding, under a comment that says what it is.
 pub fn write_suppressions(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {

@@ -2,9 +2,9 @@
 
 use hunt_replayer::{Block, Crash, Direction, Finding, FindingKind, PATIENT, Recording, Search, Span, Subject};
 
+use super::grammar::counted;
 use super::names;
-use super::words::counted;
-use crate::signal;
+use super::signal;
 
 /// The signal, with its address and the allocator's routine where it has them.
 pub fn crash(recording: &Recording, crash: &Crash) -> String {

@@ -18,7 +18,8 @@ pub fn printable(text: impl AsRef<[u8]>) -> String {
     shown
 }
 
-pub(crate) fn push_printable(shown: &mut String, character: char) {
+/// Adds the character, or its escape.
+pub fn push_printable(shown: &mut String, character: char) {
     match character {
         _ if !is_hazard(character) => shown.push(character),
         '\0'..='\x7f' => shown.extend((character as u8).escape_ascii().map(char::from)),
@@ -42,7 +43,7 @@ pub fn code(code: &[u8]) -> String {
 }
 
 /// The word as it must be typed in a shell.
-pub(crate) fn shell_word(word: &[u8]) -> String {
+pub fn shell_word(word: &[u8]) -> String {
     let shown = printable(word);
     if word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-+./:@,".contains(byte)) {
         shown
@@ -55,7 +56,7 @@ pub(crate) fn shell_word(word: &[u8]) -> String {
 
 /// Escapes the control characters that JSON lets through. They occur only in strings, which are written in whole
 /// characters.
-pub(crate) struct SafeJson<'a>(pub &'a mut dyn Write);
+pub struct SafeJson<'a>(pub &'a mut dyn Write);
 
 impl Write for SafeJson<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

@@ -11,8 +11,8 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use self::variables::variables;
-use crate::escape::SafeJson;
-use crate::{signal, wording};
+use crate::words::escape::SafeJson;
+use crate::words::{self, error_codes, signal};
 
 const SCHEMA: u32 = 1;
 const MOST_FAILURES: usize = 100;
@@ -139,7 +139,7 @@ fn failure(recording: &Recording, failure: Lead) -> Option<Value> {
         "event": failure.event.0,
         "routine": recording.routine_name(routine),
         "size": size,
-        "error": error.map(|code| crate::error_codes::name(recording, routine, code)),
+        "error": error.map(|code| error_codes::name(recording, routine, code)),
         "stack": stack(recording, failure.stack),
     }))
 }
@@ -147,7 +147,7 @@ fn failure(recording: &Recording, failure: Lead) -> Option<Value> {
 fn lead(recording: &Recording, lead: &Lead) -> Value {
     json!({
         "event": lead.event.0,
-        "why": wording::lead(recording, lead),
+        "why": words::lead(recording, lead),
         "address": lead.address().map(|address| address.to_string()),
         "stack": stack(recording, lead.stack),
     })
@@ -165,7 +165,7 @@ fn crash(recording: &Recording, crash: &Crash) -> Value {
         "stack": stack(recording, crash.stack),
         "variables": variables(recording, (crash.event, crash.thread, crash.stack)),
         "cause": recording.cause().map(|cause| cause.finding),
-        "evidence": recording.cause().map(|cause| wording::evidence(recording, cause)),
+        "evidence": recording.cause().map(|cause| words::evidence(recording, cause)),
         "damage": recording.cause().and_then(|cause| damage(recording, cause)),
         "leads": Vec::from_iter(recording.leads().iter().map(|it| lead(recording, it))),
     })

@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 
 use self::line_hash::LineHashes;
 use self::location::{ROOT, location, primary, root_uri, stack_of};
-use crate::escape::SafeJson;
-use crate::{printable, signal, text, wording};
+use crate::words::escape::{SafeJson, printable};
+use crate::words::{self, explain, signal};
 
 /// GitHub refuses a run with more results than this,
 const MOST_RESULTS: usize = 25_000;
@@ -122,7 +122,7 @@ fn groups(recording: &Recording) -> Vec<Group<'_>> {
 }
 
 fn finding(recording: &Recording, &Group { shown, is_cause }: &Group) -> Alert {
-    let routine = |id| wording::routine(recording, id);
+    let routine = |id| words::routine(recording, id);
     let mut text = format!("{}: {}", shown.kind.name(), rules::summary(shown.kind));
     match shown.block {
         Some(block) if shown.kind == FindingKind::MismatchedFree => {
@@ -134,7 +134,7 @@ fn finding(recording: &Recording, &Group { shown, is_cause }: &Group) -> Alert {
     }
     if let Some(cause) = recording.cause().filter(|_| is_cause) {
         let likely = if cause.evidence.is_circumstantial() { "is the likely cause of" } else { "caused" };
-        text += &format!(" It {likely} the crash: {}.", text::evidence_without_values(recording, cause));
+        text += &format!(" It {likely} the crash: {}.", explain::evidence_without_values(recording, cause));
     }
     let calls = shown.block.into_iter().flat_map(|it| [("allocated", Some(it.allocated)), ("freed", it.freed)]);
     let related = calls.filter_map(|(verb, call)| Some((format!("The block was {verb} here."), call?.stack)));
@@ -143,7 +143,7 @@ fn finding(recording: &Recording, &Group { shown, is_cause }: &Group) -> Alert {
 }
 
 fn crash(recording: &Recording, crash: &Crash) -> Alert {
-    let routine = |id| wording::routine(recording, Some(id));
+    let routine = |id| words::routine(recording, Some(id));
     let inside = crash.inside.map(|(id, _)| format!(" inside {}", routine(id))).unwrap_or_default();
     let text =
         format!("crash: The program died of {}{inside}, and no finding explains it.", signal::name(crash.signal));

@@ -5,9 +5,10 @@ use unicode_width::UnicodeWidthStr;
 
 use super::page::{Page, up_to_main};
 use super::palette::Tone;
-use super::words::counted;
-use super::{explain, names, titles, variables};
-use crate::signal::SIGABRT;
+use super::variables;
+use crate::words::grammar::counted;
+use crate::words::signal::SIGABRT;
+use crate::words::{explain, names, titles};
 
 /// Of a deep stack, this many of the innermost frames are shown,
 const INNER_FRAMES: usize = 3;

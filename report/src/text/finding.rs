@@ -4,8 +4,9 @@ use hunt_replayer::{Blame, Block, Call, Finding, FindingKind, Stack, Target};
 
 use super::page::{Page, up_to_main};
 use super::palette::Tone;
-use super::words::{block_of, counted};
-use super::{explain, names, titles, variables};
+use super::variables;
+use crate::words::grammar::{block_of, counted};
+use crate::words::{explain, names, titles};
 
 /// Callers beyond these are left to the JSON report.
 const MOST_CALLERS: usize = 4;

@@ -7,9 +7,10 @@ use hunt_replayer::Recording;
 
 use super::page::Page;
 use super::palette::{Palette, Tone};
-use super::words::counted;
-use super::{advice, crash, finding, summary, titles};
-use crate::escape::printable;
+use super::{advice, crash, finding};
+use crate::words::escape::printable;
+use crate::words::grammar::counted;
+use crate::words::{summary, titles};
 
 /// Further findings get a line each.
 const MOST_IN_FULL: usize = 5;

@@ -8,8 +8,8 @@ use std::path::Path;
 use hunt_replayer::Recording;
 
 use super::palette::{Palette, Tone};
-use super::{explain, names, summary, titles};
-use crate::escape::{printable, shell_word};
+use crate::words::escape::{printable, shell_word};
+use crate::words::{explain, names, summary, titles};
 
 /// Writes how the run ended, what was found and the command to run next. Only a crash or a finding makes it read any events.
 pub fn write_verdict(recording: &Recording, trace: &Path, palette: Palette, out: &mut dyn Write) -> io::Result<()> {

@@ -5,8 +5,8 @@ use std::fmt::Display;
 use hunt_replayer::{Recording, Stack, StackFrame};
 
 use super::excerpt::Excerpt;
-use super::names;
 use super::palette::{Palette, Tone};
+use crate::words::names;
 
 /// A label moves below its mark where the line would grow wider than this.
 const WIDEST: usize = 110;

@@ -1,0 +1,22 @@
+//! The sentences and names that all forms of the report share with hunt's other views. All of it is escaped.
+//!
+//! This is for hunt's own crates, and may change in any release.
+
+pub(crate) mod error_codes;
+pub(crate) mod escape;
+pub(crate) mod explain;
+pub(crate) mod grammar;
+pub(crate) mod names;
+pub(crate) mod signal;
+pub(crate) mod summary;
+pub(crate) mod titles;
+pub(crate) mod values;
+
+pub use escape::{SafeJson, code, push_printable, shell_word};
+pub use explain::{evidence, failure, hit, lead};
+pub use grammar::{counted, grouped};
+pub use names::{function, module, place, place_and_function, program, routine};
+pub use signal::name as signal;
+pub use summary::{ending, outcome};
+pub use titles::{crash as crash_title, extent as finding_extent, finding as finding_title};
+pub use values::{sort_by_relevance, value};
