@@ -63,6 +63,10 @@ pub use hunt_traces::{
 pub use memory::verify::Comparison;
 pub use memory::view::{Field, Role, View};
 pub use navigate::cursor::{Cursor, Opening};
+#[doc(hidden)]
+pub use navigate::motion::{Arrival, DeadEnd, Motion, Remark, Sought};
+#[doc(hidden)]
+pub use navigate::travel::Traveller;
 pub use recording::{NO_ALLOCATOR, Recording};
 pub use scan::blocks::{BlockFilter, BlockReader, BlockScan};
 pub use scan::join::BlockJoin;

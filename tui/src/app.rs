@@ -7,19 +7,20 @@ use std::time::{Duration, Instant};
 use crossterm::event::{
     Event as Input, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
 };
-use hunt_replayer::{Action, EventId, Recording, Search, Subject};
+use hunt_replayer::{Action, EventId, Motion, Recording, Search, Subject};
 use ratatui::backend::TestBackend;
 use ratatui::layout::{Position, Rect};
 use ratatui::{Frame, Terminal};
 
-use crate::command::{Command, Motion};
 use crate::draw::{self, Targets};
-use crate::layout::Layout;
-use crate::scene::Scene;
-use crate::state::{Moment, State};
-use crate::task::Task;
-use crate::travel::{Outcome, Traveller};
-use crate::{control, describe, explain, keys, prompt};
+use crate::format::{describe, explain};
+use crate::input::{control, keys, prompt};
+use crate::model::command::Command;
+use crate::model::layout::Layout;
+use crate::model::scene::Scene;
+use crate::model::state::{Moment, State};
+use crate::model::task::Task;
+use crate::model::travel::{self, Outcome};
 
 /// A task that panics wakes nobody, so a wait looks again this often.
 const LONGEST_NAP: Duration = Duration::from_millis(50);
@@ -100,10 +101,11 @@ impl<'a> App<'_, 'a> {
 
     /// Without a damaged byte, the cursor starts on what the event touched, else on the last write before it.
     fn look_for_a_cursor(&mut self) {
-        let (recording, now, traveller) = (self.state.recording, self.state.now.clone(), Traveller::of(&self.state));
+        let (recording, now, traveller) =
+            (self.state.recording, self.state.now.clone(), travel::traveller(&self.state));
         let motion = Motion::Event(self.options.at.unwrap_or(now.event.id), None);
         let task = Task::start(self.scope, move |progress| {
-            let mut outcome = traveller.go(motion, progress)?;
+            let mut outcome = travel::go(&traveller, motion, progress)?;
             if let Some((_, cursor @ None)) = &mut outcome.place {
                 let mut writes = Search::of(Subject::Bytes(now.space, hunt_replayer::Span::ALL));
                 writes.fold_allocator = true;
@@ -270,7 +272,7 @@ impl<'a> App<'_, 'a> {
     fn mouse(&mut self, mouse: MouseEvent) {
         let position = Position::new(mouse.column, mouse.row);
         let pane = self.layout.panes.iter().find(|it| it.1.contains(position)).map(|it| it.0);
-        let scrolled = pane.unwrap_or(crate::command::Pane::Events);
+        let scrolled = pane.unwrap_or(crate::model::command::Pane::Events);
         match mouse.kind {
             MouseEventKind::ScrollUp => self.run(Some(Command::Scroll(scrolled, -1))),
             MouseEventKind::ScrollDown => self.run(Some(Command::Scroll(scrolled, 1))),
@@ -287,8 +289,9 @@ impl<'a> App<'_, 'a> {
 
     fn run(&mut self, command: Option<Command>) {
         if let Some(motion) = command.and_then(|command| control::apply(command, &mut self.state, &self.scene)) {
-            let traveller = Traveller::of(&self.state);
-            self.search = Some((motion, Task::start(self.scope, move |progress| traveller.go(motion, progress))));
+            let traveller = travel::traveller(&self.state);
+            self.search =
+                Some((motion, Task::start(self.scope, move |progress| travel::go(&traveller, motion, progress))));
         }
     }
 }

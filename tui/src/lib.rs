@@ -3,29 +3,18 @@
 //! [`run`] takes over the terminal. hunt's own tests and benchmarks drive the same `App` without one; it has the types
 //! of ratatui and crossterm in its interface, and may change in any release.
 //!
-//! `keys` turns input into commands, `control` applies them to `state`, and `draw` only reads. Whatever needs the
-//! trace's events runs as a `task`: `travel` finds the next event, and `scene` fetches what the panes show.
+//! `input` turns keys into commands and applies them to the `model`, and `draw` only reads it. Both take their text
+//! from `format`. Whatever needs the trace's events runs as one of the model's tasks, so that drawing never waits.
 
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
 
 mod app;
-mod command;
-mod control;
-mod describe;
-mod disassemble;
 mod draw;
-mod explain;
-mod highlight;
-mod keys;
-mod layout;
-mod prompt;
-mod scene;
-mod state;
-mod task;
+mod format;
+mod input;
+mod model;
 mod terminal;
-mod travel;
-mod value;
 
 pub use app::Options;
 #[doc(hidden)]

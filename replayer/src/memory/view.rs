@@ -88,6 +88,17 @@ pub enum Role {
     Unused,
 }
 
+impl Role {
+    /// The block that the byte is in, was in, pads, or is the size field of.
+    pub fn block(self) -> Option<Placement> {
+        match self {
+            Role::Live(block) | Role::Slack(block) | Role::Freed(block) => Some(block),
+            Role::Field(_, _, block) => block,
+            Role::Unused => None,
+        }
+    }
+}
+
 /// Some memory just after an event.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

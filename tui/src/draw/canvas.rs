@@ -8,7 +8,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::theme::FAINT;
-use crate::command::Command;
+use crate::model::command::Command;
 
 /// What a click does where. A later target lies on top of an earlier one.
 pub type Targets = Vec<(Rect, Command)>;

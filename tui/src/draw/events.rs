@@ -1,15 +1,15 @@
 //! The events before and after this one.
 
-use hunt_replayer::{Action, Origin};
+use hunt_replayer::{Action, Motion, Origin};
 use hunt_report::words::grouped;
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, Captions, after, fitted, fitted_place, styled, window};
 use super::theme::{ACCENT, BAD, FAINT, FIELD, KEY, LIVE, PLAIN, STRONG};
-use crate::command::{Command, Motion};
-use crate::describe;
-use crate::scene::Scene;
-use crate::state::State;
+use crate::format::describe;
+use crate::model::command::Command;
+use crate::model::scene::Scene;
+use crate::model::state::State;
 
 /// What happened gets this many columns before its place gets any.
 const WHAT_WIDTH: usize = 24;

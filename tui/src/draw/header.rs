@@ -1,16 +1,16 @@
 //! The verdict, the timeline, and the line that says what the event is.
 
-use hunt_replayer::{EventId, FindingKind};
+use hunt_replayer::{EventId, FindingKind, Motion};
 use hunt_report::words::{self, grouped};
 use ratatui::layout::{Margin, Rect};
 use ratatui::text::Line;
 
 use super::canvas::{Canvas, after, row, styled, wrapped};
 use super::theme::{ACCENT, BAD, FAINT, KEY, PLAIN, STRONG};
-use crate::command::{Command, Motion};
-use crate::describe;
-use crate::layout::Layout;
-use crate::state::State;
+use crate::format::describe;
+use crate::model::command::Command;
+use crate::model::layout::Layout;
+use crate::model::state::State;
 
 pub fn draw(canvas: &mut Canvas, layout: &Layout, state: &State) {
     let inset = |area: Rect| area.inner(Margin::new(1, 0));

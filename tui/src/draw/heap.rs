@@ -7,10 +7,10 @@ use ratatui::style::Style;
 
 use super::canvas::{Canvas, Captions, after, row, styled, window};
 use super::theme::{BAD, FAINT, FREED, KEY, LIVE, PLAIN, STRONG};
-use crate::command::Command;
-use crate::describe;
-use crate::scene::{Origin, Scene};
-use crate::state::State;
+use crate::format::describe;
+use crate::model::command::Command;
+use crate::model::scene::{Origin, Scene};
+use crate::model::state::State;
 
 /// The strip reaches this many times the selected block's size to each side, so that the block stays visible.
 const REACH: u64 = 8;

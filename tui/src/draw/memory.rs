@@ -8,12 +8,11 @@ use ratatui::text::{Line, Span as Piece};
 
 use super::canvas::{Canvas, Captions, after, fitted_place, row, styled};
 use super::theme::{BAD, FAINT, FIELD, FREED, LIVE, PLAIN, SELECTED, SLACK, STRONG, WATCHED, WRITTEN};
-use crate::command::Command;
-use crate::describe;
-use crate::scene::{Memory, Scene};
-use crate::state::{ROW, State};
-use crate::travel::block_of;
-use crate::value::{self, Format};
+use crate::format::describe;
+use crate::format::value::{self, Format};
+use crate::model::command::Command;
+use crate::model::scene::{Memory, Scene};
+use crate::model::state::{ROW, State};
 
 /// A narrower pane has only the low digits of addresses.
 const WIDTH_FOR_ADDRESSES: u16 = 86;
@@ -158,7 +157,7 @@ impl Rows<'_, '_> {
             _ => "in no block".to_owned(),
         };
         let mut line = Line::from(styled(what, style_of(role)));
-        if let Some(block) = block_of(role) {
+        if let Some(block) = role.block() {
             let routine = words::routine(self.state.recording, Some(block.routine));
 
             line.extend((!block.is_live_at(self.view.at)).then(|| styled("freed ", FREED)));
@@ -177,8 +176,7 @@ impl Rows<'_, '_> {
             true => format!(" {:12x}", word.0),
             false => format!(" …{:04x}", word.0 & 0xffff),
         };
-        let offset =
-            block_of(role).map(|block| format!("{:+}", word.offset_from(block.span.start))).unwrap_or_default();
+        let offset = role.block().map(|block| format!("{:+}", word.offset_from(block.span.start))).unwrap_or_default();
         let digits = self.view.blocks.iter().map(|it| it.span.len().to_string().len()).max().unwrap_or(0).max(3) + 2;
         let label = styled(format!("{address}{offset:>digits$} "), if has_cursor { STRONG } else { FAINT });
         let taken = canvas.line(area, vec![label, self.edge(word, role)]);

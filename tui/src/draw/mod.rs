@@ -20,10 +20,10 @@ use ratatui::widgets::{Block, BorderType, Widget};
 pub use self::canvas::Targets;
 use self::canvas::{Canvas, Captions, after, row, styled};
 use self::theme::{ACCENT, FAINT, KEY, PLAIN, SELECTED, STRONG};
-use crate::command::{Command, Pane};
-use crate::layout::Layout;
-use crate::scene::Scene;
-use crate::state::State;
+use crate::model::command::{Command, Pane};
+use crate::model::layout::Layout;
+use crate::model::scene::Scene;
+use crate::model::state::State;
 
 const SMALLEST: (u16, u16) = (40, 12);
 

@@ -6,9 +6,9 @@ use ratatui::widgets::{Block, BorderType, Clear, Widget};
 
 use super::canvas::{Canvas, after, row, styled, window, wrapped};
 use super::theme::{ACCENT, FAINT, KEY, PLAIN, SELECTED, STRONG};
-use crate::command::{Command, Overlay};
-use crate::keys::HELP;
-use crate::state::State;
+use crate::input::keys::HELP;
+use crate::model::command::{Command, Overlay};
+use crate::model::state::State;
 
 const HELP_COLUMN: u16 = 38;
 const WIDEST_EXPLANATION: u16 = 110;

@@ -8,11 +8,11 @@ use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, Captions, styled, window};
 use super::theme::{self, BAD, FAINT, KEY, NOTICE, PLAIN, SELECTED, STRONG};
-use crate::command::{Command, Pane};
-use crate::highlight::{Listing, Token};
-use crate::scene::Scene;
-use crate::state::State;
-use crate::{describe, disassemble};
+use crate::format::highlight::{Listing, Token};
+use crate::format::{describe, disassemble};
+use crate::model::command::{Command, Pane};
+use crate::model::scene::Scene;
+use crate::model::state::State;
 
 /// The callers named in the pane's border.
 const MOST_CALLERS: usize = 3;

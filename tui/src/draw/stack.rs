@@ -6,10 +6,10 @@ use ratatui::layout::Rect;
 use super::canvas::{Canvas, Captions, fitted, fitted_place, styled, window};
 use super::theme::{ACCENT, FAINT, KEY, PLAIN, STRONG};
 use super::variables;
-use crate::command::Command;
-use crate::describe;
-use crate::scene::Scene;
-use crate::state::State;
+use crate::format::describe;
+use crate::model::command::Command;
+use crate::model::scene::Scene;
+use crate::model::state::State;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Captions {
     let frames = state.now.frames();

@@ -7,10 +7,10 @@ use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, styled};
 use super::theme::{ACCENT, FAINT, KEY, PLAIN, SELECTED, STRONG};
-use crate::command::Overlay;
-use crate::prompt;
-use crate::scene::Scene;
-use crate::state::State;
+use crate::input::prompt;
+use crate::model::command::Overlay;
+use crate::model::scene::Scene;
+use crate::model::state::State;
 
 const BAR_WIDTH: usize = 16;
 

@@ -2,9 +2,9 @@
 
 use hunt_replayer::{Action, Address, Event, EventId, Recording, Search, SpaceId, Span, Stack, StackFrame};
 
-use crate::command::{Overlay, Pane};
-use crate::explain::Step;
-use crate::value::Format;
+use super::command::{Overlay, Pane};
+use crate::format::explain::Step;
+use crate::format::value::Format;
 
 /// The bytes in a row of the memory pane: one of the allocator's words.
 pub const ROW: u64 = 8;

@@ -3,8 +3,8 @@
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout as Split, Rect};
 
-use crate::command::Pane;
-use crate::state::State;
+use super::command::Pane;
+use super::state::State;
 
 /// A row of memory with its note.
 const MEMORY_WIDTH: u16 = 80;

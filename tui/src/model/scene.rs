@@ -8,12 +8,11 @@ use hunt_replayer::{
 };
 use hunt_report::words;
 
-use crate::command::Pane;
-use crate::highlight::Listing;
-use crate::layout::Layout;
-use crate::state::{ROW, State};
-use crate::task::Slot;
-use crate::travel::block_of;
+use super::command::Pane;
+use super::layout::Layout;
+use super::state::{ROW, State};
+use super::task::Slot;
+use crate::format::highlight::Listing;
 
 /// The most bytes of a write that are shown as old and new.
 const SHOWN_OF_WRITE: u64 = 16;
@@ -147,7 +146,7 @@ impl<'a> Scene<'a> {
 
     /// Which of [`Scene::mapped_blocks`] the cursor is in, or after.
     pub fn selected_block(&self, state: &State, blocks: &[&Origin]) -> usize {
-        let owner = self.role_at_cursor(state).and_then(block_of);
+        let owner = self.role_at_cursor(state).and_then(hunt_replayer::Role::block);
         let before = || blocks.partition_point(|it| Some(it.block.span.start) <= state.cursor).saturating_sub(1);
         owner.and_then(|owner| blocks.iter().position(|it| it.block.id == owner.id)).unwrap_or_else(before)
     }

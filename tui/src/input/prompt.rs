@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use hunt_replayer::{Address, BlockId, EventId, ProcessId, SourceId, Span, ThreadId};
+use hunt_replayer::{Address, BlockId, EventId, Motion, ProcessId, SourceId, Span, ThreadId};
 use hunt_report::printable;
 
-use crate::command::{Command, Motion};
-use crate::state::{ROW, State};
+use crate::model::command::Command;
+use crate::model::state::{ROW, State};
 
 pub const HINT: &str = "event, 0xaddress, b block, file:line, watch, thread, process";
 

@@ -2,10 +2,10 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use hunt_replayer::Direction::{Backward, Forward};
-use hunt_replayer::EventId;
+use hunt_replayer::{EventId, Motion};
 
-use crate::command::{Command, Motion, Overlay, Pane};
-use crate::state::State;
+use crate::model::command::{Command, Overlay, Pane};
+use crate::model::state::State;
 
 /// Rows of keys and what they do. A row without keys is a heading.
 pub const HELP: &[(&str, &str)] = &[

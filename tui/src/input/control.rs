@@ -1,12 +1,12 @@
 //! Applies commands to the state.
 
-use hunt_replayer::{Address, Direction, Span};
+use hunt_replayer::{Address, Direction, Motion, Span};
 use hunt_report::words::counted;
 
-use crate::command::{Command, Motion, Overlay, Pane};
-use crate::keys::HELP;
-use crate::scene::Scene;
-use crate::state::{ROW, State};
+use super::keys::HELP;
+use crate::model::command::{Command, Overlay, Pane};
+use crate::model::scene::Scene;
+use crate::model::state::{ROW, State};
 
 /// Columns that the source moves sideways for one key.
 const SOURCE_STRIDE: isize = 8;
@@ -122,7 +122,7 @@ fn scroll(pane: Pane, rows: i64, state: &mut State, scene: &Scene) -> Option<Mot
             let (least, most) =
                 match frame.line.map(i64::from).filter(|line| *line <= lines && !state.shows_disassembly) {
                     Some(line) => (1 - line, lines - line),
-                    None => crate::disassemble::reach(frame),
+                    None => crate::format::disassemble::reach(frame),
                 };
             state.line_shift = (state.line_shift + rows).min(most).max(least);
         }

@@ -1,6 +1,6 @@
 //! What a person can ask for, by key, mouse or prompt.
 
-use hunt_replayer::{Address, BlockId, Direction, EventId, ProcessId, SourceId, Span, ThreadId};
+use hunt_replayer::{Address, Direction, Motion, ProcessId, Span, ThreadId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pane {
@@ -24,29 +24,6 @@ impl Pane {
 pub enum Overlay {
     Help,
     Explanation,
-}
-
-/// A way to another event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Motion {
-    Step(Direction, usize),
-    /// To a write of the byte under the cursor.
-    Write(Direction),
-    OtherLine(Direction),
-    /// To an event of the block under the cursor.
-    Block(Direction),
-    /// To the allocation or the free of the block under the cursor.
-    BlockEnd(Direction),
-    AnyBlock(Direction),
-    /// To the allocation of another block at the cursor's address.
-    Occupant(Direction),
-    Finding(Direction),
-    Watch(Direction),
-    Event(EventId, Option<Address>),
-    Allocation(BlockId),
-    Line(SourceId, u32),
-    FirstFinding,
-    Crash,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

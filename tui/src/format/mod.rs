@@ -1,0 +1,8 @@
+//! Turns what the replayer gives into text. Nothing here knows the state or the screen.
+
+pub mod describe;
+pub mod disassemble;
+pub mod explain;
+pub mod highlight;
+pub mod travel;
+pub mod value;
