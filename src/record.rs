@@ -10,7 +10,6 @@ use anyhow::{Context, Result, bail};
 use clap::ValueHint;
 use hunt_recorder::{MaxSize, Options, Recorded, Rescue, Routine, Snapshots};
 use hunt_replayer::{Comparison, Recording};
-use hunt_report::Palette;
 use hunt_report::words::counted;
 
 use crate::output::say;
@@ -150,7 +149,7 @@ fn conclude(arguments: &Arguments, recorded: Recorded, recording: Result<Recordi
             progress::index_blocks(recording);
         }
         // The program's status matters more than a verdict that nobody is reading.
-        _ = hunt_report::write_verdict(recording, name, Palette::for_stream(&io::stderr()), &mut io::stderr());
+        _ = hunt_report::write_verdict(recording, name, crate::output::palette(&io::stderr()), &mut io::stderr());
     }
     if let Some(loss) = loss(&recorded, &recording) {
         bail!("{} {loss}", name.display());

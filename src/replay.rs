@@ -42,7 +42,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 }
 
 pub fn show(recording: &Recording, at: Option<EventId>) -> Result<ExitCode> {
-    let colour = Palette::for_stream(&std::io::stdout()) == Palette::Colour;
+    let colour = crate::output::palette(&std::io::stdout()) == Palette::Colour;
     let mut options = Options::default();
     (options.at, options.colour) = (at, colour);
     let signal = hunt_tui::run(recording, options)?;

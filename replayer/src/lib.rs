@@ -42,7 +42,6 @@ mod navigate;
 mod recording;
 mod scan;
 mod stacks;
-mod typed;
 mod variables;
 
 pub use blocks::index::Placement;
@@ -72,10 +71,10 @@ pub use scan::blocks::{BlockFilter, BlockReader, BlockScan};
 pub use scan::join::BlockJoin;
 pub use scan::search::{Direction, Search, Subject};
 pub use scan::writes::{WriteFilter, WriteScan};
+#[doc(hidden)]
+pub use stacks::frame::source_lines;
 pub use stacks::frame::{Code, StackFrame};
 pub use stacks::locator::Locator;
 pub use stacks::own_code::OwnCode;
 pub use stacks::stack::Stack;
-#[doc(hidden)]
-pub use typed::typed_text;
 pub use variables::{Value, Variable};

@@ -3,8 +3,7 @@
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
 use hunt_query::sql::{Error, Format, Session};
@@ -12,41 +11,9 @@ use signal_hook::consts::SIGINT;
 use signal_hook::flag;
 
 use crate::output;
-
-/// A query that is silent for this long is worth a line of progress.
-const PATIENCE: Duration = Duration::from_millis(500);
-const REDRAW: Duration = Duration::from_millis(100);
+use crate::progress::meter;
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-static METER: Mutex<Meter> = Mutex::new(Meter { due: None, share: None, shown: 0 });
-
-struct Meter {
-    /// When to draw next; `None` where nothing is to be drawn.
-    due: Option<Instant>,
-    share: Option<f32>,
-    /// How many characters are on the screen.
-    shown: usize,
-}
-
-fn meter() -> MutexGuard<'static, Meter> {
-    METER.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl Meter {
-    fn draw(&mut self) {
-        let share = self.share.map(|share| format!(" {:3.0}%", share * 100.0)).unwrap_or_default();
-        let line = format!("scanning{share}  (Ctrl-C stops)");
-        _ = write!(io::stderr(), "\r{line}");
-        (self.due, self.shown) = (Some(Instant::now() + REDRAW), line.len());
-    }
-
-    fn erase(&mut self) {
-        if self.shown > 0 {
-            // The terminal may have added "^C".
-            _ = write!(io::stderr(), "\r{}\r", " ".repeat(std::mem::take(&mut self.shown) + 2));
-        }
-    }
-}
 
 /// The first Ctrl-C stops the query. A second ends the process, in case that is stuck on its output.
 pub fn catch_interrupts() -> Result<()> {
@@ -55,12 +22,8 @@ pub fn catch_interrupts() -> Result<()> {
 }
 
 pub fn watch(share: Option<f32>) -> bool {
-    let mut meter = meter();
     // The inner scans of a join each start from nothing, and the outer one says more.
-    meter.share = share.filter(|share| *share > 0.0).or(meter.share);
-    if meter.due.is_some_and(|due| due <= Instant::now()) {
-        meter.draw();
-    }
+    meter().update("scanning", share.filter(|share| *share > 0.0), "  (Ctrl-C stops)");
     !INTERRUPTED.load(Ordering::Relaxed)
 }
 
@@ -70,8 +33,7 @@ struct Screen;
 impl Write for Screen {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut meter = meter();
-        meter.erase();
-        meter.due = meter.due.map(|_| Instant::now() + PATIENCE);
+        meter.step_aside();
         io::stdout().write(bytes)
     }
 
@@ -82,15 +44,13 @@ impl Write for Screen {
 
 /// Runs a script, with its rows on standard output.
 pub fn run(session: &Session, script: &str, format: Format) -> Result<u64, Error> {
-    *meter() = Meter { due: io::stderr().is_terminal().then(|| Instant::now() + PATIENCE), share: None, shown: 0 };
+    meter().start();
     let result = if io::stdout().is_terminal() {
         session.run(script, format, &mut Screen)
     } else {
         session.run(script, format, &mut BufWriter::with_capacity(1 << 16, io::stdout().lock()))
     };
-    let mut meter = meter();
-    meter.erase();
-    meter.due = None;
+    meter().finish();
     INTERRUPTED.store(false, Ordering::Relaxed);
     result
 }

@@ -2,14 +2,17 @@
 
 use std::ops::Range;
 
+use encoding_rs::UTF_8;
+
 use super::error::Error;
 
 /// The text of a script in UTF-8 or, with a byte-order mark, UTF-16. Every kind of line end becomes `\n`.
 pub fn decode(bytes: &[u8]) -> Result<String, Error> {
-    let text = hunt_replayer::typed_text(bytes);
-    // A comment in another encoding does no harm. Anywhere else the meaning would change.
-    let stray = tokens(&text).find_map(|token| Some(token.start + text[token].find(['\0', '\u{fffd}'])?));
-    if let Some(at) = stray.or(text.find('\0')) {
+    let (text, _, is_malformed) = UTF_8.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    // SQLite would take a NUL for the script's end. UTF-16 without its mark is full of them.
+    if is_malformed || text.contains('\0') {
+        let at = text.find(['\0', char::REPLACEMENT_CHARACTER]).unwrap_or(0);
         return Err(Error::at(&text, at, "this is not UTF-8 text; save the script as UTF-8".into(), Vec::new()));
     }
     // SQLite takes a no-break space, as pasted from a web page, for a letter.
@@ -63,4 +66,26 @@ pub(super) fn statements(script: &str) -> Vec<Range<usize>> {
 /// Whether what was typed so far leaves no statement open.
 pub fn is_complete(script: &str) -> bool {
     tokens(script).last().is_none_or(|token| &script[token] == ";")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn scripts_as_editors_save_them_mean_the_same() {
+        let typed = "\u{feff}-- é\rSELECT '\u{fffd}'\r\n";
+        let wide = |unit: fn(u16) -> [u8; 2]| Vec::from_iter(typed.encode_utf16().flat_map(unit));
+        for script in [typed.into(), wide(u16::to_le_bytes), wide(u16::to_be_bytes)] {
+            assert_eq!(decode(&script).unwrap(), "-- é\nSELECT '\u{fffd}'\n");
+        }
+    }
+
+    #[test]
+    fn another_encoding_is_refused_at_its_first_byte() {
+        for (script, place) in [(&b"\nSELECT 'caf\xe9'"[..], "line 2, column 12"), (b"S\0E\0", "line 1, column 2")] {
+            let error = decode(script).unwrap_err().to_string();
+            assert!(error.contains(place) && error.contains("not UTF-8"), "{error}");
+        }
+    }
 }

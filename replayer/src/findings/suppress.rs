@@ -8,20 +8,22 @@
 
 use std::path::Path;
 
+use encoding_rs::UTF_8;
 use hunt_traces::FindingKind;
+use wildmatch::WildMatchPattern;
 
 use crate::{Finding, Stack, StackFrame};
 
 /// A list of rules.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Suppressions(Vec<Rule>);
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 struct Rule {
     kind: Option<FindingKind>,
-    function: Option<String>,
-    file: Option<String>,
-    module: Option<String>,
+    function: Option<Pattern>,
+    file: Option<Pattern>,
+    module: Option<Pattern>,
 }
 
 /// A line that is no rule.
@@ -32,18 +34,13 @@ pub struct BadRule {
     problem: String,
 }
 
-/// `*` stands for any text.
-fn fits(pattern: &str, text: &str) -> bool {
-    let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
-    inner.and_then(|inner| middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1))).is_some()
-}
+/// `*` stands for any text. `?` stands for itself, so the wildcard for one character is NUL, which no name has.
+type Pattern = WildMatchPattern<'*', '\0'>;
 
 /// A pattern may leave out any leading folders.
-fn fits_path(pattern: &str, path: Option<&Path>) -> bool {
+fn fits_path(pattern: &Pattern, path: Option<&Path>) -> bool {
     let Some(path) = path.map(Path::to_string_lossy) else { return false };
-    fits(pattern, &path) || path.match_indices('/').any(|(at, _)| fits(pattern, &path[at + 1..]))
+    pattern.matches(&path) || path.match_indices('/').any(|(at, _)| pattern.matches(&path[at + 1..]))
 }
 
 /// The terms of a line as pairs of key and value. Spaces may surround `=`, and either kind of quotes a value.
@@ -89,9 +86,9 @@ impl Rule {
                         .replace(kind.ok_or_else(|| format!("`{value}` is no kind; the kinds are {}", kinds()))?)
                         .is_some()
                 }
-                "function" => rule.function.replace(value.to_owned()).is_some(),
-                "file" => rule.file.replace(value.to_owned()).is_some(),
-                "module" => rule.module.replace(value.to_owned()).is_some(),
+                "function" => rule.function.replace(Pattern::new(value)).is_some(),
+                "file" => rule.file.replace(Pattern::new(value)).is_some(),
+                "module" => rule.module.replace(Pattern::new(value)).is_some(),
                 _ => return Err(format!("`{key}` is none of kind, function, file and module")),
             };
             if was_given {
@@ -102,16 +99,18 @@ impl Rule {
     }
 
     fn fits_frame(&self, frame: &StackFrame) -> bool {
-        self.function.as_ref().is_none_or(|pattern| frame.function.is_some_and(|name| fits(pattern, name)))
+        self.function.as_ref().is_none_or(|pattern| frame.function.is_some_and(|name| pattern.matches(name)))
             && self.file.as_ref().is_none_or(|pattern| fits_path(pattern, frame.file()))
             && self.module.as_ref().is_none_or(|pattern| fits_path(pattern, frame.module_path()))
     }
 }
 
 impl Suppressions {
-    /// Adds the rules of a file.
+    /// Adds the rules of a file in UTF-8 or, with a byte-order mark, UTF-16.
     pub fn add(&mut self, file: &[u8]) -> Result<(), BadRule> {
-        for (line, text) in (1..).zip(crate::typed_text(file).split('\n')) {
+        // Bytes that are not UTF-8 become U+FFFD, as they do in the paths that a rule is held against.
+        let (file, ..) = UTF_8.decode(file);
+        for (line, text) in (1..).zip(file.lines().flat_map(|line| line.split('\r'))) {
             let rule = Rule::parse(text).map_err(|problem| BadRule { line, problem })?;
             self.0.extend((rule != Rule::default()).then_some(rule));
         }
@@ -164,10 +163,17 @@ mod tests {
             ("a*a", "a", false),
             ("a", "ab", false),
             ("*x*", "ab", false),
+            ("a?", "ab", false),
+            ("operator[]", "operator[]", true),
         ];
-        cases.into_iter().for_each(|(pattern, text, wanted)| assert_eq!(fits(pattern, text), wanted, "{pattern}"));
+        cases
+            .into_iter()
+            .for_each(|(pattern, text, wanted)| assert_eq!(Pattern::new(pattern).matches(text), wanted, "{pattern}"));
         let path = Some(Path::new("/src/vendor/z.c"));
-        assert_eq!(["z.c", "vendor/*", "endor/*"].map(|pattern| fits_path(pattern, path)), [true, true, false]);
+        assert_eq!(
+            ["z.c", "vendor/*", "endor/*"].map(|pattern| fits_path(&Pattern::new(pattern), path)),
+            [true, true, false]
+        );
     }
 
     #[test]
@@ -176,7 +182,11 @@ mod tests {
         assert_eq!(plain.as_ref().map(|it| it.0.len()), Ok(2));
         let typed = "\u{feff}# known\r\n\r\n  Kind = Overflow\tfunction='operator new'  # why\r\nfile=a.c";
         let wide: Vec<u8> = typed.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        assert_eq!([parse(typed.as_bytes()), parse(&wide)], [plain.clone(), plain]);
+        let big_endian: Vec<u8> = typed.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        let latin = b"# caf\xe9\rkind=overflow function='operator new'\rfile=a.c\r";
+        for file in [typed.as_bytes(), &wide, &big_endian, latin] {
+            assert_eq!(parse(file), plain);
+        }
     }
 
     #[test]

@@ -1,10 +1,10 @@
 //! Keeps what was decoded within a budget of bytes.
 
-use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rustc_hash::FxHashMap;
+use lru::LruCache;
+use rustc_hash::FxBuildHasher;
 
 /// What an entry costs beside its contents, so that empty ones count too.
 const OVERHEAD: usize = 128;
@@ -17,15 +17,13 @@ pub(crate) struct Cache<K, T> {
 }
 
 struct Held<K, T> {
-    entries: FxHashMap<K, (Arc<T>, u64)>,
-    by_use: BTreeMap<u64, K>,
-    clock: u64,
+    entries: LruCache<K, Arc<T>, FxBuildHasher>,
     bytes: usize,
 }
 
 impl<K: Copy + Eq + Hash, T> Cache<K, T> {
     pub fn new(budget: usize, weigh: fn(&T) -> usize) -> Cache<K, T> {
-        let held = Held { entries: FxHashMap::default(), by_use: BTreeMap::new(), clock: 0, bytes: 0 };
+        let held = Held { entries: LruCache::unbounded_with_hasher(FxBuildHasher), bytes: 0 };
         Cache { budget, weigh, held: Mutex::new(held) }
     }
 
@@ -35,14 +33,7 @@ impl<K: Copy + Eq + Hash, T> Cache<K, T> {
 
     /// The entry, if it is there.
     pub fn peek(&self, key: K) -> Option<Arc<T>> {
-        let held = &mut *self.lock();
-        let (value, used) = held.entries.get_mut(&key)?;
-        if *used != held.clock {
-            held.clock += 1;
-            held.by_use.remove(&std::mem::replace(used, held.clock));
-            held.by_use.insert(held.clock, key);
-        }
-        Some(value.clone())
+        self.lock().entries.get(&key).cloned()
     }
 
     /// Other threads are not held up while `load` runs.
@@ -52,18 +43,16 @@ impl<K: Copy + Eq + Hash, T> Cache<K, T> {
         }
         let value = Arc::new(load());
         let held = &mut *self.lock();
-        if held.entries.contains_key(&key) {
+        if held.entries.contains(&key) {
             return value;
         }
         held.bytes += (self.weigh)(&value) + OVERHEAD;
         while held.bytes > self.budget
-            && let Some((_, oldest)) = held.by_use.pop_first()
+            && let Some((_, oldest)) = held.entries.pop_lru()
         {
-            held.bytes -= held.entries.remove(&oldest).map_or(0, |(gone, _)| (self.weigh)(&gone) + OVERHEAD);
+            held.bytes -= (self.weigh)(&oldest) + OVERHEAD;
         }
-        held.clock += 1;
-        held.by_use.insert(held.clock, key);
-        held.entries.insert(key, (value.clone(), held.clock));
+        held.entries.put(key, value.clone());
         value
     }
 }

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use encoding_rs::Encoding;
 use hunt_traces::read::Tables;
 use hunt_traces::{Address, FrameId, Module, Source};
 
@@ -80,12 +81,18 @@ impl<'a> StackFrame<'a> {
 
     /// The frame's line of source, in the file's own encoding and without its line end.
     pub fn source_line(&self) -> Option<&'a [u8]> {
-        let text = self.source?.text.as_deref()?;
-        let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
-        let line = text.split_inclusive(|&byte| byte == b'\n').nth(self.line?.checked_sub(1)? as usize)?;
-        let line = line.strip_suffix(b"\n").unwrap_or(line);
-        Some(line.strip_suffix(b"\r").unwrap_or(line))
+        source_lines(self.source?).nth(self.line?.checked_sub(1)? as usize)
     }
+}
+
+/// The lines of a source without their ends. They stay bytes, since that is what a compiler's columns count.
+pub fn source_lines(source: &Source) -> impl Iterator<Item = &[u8]> {
+    let text = source.text.as_deref().unwrap_or_default();
+    let mark = Encoding::for_bom(text).map_or(0, |(_, len)| len);
+    text[mark..].split_inclusive(|&byte| byte == b'\n').map(|line| {
+        let line = line.strip_suffix(b"\n").unwrap_or(line);
+        line.strip_suffix(b"\r").unwrap_or(line)
+    })
 }
 
 pub(crate) fn path_of(bytes: &[u8]) -> &Path {

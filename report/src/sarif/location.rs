@@ -4,6 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use hunt_replayer::{Recording, Stack, StackFrame, StackId};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
 /// The name that locations give to the folder in which the program ran.
@@ -69,9 +70,6 @@ fn region(line: u32, text: Option<&[u8]>) -> Value {
 }
 
 fn uri(path: &Path) -> String {
-    let encode = |&byte: &u8| match byte {
-        b'/' | b'-' | b'.' | b'_' | b'~' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    path.as_os_str().as_bytes().iter().map(encode).collect()
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    percent_encode(path.as_os_str().as_bytes(), ESCAPED).to_string()
 }

@@ -1,8 +1,6 @@
 //! Colour, where it is wanted.
 
-use std::env;
 use std::fmt::Display;
-use std::io::IsTerminal;
 
 /// Whether text is coloured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,13 +24,6 @@ pub(super) enum Tone {
 }
 
 impl Palette {
-    /// Colour on a terminal, unless `NO_COLOR` or `TERM` says otherwise.
-    pub fn for_stream(stream: &impl IsTerminal) -> Palette {
-        let is_refused = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        let is_dumb = env::var_os("TERM").is_some_and(|name| name == "dumb");
-        if stream.is_terminal() && !is_refused && !is_dumb { Palette::Colour } else { Palette::Plain }
-    }
-
     pub(super) fn paint(self, tone: Tone, text: impl Display) -> String {
         let code = match tone {
             Tone::Bad => "1;31",

@@ -6,6 +6,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
 
 use super::theme::FAINT;
 use crate::model::command::Command;
@@ -48,7 +49,7 @@ impl Canvas<'_> {
     /// Says why a pane is empty.
     pub fn notice(&mut self, area: Rect, text: &str) {
         let row = row(area, usize::from(area.height.saturating_sub(1) / 2));
-        self.line(after(row, usize::from(area.width).saturating_sub(text.len()) / 2), styled(text, FAINT));
+        self.line(after(row, usize::from(area.width).saturating_sub(text.width()) / 2), styled(text, FAINT));
     }
 
     pub fn on_click(&mut self, area: Rect, command: Command) {
@@ -76,32 +77,4 @@ pub fn window(count: usize, selected: usize, rows: u16) -> Range<usize> {
     let rows = usize::from(rows);
     let first = selected.saturating_sub(rows / 2).min(count.saturating_sub(rows));
     first..count.min(first + rows)
-}
-
-/// The text in exactly `width` characters.
-pub fn fitted(text: &str, width: usize) -> String {
-    match text.chars().count() > width {
-        true => text.chars().take(width.saturating_sub(1)).chain(['…']).collect(),
-        false => format!("{text:width$}"),
-    }
-}
-
-/// `file:line` in at most `width` characters. The line number is the last to go.
-pub fn fitted_place(place: &str, width: usize) -> String {
-    match place.rsplit_once(':').filter(|_| place.chars().count() > width) {
-        Some((file, line)) => format!("{}:{line}", fitted(file, width.saturating_sub(line.len() + 1))),
-        None => place.to_owned(),
-    }
-}
-
-/// Breaks text between words.
-pub fn wrapped(text: &str, width: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ') {
-        match lines.last_mut().filter(|line| line.chars().count() + word.chars().count() < width) {
-            Some(line) => *line += &format!(" {word}"),
-            None => lines.push(word.to_owned()),
-        }
-    }
-    lines
 }

@@ -3,10 +3,12 @@
 use hunt_replayer::{Action, Motion, Origin};
 use hunt_report::words::grouped;
 use ratatui::layout::Rect;
+use unicode_width::UnicodeWidthStr;
 
-use super::canvas::{Canvas, Captions, after, fitted, fitted_place, styled, window};
+use super::canvas::{Canvas, Captions, after, styled, window};
 use super::theme::{ACCENT, BAD, FAINT, FIELD, KEY, LIVE, PLAIN, STRONG};
 use crate::format::describe;
+use crate::format::width::{fitted, fitted_place};
 use crate::model::command::Command;
 use crate::model::scene::Scene;
 use crate::model::state::State;
@@ -19,8 +21,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Ca
     let shown = &events[window(events.len(), events.partition_point(|it| it.event.id < state.at()), area.height)];
     let digits = shown.last().map_or(0, |it| grouped(it.event.id.0).len());
     let texts: Vec<_> = shown.iter().map(|it| describe::event(recording, &it.event, area.width < 76)).collect();
-    let column =
-        texts.iter().map(|it| it.chars().count()).max().unwrap_or(0).min(WHAT_WIDTH.max(usize::from(area.width) / 2));
+    let column = texts.iter().map(|it| it.width()).max().unwrap_or(0).min(WHAT_WIDTH.max(usize::from(area.width) / 2));
     for ((listed, text), row) in shown.iter().zip(&texts).zip(area.rows()) {
         let (event, is_now) = (&listed.event, listed.event.id == state.at());
         let (sign, style) = match event.action {

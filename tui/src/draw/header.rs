@@ -4,10 +4,12 @@ use hunt_replayer::{EventId, FindingKind, Motion};
 use hunt_report::words::{self, grouped};
 use ratatui::layout::{Margin, Rect};
 use ratatui::text::Line;
+use unicode_width::UnicodeWidthStr;
 
-use super::canvas::{Canvas, after, row, styled, wrapped};
+use super::canvas::{Canvas, after, row, styled};
 use super::theme::{ACCENT, BAD, FAINT, KEY, PLAIN, STRONG};
 use crate::format::describe;
+use crate::format::width::wrapped;
 use crate::model::command::Command;
 use crate::model::layout::Layout;
 use crate::model::state::State;
@@ -27,7 +29,7 @@ fn verdict(canvas: &mut Canvas, area: Rect, state: &State) {
         return;
     }
     let width = usize::from(area.width);
-    let first_rows = if ending.chars().count() > width { 2 } else { 1 };
+    let first_rows = if ending.width() > width { 2 } else { 1 };
     let parts = [
         (ending, style, 0, first_rows),
         (outcome, STRONG, first_rows, usize::from(area.height).saturating_sub(first_rows)),

@@ -5,11 +5,13 @@ use hunt_report::words::{self, counted};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span as Piece};
+use unicode_width::UnicodeWidthStr;
 
-use super::canvas::{Canvas, Captions, after, fitted_place, row, styled};
+use super::canvas::{Canvas, Captions, after, row, styled};
 use super::theme::{BAD, FAINT, FIELD, FREED, LIVE, PLAIN, SELECTED, SLACK, STRONG, WATCHED, WRITTEN};
 use crate::format::describe;
 use crate::format::value::{self, Format};
+use crate::format::width::fitted_place;
 use crate::model::command::Command;
 use crate::model::scene::{Memory, Scene};
 use crate::model::state::{ROW, State};
@@ -239,7 +241,7 @@ impl Rows<'_, '_> {
 
     /// `room` is in columns.
     fn note(&self, word: Address, role: Role, room: usize) -> Option<Piece<'static>> {
-        let longest_that_fits = |long: String, short: String| if long.chars().count() <= room { long } else { short };
+        let longest_that_fits = |long: String, short: String| if long.width() <= room { long } else { short };
         let text = match role {
             // The allocator writes its links after the event of the free.
             Role::Field(Field::Link | Field::BackLink, _, Some(block)) if block.freed_at() == Some(self.view.at) => {

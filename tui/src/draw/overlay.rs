@@ -3,9 +3,11 @@
 use hunt_report::words::grouped;
 use ratatui::layout::{Margin, Rect};
 use ratatui::widgets::{Block, BorderType, Clear, Widget};
+use unicode_width::UnicodeWidthStr;
 
-use super::canvas::{Canvas, after, row, styled, window, wrapped};
+use super::canvas::{Canvas, after, row, styled, window};
 use super::theme::{ACCENT, FAINT, KEY, PLAIN, SELECTED, STRONG};
+use crate::format::width::wrapped;
 use crate::input::keys::HELP;
 use crate::model::command::{Command, Overlay};
 use crate::model::state::State;
@@ -39,7 +41,7 @@ fn help(canvas: &mut Canvas, body: Rect, scrolled: usize) {
     let area = frame(canvas, body, "keys", columns * HELP_COLUMN + 4, rows);
     let first = scrolled.min(rows.saturating_sub(area.height.into()));
     for (column, entries) in HELP.chunks(rows).enumerate() {
-        let keys_width = entries.iter().map(|entry| entry.0.chars().count()).max().unwrap_or(0);
+        let keys_width = entries.iter().map(|entry| entry.0.width()).max().unwrap_or(0);
         for (index, (keys, what)) in entries.iter().skip(first).enumerate() {
             let line = match keys.is_empty() {
                 true => vec![styled(*what, STRONG)],

@@ -5,10 +5,12 @@ use hunt_report::words;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, Captions, styled, window};
 use super::theme::{self, BAD, FAINT, KEY, NOTICE, PLAIN, SELECTED, STRONG};
 use crate::format::highlight::{Listing, Token};
+use crate::format::width::scrolled;
 use crate::format::{describe, disassemble};
 use crate::model::command::{Command, Pane};
 use crate::model::scene::Scene;
@@ -87,8 +89,8 @@ fn text(canvas: &mut Canvas, area: Rect, state: &State, listing: &Listing, own: 
         let mut hidden = state.column_shift;
         for (token, text) in listing.tokens(index) {
             let style = style_of(token).patch(if number == own { STRONG } else { PLAIN });
-            line.push(styled(text.chars().skip(hidden).collect::<String>(), style));
-            hidden = hidden.saturating_sub(text.chars().count());
+            line.push(styled(scrolled(&text, hidden), style));
+            hidden = hidden.saturating_sub(text.width());
         }
         canvas.line(row, line);
         canvas.on_click(row, Command::SelectLine(number as u32));

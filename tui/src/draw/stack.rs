@@ -2,11 +2,13 @@
 
 use hunt_report::words;
 use ratatui::layout::Rect;
+use unicode_width::UnicodeWidthStr;
 
-use super::canvas::{Canvas, Captions, fitted, fitted_place, styled, window};
+use super::canvas::{Canvas, Captions, styled, window};
 use super::theme::{ACCENT, FAINT, KEY, PLAIN, STRONG};
 use super::variables;
 use crate::format::describe;
+use crate::format::width::{fitted, fitted_place};
 use crate::model::command::Command;
 use crate::model::scene::Scene;
 use crate::model::state::State;
@@ -27,8 +29,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Ca
     let entries: Vec<_> = shown.map(describe).collect();
     let widest = |width: fn(&(usize, String, String)) -> usize| entries.iter().map(width).max().unwrap_or(0);
     let room = usize::from(area.width).saturating_sub(3);
-    let column =
-        widest(|it| it.1.chars().count()).min(room.saturating_sub(widest(|it| it.2.chars().count())).max(room / 3));
+    let column = widest(|it| it.1.width()).min(room.saturating_sub(widest(|it| it.2.width())).max(room / 3));
     for ((index, name, place), row) in entries.iter().zip(area.rows()) {
         let (mark, name_style, place_style) = match *index {
             index if index == state.frame => ("▶ ", STRONG, KEY),

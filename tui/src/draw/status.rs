@@ -4,9 +4,11 @@ use hunt_report::printable;
 use hunt_report::words::counted;
 use ratatui::layout::{Margin, Rect};
 use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, styled};
 use super::theme::{ACCENT, FAINT, KEY, PLAIN, SELECTED, STRONG};
+use crate::format::width::scrolled;
 use crate::input::prompt;
 use crate::model::command::Overlay;
 use crate::model::scene::Scene;
@@ -36,7 +38,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene, searc
     if let Some(text) = &state.prompt {
         let hint = if text.is_empty() { prompt::HINT } else { "" };
         let text = printable(text);
-        let tail: String = text.chars().skip((text.chars().count() + 2).saturating_sub(area.width.into())).collect();
+        let tail = scrolled(&text, (text.width() + 2).saturating_sub(area.width.into()));
         canvas.line(area, vec![styled(":", KEY), tail.into(), styled(" ", SELECTED), styled(hint, FAINT)]);
     } else if let Some(share) = search {
         canvas.line(area, [progress("searching", share), hint(&("Esc", "stop")).to_vec()].concat());

@@ -2,6 +2,7 @@
 
 use hunt_replayer::Source;
 use hunt_report::words;
+use unicode_width::UnicodeWidthStr;
 
 const TAB_WIDTH: usize = 4;
 /// Generated code can have lines of megabytes.
@@ -39,10 +40,9 @@ impl<'a> Listing<'a> {
             Some(b"f90" | b"F90" | b"f95") => "!",
             _ => "//",
         };
-        let text = source.text.as_deref().unwrap_or_default();
         let mut listing = Listing { lines: Vec::new(), line_comment };
         let mut in_comment = false;
-        for line in text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text).split_inclusive(|byte| *byte == b'\n') {
+        for line in hunt_replayer::source_lines(source) {
             listing.lines.push((line.trim_ascii_end(), in_comment));
             if line.windows(2).any(|pair| pair == b"/*" || pair == b"*/") {
                 listing.scan(&String::from_utf8_lossy(line), &mut in_comment, |_, _| {});
@@ -61,7 +61,7 @@ impl<'a> Listing<'a> {
         let mut text = String::new();
         for (index, piece) in line[..line.len().min(LONGEST_LINE)].split(|byte| *byte == b'\t').enumerate() {
             if index > 0 {
-                text += &" ".repeat(TAB_WIDTH - text.chars().count() % TAB_WIDTH);
+                text += &" ".repeat(TAB_WIDTH - text.width() % TAB_WIDTH);
             }
             text += &words::code(piece);
         }

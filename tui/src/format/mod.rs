@@ -6,3 +6,4 @@ pub mod explain;
 pub mod highlight;
 pub mod travel;
 pub mod value;
+pub mod width;

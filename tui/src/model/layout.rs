@@ -2,6 +2,7 @@
 
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout as Split, Rect};
+use unicode_width::UnicodeWidthStr;
 
 use super::command::Pane;
 use super::state::State;
@@ -27,7 +28,7 @@ pub struct Layout {
 impl Layout {
     pub fn of(screen: Rect, state: &State) -> Layout {
         let width = usize::from(screen.width.max(3) - 2);
-        let [ending, outcome] = state.verdict.each_ref().map(|sentence| sentence.chars().count());
+        let [ending, outcome] = state.verdict.each_ref().map(|sentence| sentence.width());
         let lines = if ending + 2 + outcome <= width {
             1
         } else {
