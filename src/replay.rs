@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use hunt_query::Palette;
 use hunt_replayer::{EventId, Recording};
+use hunt_report::Palette;
 use hunt_tui::Options;
 
 use crate::reading::{Reading, expect_unchanged, named_or_newest};
@@ -42,7 +42,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 }
 
 pub fn show(recording: &Recording, at: Option<EventId>) -> Result<ExitCode> {
-    let colour = Palette::for_stream(&std::io::stdout()) == Palette::Colour;
+    let colour = crate::output::palette(&std::io::stdout()) == Palette::Colour;
     let mut options = Options::default();
     (options.at, options.colour) = (at, colour);
     let signal = hunt_tui::run(recording, options)?;

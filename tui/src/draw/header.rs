@@ -1,16 +1,18 @@
 //! The verdict, the timeline, and the line that says what the event is.
 
-use hunt_query::wording::{self, grouped};
-use hunt_replayer::{EventId, FindingKind};
+use hunt_replayer::{EventId, FindingKind, Motion};
+use hunt_report::words::{self, grouped};
 use ratatui::layout::{Margin, Rect};
 use ratatui::text::Line;
+use unicode_width::UnicodeWidthStr;
 
-use super::canvas::{Canvas, after, row, styled, wrapped};
+use super::canvas::{Canvas, after, row, styled};
 use super::theme::{ACCENT, BAD, FAINT, KEY, PLAIN, STRONG};
-use crate::command::{Command, Motion};
-use crate::describe;
-use crate::layout::Layout;
-use crate::state::State;
+use crate::format::describe;
+use crate::format::width::wrapped;
+use crate::model::command::Command;
+use crate::model::layout::Layout;
+use crate::model::state::State;
 
 pub fn draw(canvas: &mut Canvas, layout: &Layout, state: &State) {
     let inset = |area: Rect| area.inner(Margin::new(1, 0));
@@ -27,7 +29,7 @@ fn verdict(canvas: &mut Canvas, area: Rect, state: &State) {
         return;
     }
     let width = usize::from(area.width);
-    let first_rows = if ending.chars().count() > width { 2 } else { 1 };
+    let first_rows = if ending.width() > width { 2 } else { 1 };
     let parts = [
         (ending, style, 0, first_rows),
         (outcome, STRONG, first_rows, usize::from(area.height).saturating_sub(first_rows)),
@@ -94,7 +96,7 @@ fn event(canvas: &mut Canvas, area: Rect, state: &State) {
         who.push(format!("thread {}", event.thread));
     }
     if let Some(process) = recording.process_of(event.thread).filter(|_| tables.processes.len() > 1) {
-        who.push(format!("process {} ({})", process.id, wording::program(recording, Some(process))));
+        who.push(format!("process {} ({})", process.id, words::program(recording, Some(process))));
     }
     let taken = canvas.line_right(area, styled(who.iter().map(|it| format!("  {it}")).collect::<String>(), ACCENT));
 
@@ -102,14 +104,14 @@ fn event(canvas: &mut Canvas, area: Rect, state: &State) {
     let what = describe::event(recording, event, false);
     if let Some(finding) = state.now.finding.and_then(|index| recording.findings().get(index)) {
         line.push_span(styled(format!("▲ {}: ", finding.kind.name()), BAD));
-        let (title, extent) = (wording::finding_title(recording, finding), wording::finding_extent(recording, finding));
+        let (title, extent) = (words::finding_title(recording, finding), words::finding_extent(recording, finding));
         let place = finding.block.zip(state.now.written()).map(|(block, span)| {
             let offset = span.start.offset_from(block.span.start);
-            let size = wording::counted(span.len(), "byte");
+            let size = words::counted(span.len(), "byte");
             format!("{size} at offset {offset} of block {}", block.id)
         });
         line.push_span(styled(place.unwrap_or(title), STRONG));
-        let size = finding.block.map(|block| format!(" ({})", wording::counted(block.span.len(), "byte")));
+        let size = finding.block.map(|block| format!(" ({})", words::counted(block.span.len(), "byte")));
         let is_wider = finding.count > 1 || finding.kind == FindingKind::Overflow;
         let details = [size, is_wider.then(|| format!("; in all, {extent}"))];
         for detail in details.into_iter().flatten().filter(|_| state.now.written().is_some()) {

@@ -1,16 +1,16 @@
 //! A map of the blocks around the cursor: a strip to scale, and a list by address.
 
-use hunt_query::wording::{counted, grouped};
 use hunt_replayer::{Address, Placement, Span};
+use hunt_report::words::{counted, grouped};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::canvas::{Canvas, Captions, after, row, styled, window};
 use super::theme::{BAD, FAINT, FREED, KEY, LIVE, PLAIN, STRONG};
-use crate::command::Command;
-use crate::describe;
-use crate::scene::{Origin, Scene};
-use crate::state::State;
+use crate::format::describe;
+use crate::model::command::Command;
+use crate::model::scene::{Origin, Scene};
+use crate::model::state::State;
 
 /// The strip reaches this many times the selected block's size to each side, so that the block stays visible.
 const REACH: u64 = 8;

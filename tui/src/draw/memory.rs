@@ -1,19 +1,20 @@
 //! Memory, a word to a row: its address, its offset, whose it is, its value, and a note.
 
-use hunt_query::wording::{self, counted};
 use hunt_replayer::{Action, Address, Field, Placement, Role, Span, View};
+use hunt_report::words::{self, counted};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span as Piece};
+use unicode_width::UnicodeWidthStr;
 
-use super::canvas::{Canvas, Captions, after, fitted_place, row, styled};
+use super::canvas::{Canvas, Captions, after, row, styled};
 use super::theme::{BAD, FAINT, FIELD, FREED, LIVE, PLAIN, SELECTED, SLACK, STRONG, WATCHED, WRITTEN};
-use crate::command::Command;
-use crate::describe;
-use crate::scene::{Memory, Scene};
-use crate::state::{ROW, State};
-use crate::travel::block_of;
-use crate::value::{self, Format};
+use crate::format::describe;
+use crate::format::value::{self, Format};
+use crate::format::width::fitted_place;
+use crate::model::command::Command;
+use crate::model::scene::{Memory, Scene};
+use crate::model::state::{ROW, State};
 
 /// A narrower pane has only the low digits of addresses.
 const WIDTH_FOR_ADDRESSES: u16 = 86;
@@ -158,8 +159,8 @@ impl Rows<'_, '_> {
             _ => "in no block".to_owned(),
         };
         let mut line = Line::from(styled(what, style_of(role)));
-        if let Some(block) = block_of(role) {
-            let routine = wording::routine(self.state.recording, Some(block.routine));
+        if let Some(block) = role.block() {
+            let routine = words::routine(self.state.recording, Some(block.routine));
 
             line.extend((!block.is_live_at(self.view.at)).then(|| styled("freed ", FREED)));
             line.push_span(styled(format!("block {}", block.id), STRONG));
@@ -177,8 +178,7 @@ impl Rows<'_, '_> {
             true => format!(" {:12x}", word.0),
             false => format!(" …{:04x}", word.0 & 0xffff),
         };
-        let offset =
-            block_of(role).map(|block| format!("{:+}", word.offset_from(block.span.start))).unwrap_or_default();
+        let offset = role.block().map(|block| format!("{:+}", word.offset_from(block.span.start))).unwrap_or_default();
         let digits = self.view.blocks.iter().map(|it| it.span.len().to_string().len()).max().unwrap_or(0).max(3) + 2;
         let label = styled(format!("{address}{offset:>digits$} "), if has_cursor { STRONG } else { FAINT });
         let taken = canvas.line(area, vec![label, self.edge(word, role)]);
@@ -241,7 +241,7 @@ impl Rows<'_, '_> {
 
     /// `room` is in columns.
     fn note(&self, word: Address, role: Role, room: usize) -> Option<Piece<'static>> {
-        let longest_that_fits = |long: String, short: String| if long.chars().count() <= room { long } else { short };
+        let longest_that_fits = |long: String, short: String| if long.width() <= room { long } else { short };
         let text = match role {
             // The allocator writes its links after the event of the free.
             Role::Field(Field::Link | Field::BackLink, _, Some(block)) if block.freed_at() == Some(self.view.at) => {

@@ -1,18 +1,20 @@
 //! The selected frame's source, or its machine code.
 
-use hunt_query::wording;
 use hunt_replayer::StackFrame;
+use hunt_report::words;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, Captions, styled, window};
 use super::theme::{self, BAD, FAINT, KEY, NOTICE, PLAIN, SELECTED, STRONG};
-use crate::command::{Command, Pane};
-use crate::highlight::{Listing, Token};
-use crate::scene::Scene;
-use crate::state::State;
-use crate::{describe, disassemble};
+use crate::format::highlight::{Listing, Token};
+use crate::format::width::scrolled;
+use crate::format::{describe, disassemble};
+use crate::model::command::{Command, Pane};
+use crate::model::scene::Scene;
+use crate::model::state::State;
 
 /// The callers named in the pane's border.
 const MOST_CALLERS: usize = 3;
@@ -43,7 +45,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Ca
 
 /// The selected function, what it called, and its nearest callers.
 fn trail(state: &State) -> Line<'static> {
-    let name = |frame: &StackFrame| wording::function(frame).or(wording::module(frame)).unwrap_or("?".to_owned());
+    let name = |frame: &StackFrame| words::function(frame).or(words::module(frame)).unwrap_or("?".to_owned());
     let frames = state.now.frames();
     let mut line = Line::default();
     if let Some(callee) = state.frame.checked_sub(1).and_then(|index| frames.get(index)) {
@@ -87,8 +89,8 @@ fn text(canvas: &mut Canvas, area: Rect, state: &State, listing: &Listing, own: 
         let mut hidden = state.column_shift;
         for (token, text) in listing.tokens(index) {
             let style = style_of(token).patch(if number == own { STRONG } else { PLAIN });
-            line.push(styled(text.chars().skip(hidden).collect::<String>(), style));
-            hidden = hidden.saturating_sub(text.chars().count());
+            line.push(styled(scrolled(&text, hidden), style));
+            hidden = hidden.saturating_sub(text.width());
         }
         canvas.line(row, line);
         canvas.on_click(row, Command::SelectLine(number as u32));

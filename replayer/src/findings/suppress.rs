@@ -1,0 +1,206 @@
+//! Rules that leave known findings out.
+//!
+//! ```text
+//! # A rule is a line. All its terms must hold, and those about code must hold for one frame of the stack.
+//! kind=overflow function=png_read_* module=libpng*
+//! file="third party/*"
+//! ```
+
+use std::path::Path;
+
+use encoding_rs::UTF_8;
+use hunt_traces::FindingKind;
+use wildmatch::WildMatchPattern;
+
+use crate::{Finding, Stack, StackFrame};
+
+/// A list of rules.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Suppressions(Vec<Rule>);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Rule {
+    kind: Option<FindingKind>,
+    function: Option<Pattern>,
+    file: Option<Pattern>,
+    module: Option<Pattern>,
+}
+
+/// A line that is no rule.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {problem}")]
+pub struct BadRule {
+    line: usize,
+    problem: String,
+}
+
+/// `*` stands for any text. `?` stands for itself, so the wildcard for one character is NUL, which no name has.
+type Pattern = WildMatchPattern<'*', '\0'>;
+
+/// A pattern may leave out any leading folders.
+fn fits_path(pattern: &Pattern, path: Option<&Path>) -> bool {
+    let Some(path) = path.map(Path::to_string_lossy) else { return false };
+    pattern.matches(&path) || path.match_indices('/').any(|(at, _)| pattern.matches(&path[at + 1..]))
+}
+
+/// The terms of a line as pairs of key and value. Spaces may surround `=`, and either kind of quotes a value.
+fn terms(mut line: &str) -> Result<Vec<(&str, &str)>, String> {
+    let mut terms = Vec::new();
+    loop {
+        line = line.trim_start();
+        if line.is_empty() || line.starts_with('#') {
+            return Ok(terms);
+        }
+        let (key, rest) = line.split_at(line.find(|it: char| it == '=' || it.is_whitespace()).unwrap_or(line.len()));
+        let rest = rest
+            .trim_start()
+            .strip_prefix('=')
+            .ok_or_else(|| format!("`{key}` is no term such as `function=parse_*`"))?;
+        let rest = rest.trim_start();
+        let value;
+        (value, line) = match rest.chars().next() {
+            Some(quote @ ('"' | '\'')) => {
+                rest[1..].split_once(quote).ok_or_else(|| format!("the quote after `{key}=` is not closed"))?
+            }
+            Some('“' | '”' | '‘' | '’') => {
+                return Err(format!("the quote after `{key}=` is a curly one; use \""));
+            }
+            _ => rest.split_at(rest.find(char::is_whitespace).unwrap_or(rest.len())),
+        };
+        terms.push((
+            key,
+            Some(value).filter(|value| !value.is_empty()).ok_or_else(|| format!("`{key}=` has no value"))?,
+        ));
+    }
+}
+
+impl Rule {
+    fn parse(line: &str) -> Result<Rule, String> {
+        let mut rule = Rule::default();
+        for (key, value) in terms(line)? {
+            let was_given = match key.to_ascii_lowercase().as_str() {
+                "kind" => {
+                    let kind = FindingKind::ALL.iter().copied().find(|kind| kind.name().eq_ignore_ascii_case(value));
+                    let kinds = || Vec::from_iter(FindingKind::ALL.iter().map(|kind| kind.name())).join(", ");
+                    rule.kind
+                        .replace(kind.ok_or_else(|| format!("`{value}` is no kind; the kinds are {}", kinds()))?)
+                        .is_some()
+                }
+                "function" => rule.function.replace(Pattern::new(value)).is_some(),
+                "file" => rule.file.replace(Pattern::new(value)).is_some(),
+                "module" => rule.module.replace(Pattern::new(value)).is_some(),
+                _ => return Err(format!("`{key}` is none of kind, function, file and module")),
+            };
+            if was_given {
+                return Err(format!("`{key}` is given twice; write a rule for each"));
+            }
+        }
+        Ok(rule)
+    }
+
+    fn fits_frame(&self, frame: &StackFrame) -> bool {
+        self.function.as_ref().is_none_or(|pattern| frame.function.is_some_and(|name| pattern.matches(name)))
+            && self.file.as_ref().is_none_or(|pattern| fits_path(pattern, frame.file()))
+            && self.module.as_ref().is_none_or(|pattern| fits_path(pattern, frame.module_path()))
+    }
+}
+
+impl Suppressions {
+    /// Adds the rules of a file in UTF-8 or, with a byte-order mark, UTF-16.
+    pub fn add(&mut self, file: &[u8]) -> Result<(), BadRule> {
+        // Bytes that are not UTF-8 become U+FFFD, as they do in the paths that a rule is held against.
+        let (file, ..) = UTF_8.decode(file);
+        for (line, text) in (1..).zip(file.lines().flat_map(|line| line.split('\r'))) {
+            let rule = Rule::parse(text).map_err(|problem| BadRule { line, problem })?;
+            self.0.extend((rule != Rule::default()).then_some(rule));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn cover<'a>(&self, finding: &Finding, stack: impl FnOnce() -> Stack<'a>) -> bool {
+        let mut rules = self.0.iter().filter(|rule| rule.kind.is_none_or(|kind| kind == finding.kind)).peekable();
+        let frames = rules.peek().map(|_| stack().frames).unwrap_or_default();
+        rules.any(|rule| frames.iter().chain([&StackFrame::default()]).any(|frame| rule.fits_frame(frame)))
+    }
+
+    /// A rule for this finding and others like it, by the names of the user's frame.
+    pub fn rule_for(finding: &Finding, stack: &Stack) -> String {
+        let term = |key: &str, value: &str| {
+            let value: String = value
+                .chars()
+                .map(|it| if it == '"' || it.is_control() || it == '\u{fffd}' { '*' } else { it })
+                .collect();
+            if value.contains(|it: char| !it.is_ascii_graphic() || it == '\'') {
+                format!(" {key}=\"{value}\"")
+            } else {
+                format!(" {key}={value}")
+            }
+        };
+        let name = |path: Option<&Path>| Some(path?.file_name()?.to_string_lossy().into_owned());
+        let frame = stack.lead().copied().unwrap_or_default();
+        let file = name(frame.file()).map(|file| term("file", &file));
+        let place = file.or_else(|| name(frame.module_path()).map(|module| term("module", &module)));
+        let function = frame.function.filter(|name| !name.is_empty()).map(|name| term("function", name));
+        format!("kind={}{}{}", finding.kind.name(), function.unwrap_or_default(), place.unwrap_or_default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(file: &[u8]) -> Result<Suppressions, String> {
+        let mut suppressions = Suppressions::default();
+        suppressions.add(file).map(|()| suppressions).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_star_stands_for_any_text() {
+        let cases = [
+            ("a*", "ab", true),
+            ("*b", "ab", true),
+            ("a*b*c", "a-b-c", true),
+            ("a*a", "a", false),
+            ("a", "ab", false),
+            ("*x*", "ab", false),
+            ("a?", "ab", false),
+            ("operator[]", "operator[]", true),
+        ];
+        cases
+            .into_iter()
+            .for_each(|(pattern, text, wanted)| assert_eq!(Pattern::new(pattern).matches(text), wanted, "{pattern}"));
+        let path = Some(Path::new("/src/vendor/z.c"));
+        assert_eq!(
+            ["z.c", "vendor/*", "endor/*"].map(|pattern| fits_path(&Pattern::new(pattern), path)),
+            [true, true, false]
+        );
+    }
+
+    #[test]
+    fn files_as_people_save_them_mean_the_same() {
+        let plain = parse(b"kind=overflow function=\"operator new\"\nfile=a.c\n");
+        assert_eq!(plain.as_ref().map(|it| it.0.len()), Ok(2));
+        let typed = "\u{feff}# known\r\n\r\n  Kind = Overflow\tfunction='operator new'  # why\r\nfile=a.c";
+        let wide: Vec<u8> = typed.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big_endian: Vec<u8> = typed.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        let latin = b"# caf\xe9\rkind=overflow function='operator new'\rfile=a.c\r";
+        for file in [typed.as_bytes(), &wide, &big_endian, latin] {
+            assert_eq!(parse(file), plain);
+        }
+    }
+
+    #[test]
+    fn a_bad_line_is_named_with_its_problem() {
+        for (line, wanted) in [
+            ("overflow", "line 2: `overflow` is no term"),
+            ("kind=leak", "line 2: `leak` is no kind; the kinds are overflow, "),
+            ("fun=f", "line 2: `fun` is none of"),
+            ("file=\"a", "line 2: the quote after `file=` is not closed"),
+            ("file=a file=b", "line 2: `file` is given twice"),
+            ("file=", "line 2: `file=` has no value"),
+        ] {
+            let error = parse(format!("# first\n{line}").as_bytes()).unwrap_err();
+            assert!(error.starts_with(wanted), "{error}");
+        }
+    }
+}

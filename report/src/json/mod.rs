@@ -1,0 +1,199 @@
+//! The report as JSON. Fields may be added within a schema, but none is renamed or removed.
+
+mod variables;
+
+use std::io::{self, Write};
+
+use hunt_replayer::{
+    Block, Cause, Crash, Field, Finding, Hit, Lead, Reason, Recording, StackFrame, StackId, Target, ThreadId,
+};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use self::variables::variables;
+use crate::words::escape::SafeJson;
+use crate::words::{self, error_codes, signal};
+
+const SCHEMA: u32 = 1;
+const MOST_FAILURES: usize = 100;
+
+#[derive(Serialize)]
+struct Report<'a> {
+    schema: u32,
+    complete: bool,
+    flaws: Vec<String>,
+    dropped: Vec<Value>,
+    command: Vec<String>,
+    status: Option<i32>,
+    totals: Value,
+    gaps: Vec<Value>,
+    #[serde(serialize_with = "findings")]
+    findings: &'a Recording,
+    suppressed: usize,
+    failed_allocations: Vec<Value>,
+    crash: Option<Value>,
+}
+
+/// Writes the report as one JSON object. This reads the whole trace, to tell whether it is complete.
+pub fn write_json(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {
+    let (flaws, totals) = (recording.flaws(), recording.totals());
+    let report = Report {
+        schema: SCHEMA,
+        complete: flaws.is_empty(),
+        flaws,
+        dropped: recording.dropped().iter().map(|it| json!({"first": it.start().0, "last": it.end().0})).collect(),
+        command: recording.tables().run.command.iter().map(|word| text(word)).collect(),
+        status: recording.first_process().and_then(|process| process.ended).map(|(_, ending)| ending.status()),
+        totals: json!({
+            "events": totals.events,
+            "writes": totals.writes,
+            "allocations": totals.allocations,
+            "frees": totals.frees,
+        }),
+        gaps: recording.gaps().iter().map(|gap| json!({"kind": gap.kind, "detail": gap.detail})).collect(),
+        findings: recording,
+        failed_allocations: recording
+            .failed_allocations()
+            .take(MOST_FAILURES)
+            .filter_map(|it| failure(recording, it))
+            .collect(),
+        suppressed: recording.suppressed().len(),
+        crash: recording.crash().map(|it| crash(recording, it)),
+    };
+    serde_json::to_writer_pretty(SafeJson(out), &report)?;
+    writeln!(out)
+}
+
+/// One at a time: a long run can have very many, each with three stacks.
+fn findings<S: Serializer>(recording: &&Recording, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(recording.findings().iter().map(|it| finding(recording, it)))
+}
+
+fn finding(recording: &Recording, finding: &Finding) -> Value {
+    let is_free = finding.kind.is_free();
+    let illegal = json!({"address": finding.illegal.start.to_string(), "size": finding.illegal.len()});
+    json!({
+        "kind": finding.kind.name(),
+        "event": finding.event.0,
+        "last_event": finding.last.0,
+        "process": process(recording, finding.thread),
+        "thread": finding.thread.0,
+        "address": finding.access.start.to_string(),
+        "size": if is_free { 0 } else { finding.access.len() },
+        "offset": finding.offset,
+        "count": finding.count,
+        "illegal": (!is_free).then_some(illegal),
+        "faulted": finding.faulted,
+        "routine": finding.routine.and_then(|routine| recording.routine_name(routine)),
+        "stack": stack(recording, finding.stack),
+        "variables": variables(recording, (finding.event, finding.thread, finding.stack)),
+        "block": finding.block.map(|it| block(recording, it)),
+        "rival": finding.rival.map(|it| block(recording, it)),
+    })
+}
+
+fn block(recording: &Recording, block: Block) -> Value {
+    json!({
+        "id": block.id.0,
+        "address": block.span.start.to_string(),
+        "size": block.span.len(),
+        "allocator": recording.routine_name(block.allocated.routine),
+        "pool": recording.tables().routines.get(&block.allocated.routine).map(|routine| routine.pool.name()),
+        "allocated_at": block.allocated.event.0,
+        "freed_at": block.freed.map(|call| call.event.0),
+        "allocated": stack(recording, block.allocated.stack),
+        "freed": block.freed.map(|call| stack(recording, call.stack)),
+    })
+}
+
+fn damage(recording: &Recording, cause: &Cause) -> Option<Vec<Value>> {
+    let finding = recording.findings().get(cause.finding)?;
+    let hit = |hit: &Hit| {
+        let (target, block) = match hit.target {
+            Target::Padding => ("padding", None),
+            Target::Field(Field::Size, block) => ("size-field", block),
+            Target::Field(_, block) => ("link", block),
+            Target::TopSize => ("top-size", None),
+            Target::Block(block) => ("block", Some(block)),
+            Target::Freed(block) => ("freed", Some(block)),
+            _ if !recording.knows_all_blocks(finding.thread, hit.event) => ("unknown", None),
+            _ => ("unused", None),
+        };
+        json!({
+            "address": hit.span.start.to_string(),
+            "size": hit.span.len(),
+            "event": hit.event.0,
+            "target": target,
+            "block": block.map(|block| block.id.0),
+            "old": hit.word.map(|(old, _)| format!("{old:#x}")),
+            "new": hit.word.map(|(_, new)| format!("{new:#x}")),
+            "fatal": cause.hit.as_ref().is_some_and(|fatal| fatal.span.overlaps(hit.span)),
+        })
+    };
+    Some(recording.damage(finding).hits.iter().map(hit).collect())
+}
+
+fn failure(recording: &Recording, failure: Lead) -> Option<Value> {
+    let Reason::FailedAllocation { routine, size, error } = failure.reason else { return None };
+    Some(json!({
+        "event": failure.event.0,
+        "routine": recording.routine_name(routine),
+        "size": size,
+        "error": error.map(|code| error_codes::name(recording, routine, code)),
+        "stack": stack(recording, failure.stack),
+    }))
+}
+
+fn lead(recording: &Recording, lead: &Lead) -> Value {
+    json!({
+        "event": lead.event.0,
+        "why": words::lead(recording, lead),
+        "address": lead.address().map(|address| address.to_string()),
+        "stack": stack(recording, lead.stack),
+    })
+}
+
+fn crash(recording: &Recording, crash: &Crash) -> Value {
+    json!({
+        "signal": signal::name(crash.signal),
+        "message": crash.message.as_deref().map(text),
+        "event": crash.event.0,
+        "process": process(recording, crash.thread),
+        "thread": crash.thread.0,
+        "address": crash.address.map(|address| address.to_string()),
+        "inside": crash.inside.and_then(|(routine, _)| recording.routine_name(routine)),
+        "stack": stack(recording, crash.stack),
+        "variables": variables(recording, (crash.event, crash.thread, crash.stack)),
+        "cause": recording.cause().map(|cause| cause.finding),
+        "evidence": recording.cause().map(|cause| words::evidence(recording, cause)),
+        "damage": recording.cause().and_then(|cause| damage(recording, cause)),
+        "leads": Vec::from_iter(recording.leads().iter().map(|it| lead(recording, it))),
+    })
+}
+
+fn process(recording: &Recording, thread: ThreadId) -> Option<u32> {
+    recording.tables().threads.get(&thread).map(|thread| thread.process.0)
+}
+
+fn stack(recording: &Recording, id: StackId) -> Vec<Value> {
+    let stack = recording.stack(id);
+    stack.frames.iter().enumerate().map(|(index, it)| frame(it, stack.user == Some(index))).collect()
+}
+
+fn frame(frame: &StackFrame, is_users: bool) -> Value {
+    json!({
+        "function": frame.function,
+        "file": frame.source.map(|source| text(&source.path)),
+        "line": frame.line,
+        "column": frame.column,
+        "module": frame.module.map(|module| text(&module.path)),
+        "pc": frame.pc.map(|pc| pc.to_string()),
+        "offset": frame.offset.map(|offset| format!("{offset:#x}")),
+        "inlined": frame.inlined,
+        "user": is_users,
+    })
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}

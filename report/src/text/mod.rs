@@ -1,0 +1,17 @@
+//! The report as text. The verdict comes first, and the common case fits one screen.
+
+mod advice;
+mod crash;
+mod excerpt;
+mod finding;
+mod page;
+mod palette;
+mod report;
+mod suppressions;
+mod variables;
+mod verdict;
+
+pub use palette::Palette;
+pub use report::write_text;
+pub use suppressions::write_suppressions;
+pub use verdict::write_verdict;

@@ -1,0 +1,23 @@
+//! Suppression rules for the findings of a recording.
+
+use std::collections::HashSet;
+use std::io::{self, Write};
+
+use hunt_replayer::{Recording, Suppressions};
+
+use crate::words::escape::is_hazard;
+use crate::words::{summary, titles};
+
+/// Writes a rule for each finding, under a comment that says what it is.
+pub fn write_suppressions(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {
+    let mut written = HashSet::new();
+    for it in recording.findings() {
+        // An escape would not match the name, and a star does.
+        let rule = Suppressions::rule_for(it, &recording.stack(it.stack)).replace(is_hazard, "*");
+        if written.insert(rule.clone()) {
+            // The empty line also ends the last one of a file that this is appended to.
+            writeln!(out, "\n# {}{}\n{rule}", titles::finding(recording, it), summary::at(recording, it))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! The sentences that open both the report and the verdict.
+
+use hunt_replayer::{Crash, Ending, Finding, FindingKind, NO_ALLOCATOR, Recording};
+
+use super::escape::printable;
+use super::grammar::{counted, one_of, shortened};
+use super::names;
+use super::signal::{self, SIGABRT};
+
+/// An assertion's message quotes code, and can be of any length.
+const LONGEST_MESSAGE: usize = 400;
+
+/// How the run ended.
+pub fn ending(recording: &Recording) -> String {
+    let first = recording.first_process();
+    let program = names::program(recording, first);
+    let own_end = match first.and_then(|process| process.ended) {
+        Some((_, Ending::Exited(code))) => format!("{program} exited with status {code}."),
+        Some((_, Ending::Killed(number))) => format!("{program} was killed by {}.", signal::name(number)),
+        None => format!("The trace does not say how {program} ended."),
+    };
+    let Some(crash) = recording.crash() else { return own_end };
+    let process = recording.process_of(crash.thread);
+    match process.filter(|process| process.parent.is_some()) {
+        Some(child) => {
+            format!(
+                "{own_end} Its descendant {} (pid {}) {}",
+                names::program(recording, process),
+                child.pid,
+                death(crash)
+            )
+        }
+        None => format!("{program} {}", death(crash)),
+    }
+}
+
+fn death(crash: &Crash) -> String {
+    let verb = match crash.signal {
+        SIGABRT => "aborted".to_owned(),
+        number => format!("crashed with {}", signal::name(number)),
+    };
+    match (&crash.message, crash.address) {
+        (Some(message), _) => format!("{verb}: \"{}\"", shortened(printable(message.trim_ascii()), LONGEST_MESSAGE)),
+        (None, Some(address)) => format!("{verb} on address {address}."),
+        (None, None) => format!("{verb}."),
+    }
+}
+
+/// What hunt found. Where it found nothing, this says how far it looked.
+pub fn outcome(recording: &Recording, is_complete: bool) -> String {
+    let findings = recording.findings();
+    let what = |finding: &Finding| format!("{}{}", one_of(finding.kind), at(recording, finding));
+    let count = counted(findings.len() as u64, "finding");
+    let Some((cause, finding)) = recording.cause().and_then(|cause| Some((cause, findings.get(cause.finding)?))) else {
+        let untied = match findings.len() {
+            _ if recording.crash().is_none() => "",
+            1 => " Nothing ties it to the crash.",
+            _ => " Nothing ties them to the crash.",
+        };
+        return match findings {
+            [only] => format!("{count}: {}.{untied}", what(only)),
+            [first, ..] => format!("{count}; the first is {}.{untied}", what(first)),
+            [] => nothing_found(recording, is_complete).to_owned(),
+        };
+    };
+    let likely = if cause.evidence.is_circumstantial() { " likely" } else { "" };
+    let message = recording.crash().and_then(|crash| crash.message.as_deref()).unwrap_or_default();
+    let is_misnamed = message.starts_with(b"double free") && finding.kind != FindingKind::DoubleFree;
+    let correction = if is_misnamed { ", not a double free" } else { "" };
+    let others = (findings.len() - 1 - usize::from(cause.consequence.is_some())) as u64;
+    let others = (others > 0).then(|| format!(" There {}.", there_are(others, "other finding")));
+    format!("The{likely} cause is {}{correction}.{}", what(finding), others.unwrap_or_default())
+}
+
+fn there_are(count: u64, noun: &str) -> String {
+    format!("{} {}", if count == 1 { "is" } else { "are" }, counted(count, noun))
+}
+
+/// How many findings were suppressed, if any.
+pub(crate) fn suppressed(recording: &Recording) -> Option<String> {
+    let count = recording.suppressed().len() as u64;
+    (count > 0).then(|| format!("{} suppressed.", counted(count, "finding")))
+}
+
+fn nothing_found(recording: &Recording, is_complete: bool) -> &'static str {
+    let gaps = recording.gaps();
+    match (gaps.iter().any(|gap| gap.kind == NO_ALLOCATOR), recording.totals().allocations) {
+        (true, 0) => "No allocator was found, so nothing was checked.",
+        (true, _) => "No findings, but nothing was checked where no allocator was found.",
+        _ if !recording.suppressed().is_empty() => "No findings but suppressed ones.",
+        _ if !is_complete => "No findings in what is left of the trace.",
+        _ if !gaps.is_empty() => "No findings in what hunt could see.",
+        _ => "No findings: hunt saw no bad write or free.",
+    }
+}
+
+/// ` at file:line in function`, or nothing where the stack is unknown.
+pub(crate) fn at(recording: &Recording, finding: &Finding) -> String {
+    let stack = recording.stack(finding.stack);
+    stack.lead().map(|frame| format!(" at {}", names::place_and_function(recording, frame))).unwrap_or_default()
+}
