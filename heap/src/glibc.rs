@@ -15,8 +15,6 @@ pub const WORD: u64 = 8;
 pub const ALIGNMENT: u64 = 16;
 /// No chunk is smaller.
 pub const SMALLEST_CHUNK: u64 = 32;
-/// Chunks from this size on have two more links while they are free.
-pub const SMALLEST_LARGE_CHUNK: u64 = 1024;
 
 /// The size of the chunk that serves a request, unless it is mapped or a remainder was too small to split off.
 pub fn chunk_size(request: u64) -> u64 {

@@ -1,7 +1,10 @@
 //! The model of one address space's heap: which blocks there are, and whether a write or a free is legal.
 //!
 //! It does no I/O. *Heap* is what the kernel gave during an allocator call, and any block returned from elsewhere.
+//!
+//! This crate is a part of hunt, and promises no interface.
 
+#![doc(hidden)]
 #![deny(unsafe_code)]
 
 pub mod glibc;

@@ -192,11 +192,6 @@ impl Heap {
         self.entries.iter().flatten().filter(|entry| entry.is_live())
     }
 
-    /// Every block that is remembered, so that their stacks can be renumbered.
-    pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Block> {
-        self.entries.iter_mut().flatten().map(|entry| &mut entry.block).chain(&mut self.unmapped)
-    }
-
     #[inline(always)]
     pub(crate) fn regular_at(&self, address: Address) -> Option<(Slot, &Entry)> {
         let slot = Slot(self.shadow.number_at(address));
@@ -219,6 +214,11 @@ impl Heap {
     #[inline]
     pub(crate) fn around(&self, address: Address) -> impl Iterator<Item = (Slot, &Entry)> {
         self.levels().rev().filter_map(move |level| self.on_level(address, level))
+    }
+
+    /// Whether a block has just the bytes of the one that it lies in, and both are of one pool.
+    pub fn has_twin(&self, entry: &Entry) -> bool {
+        entry.fills_host && self.on_level(entry.extent.start, entry.level - 1).is_some_and(|it| it.1.pool == entry.pool)
     }
 
     /// The innermost block, live or freed, at an address.

@@ -31,11 +31,13 @@ fn a_sliver_of_a_freed_block_is_its_successors_slack() {
 #[test]
 fn reuse_does_not_make_the_model_grow() {
     let mut model = Model::new();
+    let mut slots = Vec::new();
     for round in 0..10_000 {
         let block = model.malloc(ARENA + 16 * (round % 7), 16 + round % 200);
         model.free(block);
+        slots.extend((!slots.contains(&block.slot)).then_some(block.slot));
     }
-    assert!(model.heap.blocks_mut().count() < 20);
+    assert!(slots.len() < 20);
 }
 
 #[test]

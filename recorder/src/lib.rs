@@ -32,19 +32,15 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
-pub use hunt_symbols::allocation_may_fail;
 use hunt_traces::{Ending, Run};
 
-pub use self::error::Error;
 use self::error::plain;
 use self::log::ring::Reader;
 use self::output::{Destination, Sink};
-pub use self::output::{MaxSize, Rescue, Snapshots};
 use self::space::{Clock, Common};
 use self::supervise::Supervisor;
 use self::supervise::launch::{self, Launch, find_program};
 use self::supervise::terminal::Signals;
-pub use self::tables::described::{BadRoutine, Routine};
 
 /// What to record, and how.
 #[derive(Clone, Debug, Default)]
@@ -70,6 +66,17 @@ pub struct Options {
     /// close them. The calling process loses them: they lead to `/dev/null` from then on.
     pub hand_over_descriptors: bool,
 }
+
+pub use self::error::Error;
+pub use self::output::MaxSize;
+
+// The other crates of hunt need these, and nothing is promised of them.
+#[doc(hidden)]
+pub use {
+    self::output::{Rescue, Snapshots},
+    self::tables::described::{BadRoutine, Routine},
+    hunt_symbols::allocation_may_fail,
+};
 
 impl Options {
     pub fn new(command: Vec<OsString>) -> Options {

@@ -44,37 +44,44 @@ mod scan;
 mod stacks;
 mod variables;
 
-pub use blocks::index::Placement;
-pub use blocks::lookup::Life;
-pub use explain::{Cause, Damage, Evidence, Hit, Lead, Reason, Target, Tie};
 pub use findings::finding::Finding;
-pub use findings::suppress::{BadRule, Suppressions};
-pub use history::chunks::Chunk;
-pub use history::event::{Action, Event};
-pub use history::newest::newest_trace;
+pub use history::event::Event;
 pub use history::progress::{PATIENT, Progress, Stopped};
-pub use hunt_traces::read::{ChunkRange, Error, Outline, Tables, Writes};
-pub use hunt_traces::{
-    Address, Allocator, Blame, Block, BlockChange, BlockEvent, BlockId, Call, Contents, Crash, Data, Ending, EventId,
-    FindingKind, FindingPart, Gap, Incident, IncidentKind, Mapping, Module, ModuleId, Origin, PartId, Pool, Process,
-    ProcessId, Registers, RoutineId, Run, Source, SourceId, SpaceId, Span, StackId, Thread, ThreadId, Totals, Write,
-};
-pub use memory::verify::Comparison;
-pub use memory::view::{Field, Role, View};
+pub use hunt_traces::read::Error;
+pub use hunt_traces::{Address, EventId, FindingKind, SpaceId, Span, StackId};
 pub use navigate::cursor::{Cursor, Opening};
-#[doc(hidden)]
-pub use navigate::motion::{Arrival, DeadEnd, Motion, Remark, Sought};
-#[doc(hidden)]
-pub use navigate::travel::Traveller;
-pub use recording::{NO_ALLOCATOR, Recording};
-pub use scan::blocks::{BlockFilter, BlockReader, BlockScan};
-pub use scan::join::BlockJoin;
+pub use recording::Recording;
 pub use scan::search::{Direction, Search, Subject};
-pub use scan::writes::{WriteFilter, WriteScan};
-#[doc(hidden)]
-pub use stacks::frame::source_lines;
-pub use stacks::frame::{Code, StackFrame};
-pub use stacks::locator::Locator;
+pub use stacks::frame::StackFrame;
 pub use stacks::own_code::OwnCode;
 pub use stacks::stack::Stack;
-pub use variables::{Value, Variable};
+
+// The other crates of hunt need these, and nothing is promised of them.
+#[doc(hidden)]
+pub use {
+    blocks::index::Placement,
+    blocks::lookup::Life,
+    explain::{Cause, Damage, Evidence, Hit, Lead, Reason, Target, Tie},
+    findings::suppress::{BadRule, Suppressions},
+    history::chunks::Chunk,
+    history::event::Action,
+    history::newest::newest_trace,
+    hunt_traces::read::{ChunkRange, Outline, Tables, Writes},
+    hunt_traces::{
+        Allocator, Blame, Block, BlockChange, BlockEvent, BlockId, Call, Contents, Crash, Data, Ending, FindingPart,
+        Gap, Incident, IncidentKind, Mapping, Module, ModuleId, Origin, PartId, Pool, Process, ProcessId, Registers,
+        RoutineId, Run, Source, SourceId, Thread, ThreadId, Totals, Write,
+    },
+    memory::verify::Comparison,
+    memory::view::{Field, Role, View},
+    navigate::motion::{Arrival, DeadEnd, Motion, Remark, Sought},
+    navigate::travel::Traveller,
+    recording::NO_ALLOCATOR,
+    scan::blocks::{BlockFilter, BlockReader, BlockScan},
+    scan::join::BlockJoin,
+    scan::writes::{WriteFilter, WriteScan},
+    stacks::frame::Code,
+    stacks::frame::source_lines,
+    stacks::locator::Locator,
+    variables::{Value, Variable},
+};

@@ -148,7 +148,10 @@ fn a_cursor_sees_what_a_replay_sees_after_any_walk() {
         for turn in 0..120 {
             let (direction, search, target) = (trial.dice.pick(&DIRECTIONS), trial.any_search(), trial.any_event());
             let (moved, wanted) = match trial.dice.below(6) {
-                0 => (cursor.move_to(target), trial.model.step(target).cloned()),
+                0 => (
+                    trial.recording.cursor(target).map(|there| cursor = there).is_some(),
+                    trial.model.step(target).cloned(),
+                ),
                 1 | 2 => {
                     let moved = cursor.seek(&search, direction, PATIENT).unwrap();
                     (moved, trial.matches(&search, here.id, direction, 1).pop())
@@ -240,8 +243,7 @@ fn blocks_are_found_by_time_and_by_address() {
             let ((space, at), span) = (trial.any_moment(), trial.dice.any_span());
             let Trial { recording, model, dice, .. } = trial;
             assert_eq!(known(recording.live_in(space, at, span, PATIENT).unwrap()), model.live(space, at, span));
-            let mut live = Vec::new();
-            recording.for_each_live(space, at, PATIENT, |block| live.push(block)).unwrap();
+            let live = recording.live_in(space, at, Span::ALL, PATIENT).unwrap();
             assert_eq!(known(live), model.live(space, at, Span::ALL));
 
             let all = model.blocks[&space].values().copied();

@@ -1,6 +1,9 @@
 //! The report on a recording: [`write_text`] and the short [`write_verdict`] for people, [`write_json`] and
 //! [`write_sarif`] for programs.
+//!
+//! This crate is a part of hunt, and promises no interface.
 
+#![doc(hidden)]
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 

@@ -3,7 +3,10 @@
 //! An [`Image`] is one ELF file, cheap enough to open for each module that a program loads. A [`Resolver`] turns
 //! its addresses into functions, files, lines and variables, and reads only the debug information that they need.
 //! Every address in this crate is a link-time address: the caller adds and removes the load bias.
+//!
+//! This crate is a part of hunt, and promises no interface.
 
+#![doc(hidden)]
 #![warn(missing_docs)]
 
 mod contents;

@@ -135,6 +135,26 @@ fn an_inlined_counter_around_malloc_is_no_gap() -> Result<()> {
 }
 
 #[test]
+fn a_mapping_costs_an_inlined_counter_no_finding() -> Result<()> {
+    if lacks("libjemalloc2")? {
+        return Ok(());
+    }
+    let source = "#include <cstdlib>\n#include <sys/mman.h>\nlong total;
+        inline __attribute__((always_inline, used)) void *operator new(size_t size) { return total += size, malloc(size); }
+        int main() { mmap(0, 2 << 20, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); ((volatile char *)operator new(20))[20] = 1; }";
+    let program = built("app.cc", source, "c++ -g -O1 -w $SRC -o app -l:libjemalloc.so.2")?;
+    assert_eq!(outcome(&program, &[])?.0, ["overflow 20"]);
+    Ok(())
+}
+
+#[test]
+fn memory_that_libc_has_given_back_is_no_longer_its_own() -> Result<()> {
+    let source = "void *malloc(); int main(void) {
+        free(malloc(1L << 20)); mi_malloc(8L)[8] = 1; mi_frobnicate(0, 0, 9L)[1] = 1; }";
+    expect_gap(&on_mimalloc_like(source)?, "mi_frobnicate")
+}
+
+#[test]
 fn findings_in_libcs_blocks_outlast_the_doubt_of_another_allocator() -> Result<()> {
     let source = "void *malloc(); int main(void) {
         ((char *)malloc(20L))[20] = mi_malloc(8L)[8] = 1;
@@ -177,7 +197,8 @@ fn an_object_may_fill_the_one_that_its_arena_lies_in() -> Result<()> {
                          give(take(&inner, 64)); give(first); first[1] = 1; return 0; }";
     let flags = ["--allocator", "alloc:take,size=2", "--allocator", "free:give,pointer=1"];
     let found = outcome(&built("app.c", source, "cc -std=gnu11 -g -w $SRC -o app")?, &flags)?;
-    assert_eq!(found, (vec!["use-after-free 64".to_owned()], Vec::new()));
+    assert_eq!(found.0, ["use-after-free 64"]);
+    assert!(found.1.concat().contains("gave out a live object again"), "{found:?}");
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! What an event is, and the file that holds a recording. `docs/trace-format.md` describes the bytes.
 //!
-//! [`write`] and [`read`] mirror each other; what they must agree on lives in `format`, `varint`, `predict`,
+//! `write` and `read` mirror each other; what they must agree on lives in `format`, `varint`, `predict`,
 //! `footprint` and `checkpoint`.
 
 #![deny(unsafe_code)]
@@ -13,20 +13,32 @@ mod footprint;
 mod format;
 mod gap;
 mod ids;
+mod owner;
 mod predict;
+#[doc(hidden)]
 pub mod read;
 mod scope;
 mod snapshot;
 mod varint;
+#[doc(hidden)]
 pub mod write;
 
-pub use address::{Address, Span, SpanSet};
-pub use checkpoint::{Checkpoint, LiveBlock};
-pub use event::*;
-pub use fact::*;
-pub use footprint::Footprint;
-pub use format::{MAX_CHUNK_EVENTS, MAX_FORK_DEPTH, MAX_STACK_DEPTH, VERSION, has_magic};
-pub use gap::{Gap, GapKind};
-pub use ids::*;
-pub use scope::*;
-pub use snapshot::Snapshot;
+pub use address::{Address, Span};
+pub use fact::FindingKind;
+pub use ids::{EventId, SpaceId, StackId};
+
+// The other crates of hunt need these, and nothing is promised of them.
+#[doc(hidden)]
+pub use {
+    address::SpanSet,
+    checkpoint::{Checkpoint, LiveBlock},
+    event::*,
+    fact::*,
+    footprint::Footprint,
+    format::{MAX_CHUNK_EVENTS, MAX_FORK_DEPTH, MAX_STACK_DEPTH, VERSION, has_magic},
+    gap::{Gap, GapKind},
+    ids::*,
+    owner::Owner,
+    scope::*,
+    snapshot::Snapshot,
+};

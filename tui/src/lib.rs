@@ -5,7 +5,10 @@
 //!
 //! `input` turns keys into commands and applies them to the `model`, and `draw` only reads it. Both take their text
 //! from `format`. Whatever needs the trace's events runs as one of the model's tasks, so that drawing never waits.
+//!
+//! This crate is a part of hunt, and promises no interface.
 
+#![doc(hidden)]
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
 

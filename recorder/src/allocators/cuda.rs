@@ -1,7 +1,7 @@
 //! What is particular to CUDA.
 
 use hunt_heap::Heap;
-use hunt_traces::{Address, Block, Span};
+use hunt_traces::{Address, Block, EventId, Span};
 
 use crate::tables::cuda::{ARRAY_MEMORY, HOST_MEMORY};
 use crate::tables::hooks::Cuboid;
@@ -25,4 +25,10 @@ pub fn is_drivers_own(caller: Caller, site: DetailId, block: Option<Block>, heap
     let is_driver = |site| caller.module(site).is_some_and(|module| module.is_cuda_driver);
     block.and_then(|block| heap.at(block.span.start)).is_some_and(|(_, entry)| entry.pool.is_cuda())
         && caller.stack.call_sites().take(1).chain([site]).any(is_driver)
+}
+
+/// Whether a free that starts no live block, and has returned `status`, is a fault. CUDA has more ways to give out an
+/// address than are hooked, as the launch of a graph; `unlisted_call` is the last event before one may have.
+pub fn is_bad_free(block: Option<Block>, status: u64, unlisted_call: EventId) -> bool {
+    block.is_some_and(|block| status as i32 != 0 || unlisted_call < block.freed.unwrap_or(block.allocated).event)
 }

@@ -42,12 +42,26 @@ impl Check<'_> {
                 self.share_with_device(span);
             } else if span.len() > LARGEST_OWNED {
                 self.leave_unwatched(slot, span);
+            } else if pool != Pool::Malloc {
+                self.note_twin(slot, request);
             }
         }
         if request.maker != Maker::Plain || request.arena.is_some() {
             self.mark_newest(span, request);
         }
         true
+    }
+
+    /// An object with just the bytes of a live one of its pool may lie in that, or follow its unseen free.
+    fn note_twin(&mut self, slot: Slot, request: Request) {
+        if self.model.heap.get(slot).is_some_and(|entry| self.model.heap.has_twin(entry)) {
+            let detail = format!(
+                "the pool in {} gave out a live object again; the new one was taken to lie in the old, \
+                 so a second free of it was not checked",
+                self.module_name(request.entry)
+            );
+            self.ledger.gap(Gap::new(GapKind::Allocator, detail));
+        }
     }
 
     #[cold]

@@ -9,7 +9,7 @@ use hunt_heap::Verdict;
 use hunt_traces::{Address, Blame, Block, FindingKind, Gap, GapKind, Pool, Span};
 
 use super::model::Check;
-use super::trust::Trust;
+use super::trust::Signs;
 use crate::allocators::glibc::thread_destructor;
 use crate::allocators::is_housekeeping;
 use crate::tables::hooks::Role;
@@ -33,43 +33,56 @@ impl Check<'_> {
         let detail = self.caller.sites.detail(entry);
         let is_libcs = detail.hook().is_some_and(|hook| hook.allocator.is_libc() && !hook.is_replacement);
         let is_unnamed = !is_libcs && detail.module().is_some_and(|module| module.has_unnamed_code);
-        let known = self.model.trust.territories.iter().position(|it| self.caller.is_same_module(it.0, entry));
-        if is_unnamed {
-            self.note_own_memory(entry);
-        }
-        let Trust { territories, libcs, .. } = &mut self.model.trust;
+        let libcs = &mut self.model.trust.libcs;
         if is_libcs {
             libcs.insert(span)
         } else {
             libcs.remove(span)
         }
-        territories.iter_mut().for_each(|(_, all)| all.remove(span));
-        match known {
-            _ if !is_unnamed => {}
-            Some(index) => territories[index].1.insert(span),
-            None => territories.push((entry, span.into())),
+        self.assign(span, Some(entry).filter(|_| is_unnamed));
+        if is_unnamed {
+            self.note_sign(entry, |signs| signs.has_blocks = true);
         }
     }
 
-    /// The module of `site` has memory of its own, so its routines are no wrappers.
-    pub fn note_own_memory(&mut self, site: DetailId) {
-        if self.model.trust.doors.iter().any(|door| self.caller.is_same_module(*door, site)) {
-            self.distrust(site, INLINED);
-        } else if !self.model.trust.mappers.iter().any(|known| self.caller.is_same_module(*known, site)) {
-            self.model.trust.mappers.push(site);
+    /// The module of `site` maps these bytes outside any allocator's routine, perhaps in an inlined copy of one.
+    pub fn note_mapping(&mut self, site: DetailId, span: Span) {
+        if self.caller.module(site).is_some_and(|module| module.has_unnamed_code) {
+            self.assign(span, Some(site));
+            self.note_sign(site, |signs| signs.maps_memory = true);
+        }
+    }
+
+    fn assign(&mut self, span: Span, owner: Option<DetailId>) {
+        let territories = &mut self.model.trust.territories;
+        territories.iter_mut().for_each(|(_, all)| all.remove(span));
+        let Some(owner) = owner else { return };
+        match territories.iter_mut().find(|it| self.caller.is_same_module(it.0, owner)) {
+            Some((_, all)) => all.insert(span),
+            None => territories.push((owner, span.into())),
         }
     }
 
     /// Code outside the allocator's routines does their work.
     #[cold]
     pub fn on_door(&mut self, site: DetailId, calls_out: bool) {
-        let has = |sites: &[DetailId]| sites.iter().any(|known| self.caller.is_same_module(*known, site));
-        let (is_known, has_memory) = (has(&self.model.trust.doors), has(&self.model.trust.mappers));
-        if !is_known && !is_housekeeping(self.caller, site) {
-            self.model.trust.doors.push(site);
-            if has_memory || !calls_out {
-                self.distrust(site, INLINED);
-            }
+        let signs = self.model.trust.signs.get(&self.caller.module(site).map(|it| it.number));
+        if !signs.is_some_and(|it| it.is_inlined) && !is_housekeeping(self.caller, site) {
+            self.note_sign(site, |signs| (signs.is_inlined, signs.has_blocks) = (true, signs.has_blocks || !calls_out));
+        }
+    }
+
+    fn note_sign(&mut self, site: DetailId, change: impl FnOnce(&mut Signs)) {
+        let signs = self.model.trust.signs.entry(self.caller.module(site).map(|it| it.number)).or_default();
+        change(signs);
+        if signs.is_inlined && signs.has_blocks {
+            self.distrust(site, INLINED);
+        } else if signs.is_inlined && signs.maps_memory && !self.is_distrusted() {
+            let detail = format!(
+                "{} maps memory and has an inlined allocator; any blocks that this cuts from there were not checked",
+                self.module_name(site)
+            );
+            self.ledger.gap(Gap::new(GapKind::Allocator, detail));
         }
     }
 

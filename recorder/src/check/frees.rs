@@ -5,7 +5,7 @@ use hunt_traces::{Blame, Call, FindingKind, Gap, GapKind, IncidentKind, Span};
 
 use super::model::Check;
 use crate::allocators::calls::working_call;
-use crate::allocators::{Release, Request, is_housekeeping};
+use crate::allocators::{Release, Request, cuda, is_housekeeping};
 use crate::output::Offence;
 use crate::tables::hooks::Role;
 use crate::threads::OpenCall;
@@ -70,10 +70,7 @@ impl Check<'_> {
         if !request.pool.is_cuda() {
             return self.doubt_accepted_free(call, kind, block);
         }
-        // CUDA has more ways to give out an address than are hooked, as the launch of a graph.
-        let Some(block) = block else { return };
-        let since = block.freed.unwrap_or(block.allocated).event;
-        if result as i32 != 0 || self.allocators.unlisted_cuda_call < since {
+        if cuda::is_bad_free(block, result, self.allocators.unlisted_cuda_call) {
             self.bad_free(call, request, verdict, 0);
         }
     }

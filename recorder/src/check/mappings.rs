@@ -22,7 +22,7 @@ impl Check<'_> {
         match change {
             MemoryChange::Mapped { span, backing } => {
                 self.unmap(span);
-                self.model.heap.remapped(span);
+                self.remapped(span);
                 let is_heap = backing != Backing::PrivateFile && self.give_to_allocator(span, true);
                 self.set(span, if backing == Backing::Zeroes { Contents::Zero } else { Contents::Unknown });
                 if backing == Backing::Shared {
@@ -33,7 +33,7 @@ impl Check<'_> {
             }
             MemoryChange::Grew(span) => {
                 let pages = Span { start: span.start.align_up(PAGE as u64), end: span.end.align_up(PAGE as u64) };
-                self.model.heap.remapped(span);
+                self.remapped(span);
                 self.model.opaque.uncover(pages, self.ledger);
                 self.give_to_allocator(span, false);
                 self.set(pages, Contents::Zero);
@@ -87,6 +87,11 @@ impl Check<'_> {
         }
     }
 
+    fn remapped(&mut self, span: Span) {
+        self.model.heap.remapped(span);
+        self.model.trust.libcs.remove(span);
+    }
+
     fn unmap(&mut self, span: Span) {
         self.model.opaque.set_shared(span, false);
         self.model.opaque.uncover(span, self.ledger);
@@ -105,7 +110,7 @@ impl Check<'_> {
         let added = Span { start: kept.end, ..to };
         let fresh = if to.start == from.start { added } else { to };
         self.unmap(fresh);
-        self.model.heap.remapped(fresh);
+        self.remapped(fresh);
         if self.model.withheld.within(from).next().is_some() {
             self.model.withheld.insert(to);
         }

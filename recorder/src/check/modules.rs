@@ -46,7 +46,7 @@ impl Check<'_> {
     /// An allocator without symbols shows by the memory that its module maps.
     fn note_stripped_allocator(&mut self, span: Span) {
         let caller = self.caller.stack.call_sites().next().filter(|_| span.len() >= SMALLEST_ARENA);
-        caller.into_iter().for_each(|site| self.note_own_memory(site));
+        caller.into_iter().for_each(|site| self.note_mapping(site, span));
         let Some(module) = caller.and_then(|site| self.caller.module(site)) else { return };
         if let Some(allocator) = module.stripped_allocator() {
             let (module, allocator) = (module.file_name(), allocator.name());

@@ -3,9 +3,19 @@
 use std::collections::BTreeMap;
 
 use hunt_traces::{Address, BlockId, Span, SpanSet};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::threads::DetailId;
+
+/// What tells an inlined allocator from an inlined wrapper of another.
+#[derive(Clone, Default)]
+pub struct Signs {
+    /// An inlined copy of its routines has run.
+    pub is_inlined: bool,
+    /// It is certain to have blocks of its own.
+    pub has_blocks: bool,
+    pub maps_memory: bool,
+}
 
 #[derive(Clone, Default)]
 pub struct Trust {
@@ -14,10 +24,9 @@ pub struct Trust {
     pub results: BTreeMap<Address, DetailId>,
     /// The memory of the allocators that have unnamed code, each with a site in its module.
     pub territories: Vec<(DetailId, SpanSet)>,
-    /// A site in each module where an inlined routine has run, which may only wrap another allocator's.
-    pub doors: Vec<DetailId>,
-    /// A site in each module that is known to have memory of its own.
-    pub mappers: Vec<DetailId>,
+    /// By the number of a module with such an allocator.
+    pub signs: FxHashMap<Option<usize>, Signs>,
+    /// It stays libc's when it is unmapped, for the sake of a fault there, until it is mapped anew.
     pub libcs: SpanSet,
     /// Blocks in the territories that were written after their free.
     pub revived: FxHashSet<BlockId>,

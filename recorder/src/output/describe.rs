@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use hunt_symbols::{Image, Resolver, Types};
 use hunt_traces::write::Encoder;
-use hunt_traces::{Address, Fact, Gap, GapKind, Line, Place, PlaceId, Scope, Source, SourceId};
+use hunt_traces::{Address, Fact, Gap, GapKind, Line, Owner, Place, PlaceId, Scope, Source, SourceId};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -46,7 +46,7 @@ impl Wanted {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Need {
     Place,
-    /// Its scope too, if it is in the user's source.
+    /// Its scope too, unless it is in the system's source.
     PlaceAndOwnScope,
     /// The place has been described, and is on a crash's stack.
     Scope,
@@ -88,7 +88,7 @@ pub(super) fn describe(wanted: &Receiver<Vec<Wanted>>, store: &Mutex<Store>, mut
 }
 
 impl Describer {
-    /// Says whether one of the place's lines is the user's.
+    /// Says whether one of the place's lines is not the system's.
     fn place(&mut self, Wanted { id, pc, excerpt, .. }: &Wanted) -> bool {
         let (mut lines, mut is_own) = (Vec::new(), false);
         let origin = origin(excerpt);
@@ -96,7 +96,10 @@ impl Describer {
             let is_system = image.is_system_library();
             let resolver = self.resolvers.entry(module.number).or_insert_with(|| Resolver::new(image.clone()));
             for location in resolver.resolve(pc.0.wrapping_sub(bias)) {
-                is_own |= !is_system && location.file.as_ref().is_some_and(|path| !path.starts_with("/usr"));
+                let directory = self.directory.as_deref().unwrap_or("".as_ref());
+                let owner =
+                    location.file.as_ref().map(|file| Owner::of_source(file, true, Some(&module.path), directory));
+                is_own |= !is_system && owner.is_some_and(|owner| owner != Owner::System);
                 let source = location.file.map(|path| self.source(path, module));
                 self.text_len += location.function.as_ref().map_or(0, String::len);
                 lines.push(Line { function: location.function, source, line: location.line, column: location.column });

@@ -27,7 +27,7 @@ impl Supervisor<'_> {
     /// A thread that is killed inside `fork` never reports its child, which lives on. `machine` is that of its exit.
     pub(super) fn claim_orphan(&mut self, tid: i32, machine: Machine) -> io::Result<()> {
         let child = machine.0.rax as i32;
-        let has_child = machine.syscall().is_some_and(|number| spawns(number)) && child > 0;
+        let has_child = machine.syscall().is_some_and(spawns) && child > 0;
         if has_child && !self.traced_threads.contains_key(&child) { self.claim(tid, child) } else { Ok(()) }
     }
 

@@ -111,23 +111,6 @@ impl Recording {
         self.tables().routines.get(&block.routine).map_or(Pool::Malloc, |routine| routine.pool)
     }
 
-    /// Visits the blocks that are live just after `at`, oldest first.
-    pub fn for_each_live(
-        &self,
-        space: SpaceId,
-        at: EventId,
-        progress: Progress,
-        visit: impl FnMut(Placement),
-    ) -> Result<(), Stopped> {
-        let survivors = &self.index(progress)?.survivors;
-        self.live_among(
-            survivors.iter().take_while(|it| it.allocated_at <= at),
-            (space, at, Span::ALL),
-            progress,
-            visit,
-        )
-    }
-
     /// The blocks of all spaces that are live when chunk number `chunk` begins, less forked copies.
     pub fn live_before(&self, chunk: usize, progress: Progress) -> Result<impl Iterator<Item = &Placement>, Stopped> {
         let at = self.chunks().get(chunk).map(|range| range.first.previous()).unwrap_or_default();

@@ -61,11 +61,6 @@ impl<'a> Cursor<'a> {
         self.event.stack.map(|stack| self.recording.stack(stack))
     }
 
-    /// Goes to an event, and says whether the trace has it.
-    pub fn move_to(&mut self, id: EventId) -> bool {
-        self.recording.event(id).map(|event| self.event = event).is_some()
-    }
-
     /// Goes to the nearest match, and says whether there was one.
     pub fn seek(&mut self, search: &Search, direction: Direction, progress: Progress) -> Result<bool, Stopped> {
         Ok(self.recording.find(search, self.event.id, direction, progress)?.map(|event| self.event = event).is_some())

@@ -1,112 +1,10 @@
-//! Tells the user's code from that of the system and the toolchain.
+//! Tells which frames are the user's: by [`Owner`], and by what the user says.
 
 use std::path::{Path, PathBuf};
 
+use hunt_traces::Owner;
+
 use super::frame::StackFrame;
-
-/// How the paths of system files start. Distributions build their packages under the `/build` ones.
-const SYSTEM_ROOTS: &[&str] = &[
-    "/usr/",
-    "/lib/",
-    "/lib64/",
-    "/bin/",
-    "/sbin/",
-    "/rustc/",
-    "/rust/deps/",
-    "/cargo/registry/",
-    "/nix/store/",
-    "/gnu/store/",
-    "/snap/",
-    "/opt/conda/",
-    "/opt/cuda",
-    "/opt/nvidia/",
-    "/opt/rh/",
-    "/opt/ghc/",
-    "/opt/hostedtoolcache/",
-    "/build/glibc",
-    "/build/gcc",
-    "/build/musl",
-    "/build/reproducible-path/",
-    "/builddir/build/",
-    "/home/buildozer/aports/",
-];
-
-/// Toolchains and their packages, wherever they are installed.
-const TOOLCHAIN_FOLDERS: &[&str] = &[
-    "/.cargo/registry/",
-    "/.cargo/git/",
-    "/registry/src/index.crates.io-",
-    "/.rustup/",
-    "/lib/rustlib/",
-    "/go/pkg/mod/",
-    "/go/src/runtime/",
-    "/go/src/internal/",
-    "/sdk/go1",
-    "/tmp/go-build",
-    "/.ghcup/",
-    "/.cabal/",
-    "/.stack/",
-    "/.conda/",
-    "/miniconda3/",
-    "/anaconda3/",
-    "/miniforge3/",
-    "/micromamba/",
-    "/conda-bld/",
-    "/x86_64-conda-linux-gnu/",
-    "/site-packages/",
-    "/include/c++/",
-    "/lib/gcc/",
-    "/lib/clang/",
-    "/targets/x86_64-linux/include/",
-    "/tmpxft_",
-];
-
-/// How the relative paths of glibc, musl, libgcc and the Rust, Go and GHC runtimes start, once linked statically.
-const RUNTIME_TREES: &[&str] = &[
-    "assert/",
-    "csu/",
-    "debug/",
-    "elf/",
-    "io/",
-    "libio/",
-    "malloc/",
-    "misc/",
-    "nptl/",
-    "posix/",
-    "signal/",
-    "stdio-common/",
-    "stdlib/",
-    "string/",
-    "sysdeps/",
-    "wcsmbs/",
-    "arch/x86_64/",
-    "crt/",
-    "src/env/",
-    "src/exit/",
-    "src/internal/",
-    "src/malloc/",
-    "src/signal/",
-    "src/stdio/",
-    "src/stdlib/",
-    "src/string/",
-    "src/thread/",
-    "src/unistd/",
-    "src/libgcc/",
-    "src/libstdc++-v3/",
-    "src/libgfortran/",
-    "libgcc/",
-    "libstdc++-v3/",
-    "library/",
-    "runtime/",
-    "rts/",
-    "libraries/",
-    "_cgo_",
-    "cgo-",
-    "<",
-];
-
-/// Container images keep the user's project below these, and distributions their own sources.
-const SHARED_ROOTS: &[&str] = &["/usr/src", "/usr/local/src"];
 
 /// Where the user says that their code is. Stacks with no frame there, and all stacks by default, follow the rule of
 /// [`Stack::user`](crate::Stack::user).
@@ -138,21 +36,7 @@ impl OwnCode {
 /// Whether the frame's file is outside system and toolchain folders. The program was run in `directory`.
 pub(crate) fn has_users_file(frame: &StackFrame, directory: &Path) -> bool {
     let (Some(source), Some(file)) = (frame.source, frame.file()) else { return false };
-    if file.is_absolute() {
-        let is_project =
-            directory.parent().is_some_and(|above| SHARED_ROOTS.iter().any(|root| above.starts_with(root)));
-        return !is_system(file) || (is_project && file.starts_with(directory));
-    }
-    // Reproducible builds give relative paths to the user's files and the system's alike.
-    let name = file.to_string_lossy();
-    let name = name.trim_start_matches("../").trim_start_matches("./");
-    let is_runtime = source.text.is_none() && RUNTIME_TREES.iter().any(|tree| name.starts_with(tree));
-    !is_runtime && !frame.module_path().is_some_and(is_system)
-}
-
-pub(crate) fn is_system(path: &Path) -> bool {
-    let path = path.to_string_lossy();
-    SYSTEM_ROOTS.iter().any(|root| path.starts_with(root)) || TOOLCHAIN_FOLDERS.iter().any(|part| path.contains(part))
+    Owner::of_source(file, source.text.is_some(), frame.module_path(), directory) == Owner::User
 }
 
 #[cfg(test)]

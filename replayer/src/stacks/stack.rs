@@ -1,11 +1,11 @@
 //! Turns a stack's id into frames, and picks the user's among them.
 
 use hunt_traces::read::Trace;
-use hunt_traces::{MAX_STACK_DEPTH, ModuleId, PathId, StackId};
+use hunt_traces::{MAX_STACK_DEPTH, ModuleId, Owner, PathId, StackId};
 use rustc_hash::FxHashSet;
 
 use super::frame::{StackFrame, path_of};
-use super::own_code::{OwnCode, has_users_file, is_system};
+use super::own_code::{OwnCode, has_users_file};
 use crate::history::cache::Cache;
 
 /// Room for eight million paths.
@@ -84,7 +84,7 @@ impl Stacks {
     pub fn is_foreign(&self, trace: &Trace, frame: &StackFrame) -> bool {
         let is_own = match frame.source {
             Some(_) => has_users_file(frame, path_of(&trace.tables().run.directory)),
-            None => !frame.module_path().is_some_and(is_system),
+            None => !frame.module_path().is_some_and(|path| Owner::of(path) != Owner::User),
         };
         !is_own && !self.own_code.holds(frame)
     }
