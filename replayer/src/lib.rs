@@ -59,8 +59,9 @@ pub use hunt_traces::{
     FindingKind, FindingPart, Gap, Incident, IncidentKind, Mapping, Module, ModuleId, Origin, PartId, Pool, Process,
     ProcessId, Registers, RoutineId, Run, Source, SourceId, SpaceId, Span, StackId, Thread, ThreadId, Totals, Write,
 };
+pub use memory::field::Field;
 pub use memory::verify::Comparison;
-pub use memory::view::{Field, Role, View};
+pub use memory::view::{Role, View};
 pub use navigate::cursor::{Cursor, Opening};
 #[doc(hidden)]
 pub use navigate::motion::{Arrival, DeadEnd, Motion, Remark, Sought};

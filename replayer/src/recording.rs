@@ -9,7 +9,7 @@ use hunt_traces::{Crash, EventId, FindingPart, Gap, Process, RoutineId, StackId,
 use rustc_hash::FxHashSet;
 
 use crate::blocks::index::{Index, Placement};
-use crate::explain::{Cause, Lead};
+use crate::explain::evidence::{Cause, Lead};
 use crate::findings::finding::{self, Finding};
 use crate::findings::suppress::Suppressions;
 use crate::history::cache::Cache;
@@ -17,7 +17,7 @@ use crate::history::chunks::{Chunk, History};
 use crate::stacks::frame::{StackFrame, path_of};
 use crate::stacks::own_code::OwnCode;
 use crate::stacks::stack::{Stack, Stacks};
-use crate::variables::KnownCalls;
+use crate::variables::known_calls::KnownCalls;
 
 /// The kind of the gap that says that a program's writes were not checked at all.
 pub const NO_ALLOCATOR: &str = "no-allocator";
@@ -53,6 +53,11 @@ impl Recording {
             cause: OnceLock::new(),
             leads: OnceLock::new(),
         })
+    }
+
+    /// Whether a finished trace has been written over since it was opened, so that answers may have lacked events.
+    pub fn was_overwritten(&self) -> bool {
+        self.tables().ended && self.history.trace.was_overwritten()
     }
 
     /// The recording without the findings that these rules cover.

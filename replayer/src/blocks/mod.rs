@@ -1,5 +1,6 @@
 //! Which block lay where, and when.
 
+mod coverage;
 pub mod dropped;
 pub mod index;
 pub mod lookup;

@@ -3,8 +3,7 @@
 use hunt_heap::glibc::WORD;
 use hunt_traces::{Address, FindingKind, FindingPart, Span};
 
-use super::damage::{Hit, Target};
-use super::evidence::{Cause, Evidence};
+use super::evidence::{Cause, Evidence, Hit, Target};
 use super::inquest::{Inquest, MOST_TRIED, NULL_PAGES};
 use super::rejected::rejected;
 use super::suspects::Suspect;

@@ -5,48 +5,15 @@ use std::ops::ControlFlow;
 use hunt_heap::glibc::{SizeField, WORD};
 use hunt_traces::{Address, EventId, Incident, IncidentKind, SpaceId, Span, SpanSet};
 
+use super::evidence::{Hit, Target};
 use crate::history::event::Seen;
 use crate::memory::view::{PAGE, number_in};
-use crate::{Direction, Field, Finding, PATIENT, Placement, Recording, Role, Search, Subject, View};
+use crate::{Direction, Field, Finding, PATIENT, Recording, Role, Search, Subject, View};
 
 /// The damage is itemised this far from where it starts.
 const ITEMISED: u64 = 8192;
 /// Of a finding's writes to one window, only the first are looked at.
 const MOST_MARKS: usize = 1 << 20;
-
-/// What some bytes were for when they were hit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Target {
-    /// Slack behind a block, which nobody reads.
-    Padding,
-    /// A word of glibc's, with the block that it belongs to where that is known.
-    Field(Field, Option<Placement>),
-    /// The size of the free space at the heap's end.
-    TopSize,
-    /// The data of a live block.
-    Block(Placement),
-    /// The data of a freed block.
-    Freed(Placement),
-    /// Memory that no block has had.
-    Unused,
-}
-
-/// One thing that a finding hit.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Hit {
-    /// From the first to the last byte written.
-    pub span: Span,
-    /// What was there.
-    pub target: Target,
-    /// Where it lies within one aligned word: that word before and after, if known.
-    pub word: Option<(u64, u64)>,
-    /// The last of the finding's writes to it.
-    pub event: EventId,
-    /// Whether any byte is known to have changed, or may have.
-    pub changed: bool,
-}
 
 /// All that a finding hit.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

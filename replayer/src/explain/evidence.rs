@@ -1,6 +1,9 @@
-//! What an explanation says: the finding that caused a crash, and why it is known to have.
+//! What an explanation says: the finding that caused a crash, the evidence for that, and the leads where none did.
 
-use super::damage::Hit;
+use hunt_traces::{Address, EventId, RoutineId, Span, StackId, ThreadId};
+
+use crate::blocks::index::Placement;
+use crate::memory::field::Field;
 
 /// The finding that caused a crash.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,4 +66,87 @@ pub enum Tie {
     NextSize,
     /// It is the size of the chunk that was being freed.
     OwnSize,
+}
+
+/// What some bytes were for when they were hit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Target {
+    /// Slack behind a block, which nobody reads.
+    Padding,
+    /// A word of glibc's, with the block that it belongs to where that is known.
+    Field(Field, Option<Placement>),
+    /// The size of the free space at the heap's end.
+    TopSize,
+    /// The data of a live block.
+    Block(Placement),
+    /// The data of a freed block.
+    Freed(Placement),
+    /// Memory that no block has had.
+    Unused,
+}
+
+/// One thing that a finding hit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Hit {
+    /// From the first to the last byte written.
+    pub span: Span,
+    /// What was there.
+    pub target: Target,
+    /// Where it lies within one aligned word: that word before and after, if known.
+    pub word: Option<(u64, u64)>,
+    /// The last of the finding's writes to it.
+    pub event: EventId,
+    /// Whether any byte is known to have changed, or may have.
+    pub changed: bool,
+}
+
+/// An event that may have led to a crash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Lead {
+    /// When.
+    pub event: EventId,
+    /// Who.
+    pub thread: ThreadId,
+    /// Where.
+    pub stack: StackId,
+    /// Why it is a lead.
+    pub reason: Reason,
+}
+
+/// Why an event is a lead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reason {
+    /// An allocation failed, and the program then used a null pointer.
+    FailedAllocation {
+        /// The routine called.
+        routine: RoutineId,
+        /// What was asked for.
+        size: u64,
+        /// Its status code, where it has one.
+        error: Option<i32>,
+    },
+    /// The write left the value in a word.
+    Stored {
+        /// The word.
+        address: Address,
+        /// The value.
+        value: u64,
+        /// What the word held before, if that is known.
+        old: Option<u64>,
+        /// The instructions before the crash read this very word.
+        was_loaded: bool,
+        /// The word still held it at the crash.
+        lasted: bool,
+    },
+}
+
+impl Lead {
+    /// The word that it wrote.
+    pub fn address(&self) -> Option<Address> {
+        if let Reason::Stored { address, .. } = self.reason { Some(address) } else { None }
+    }
 }

@@ -6,7 +6,7 @@ use hunt_heap::glibc::WORD;
 use hunt_traces::*;
 use rustc_hash::FxHashSet;
 
-use super::evidence::Evidence;
+use super::evidence::{Evidence, Lead, Reason};
 use super::inquest::{Inquest, NULL_PAGES};
 use crate::history::event::Seen;
 use crate::history::lineage::Lineage;
@@ -21,55 +21,6 @@ const MOST_LEADS: usize = 3;
 const NEAR: u64 = 64;
 /// A write of at most four bytes changes a word by less than this.
 const AKIN: u64 = 1 << 32;
-
-/// An event that may have led to a crash.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Lead {
-    /// When.
-    pub event: EventId,
-    /// Who.
-    pub thread: ThreadId,
-    /// Where.
-    pub stack: StackId,
-    /// Why it is a lead.
-    pub reason: Reason,
-}
-
-/// Why an event is a lead.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Reason {
-    /// An allocation failed, and the program then used a null pointer.
-    FailedAllocation {
-        /// The routine called.
-        routine: RoutineId,
-        /// What was asked for.
-        size: u64,
-        /// Its status code, where it has one.
-        error: Option<i32>,
-    },
-    /// The write left the value in a word.
-    Stored {
-        /// The word.
-        address: Address,
-        /// The value.
-        value: u64,
-        /// What the word held before, if that is known.
-        old: Option<u64>,
-        /// The instructions before the crash read this very word.
-        was_loaded: bool,
-        /// The word still held it at the crash.
-        lasted: bool,
-    },
-}
-
-impl Lead {
-    /// The word that it wrote.
-    pub fn address(&self) -> Option<Address> {
-        if let Reason::Stored { address, .. } = self.reason { Some(address) } else { None }
-    }
-}
 
 impl Recording {
     /// The allocations that failed, in order.

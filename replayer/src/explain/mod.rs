@@ -4,13 +4,12 @@
 
 mod cause;
 mod damage;
-mod evidence;
+pub mod evidence;
 mod inquest;
 mod leads;
 mod reach;
 mod rejected;
 mod suspects;
 
-pub use damage::{Damage, Hit, Target};
-pub use evidence::{Cause, Evidence, Tie};
-pub use leads::{Lead, Reason};
+pub use damage::Damage;
+pub use evidence::{Cause, Evidence, Hit, Lead, Reason, Target, Tie};

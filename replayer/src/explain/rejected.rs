@@ -5,8 +5,7 @@ use std::cmp::Reverse;
 use hunt_heap::glibc::{ALIGNMENT, WORD, chunk_size};
 use hunt_traces::{Address, Span};
 
-use super::damage::{Hit, Target};
-use super::evidence::{Cause, Evidence, Tie};
+use super::evidence::{Cause, Evidence, Hit, Target, Tie};
 use super::inquest::{Inquest, MOST_TRIED};
 use crate::{Field, Finding, PATIENT, Placement};
 

@@ -40,13 +40,6 @@ fn outline_weight(outline: &Outline) -> usize {
         + size_of_val(&*outline.ties)
 }
 
-impl crate::Recording {
-    /// Whether a finished trace has been written over since it was opened, so that answers may have lacked events.
-    pub fn was_overwritten(&self) -> bool {
-        self.tables().ended && self.history.trace.was_overwritten()
-    }
-}
-
 impl History {
     pub fn new(trace: Trace) -> History {
         let weigh = |chunk: &Option<Arc<Chunk>>| {

@@ -1,29 +1,17 @@
 //! Finds the call that made a frame. With all writes, a call is the write of its return address.
 
 use std::ops::ControlFlow;
-use std::sync::{Mutex, PoisonError};
+use std::sync::PoisonError;
 
-use hunt_traces::{Address, EventId, IncidentKind, MAX_FORK_DEPTH, StackId, ThreadId};
-use rustc_hash::FxHashMap;
+use hunt_traces::{EventId, IncidentKind, MAX_FORK_DEPTH, StackId, ThreadId};
 
+use super::known_calls::CallMade;
 use crate::history::event::Seen;
 use crate::history::progress::{Progress, Stopped};
 use crate::{Direction, Recording, Search};
 
 const LONGEST_INSTRUCTION: u64 = 15;
 const MOST_KNOWN: usize = 1 << 16;
-
-#[derive(Clone, Copy)]
-pub(super) struct CallMade {
-    pub event: EventId,
-    /// Where the return address went; `None` if a signal made the frame.
-    pub slot: Option<Address>,
-}
-
-/// The last answer for each caller, and the event up to which it holds. The call of `main` can lie a whole trace back,
-/// which neither each finding nor each step should pay for.
-#[derive(Default)]
-pub(crate) struct KnownCalls(Mutex<FxHashMap<(ThreadId, StackId), (CallMade, EventId)>>);
 
 impl Recording {
     /// The last call up to `at` that `thread` made with the stack `caller`, or inherited through `fork`.

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use hunt_traces::*;
 
-use super::calls::CallMade;
+use super::known_calls::CallMade;
 use crate::history::progress::{Progress, Stopped};
 use crate::{Direction, Placement, Recording, Search, StackFrame, Subject};
 

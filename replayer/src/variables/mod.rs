@@ -3,11 +3,11 @@
 mod calls;
 mod declared;
 mod frames;
+pub mod known_calls;
 mod value;
 
 use hunt_traces::{Address, EventId, Span, StackId, Storage, ThreadId, Type};
 
-pub(crate) use self::calls::KnownCalls;
 use self::frames::Frames;
 pub use self::value::Value;
 use self::value::{Decoder, MOST_BYTES};
