@@ -93,9 +93,9 @@ fn the_caret_lines_up_after_crlf_tabs_and_latin_1() -> Result<()> {
     let source =
         "#include <stdlib.h>\r\nint main(void) {\r\n\tchar *p = malloc(16);\r\n\t/* caf@ */\tp[16]\t= 7;\r\n}\r\n";
     let (_program, recording) = record(source, &format!(r"tr @ '\351' < app.c > new; mv new app.c; {BUILD}"), None)?;
-    let lines = " 4 |     /* café */    p[16]    = 7;\n   |                            ^ offset 16";
+    let lines = " 4 |     /* caf� */    p[16]    = 7;\n   |                            ^ offset 16";
     assert_has(&recording.text()?, lines);
-    assert_has(&screen(&recording)?, "4      /* café */  p[16]   = 7;  ");
+    assert_has(&screen(&recording)?, "4      /* caf� */  p[16]   = 7;  ");
     Ok(())
 }
 

@@ -45,16 +45,7 @@ impl FromStr for MaxSize {
         if text == "unlimited" {
             return Ok(MaxSize::Unlimited);
         }
-        let (number, unit) = text.split_at(text.find(|it: char| it.is_ascii_alphabetic()).unwrap_or(text.len()));
-        let shift = match unit.to_ascii_uppercase().as_str() {
-            "" | "B" => 0,
-            "K" | "KB" | "KIB" => 10,
-            "M" | "MB" | "MIB" => 20,
-            "G" | "GB" | "GIB" => 30,
-            "T" | "TB" | "TIB" => 40,
-            _ => return Err(USAGE),
-        };
-        let bytes = (number.parse::<f64>().map_err(|_| USAGE)? * (1u64 << shift) as f64) as u64;
+        let bytes = parse_size::Config::new().with_binary().parse_size(text).map_err(|_| USAGE)?;
         if bytes < SMALLEST { Err("the smallest limit is 16M") } else { Ok(MaxSize::Bytes(bytes)) }
     }
 }
@@ -67,6 +58,9 @@ mod tests {
     fn sizes_are_read_in_powers_of_1024() {
         assert_eq!("200M".parse(), Ok(MaxSize::Bytes(200 << 20)));
         assert_eq!("1.5g".parse(), Ok(MaxSize::Bytes(3 << 29)));
+        for half in ["512MB", "512mib", ".5G", "524288K", "536870912B"] {
+            assert_eq!(half.parse(), Ok(MaxSize::Bytes(1 << 29)), "{half}");
+        }
         assert_eq!("unlimited".parse(), Ok(MaxSize::Unlimited));
         for bad in ["", "M", "200", "15M", "-1G", "4X", "inf"] {
             assert!(bad.parse::<MaxSize>().is_err(), "{bad}");

@@ -84,7 +84,7 @@ mod tests {
     #[test]
     fn the_mark_stays_under_its_word() {
         assert_eq!(parts(b"\t\tp =\tmalloc(8);", Some(7)), ("    p =    malloc(8);".into(), 11, 6));
-        assert_eq!(parts(b"/*\xe9\x1b*/ x = 1;", Some(10)), (r"/*é\x1b*/ x = 1;".into(), 12, 1));
+        assert_eq!(parts(b"/*\xe9\x1b*/ x = 1;", Some(10)), (r"/*�\x1b*/ x = 1;".into(), 12, 1));
         assert_eq!(parts("f(\"漢\", x);".as_bytes(), Some(10)), ("f(\"漢\", x);".into(), 8, 1));
     }
 

@@ -12,7 +12,7 @@ pub(crate) mod summary;
 pub(crate) mod titles;
 pub(crate) mod values;
 
-pub use escape::{SafeJson, code, push_printable, shell_word};
+pub use escape::{SafeJson, push_printable, shell_word};
 pub use explain::{evidence, failure, hit, lead};
 pub use grammar::{counted, grouped};
 pub use names::{function, module, place, place_and_function, program, routine};

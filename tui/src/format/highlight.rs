@@ -1,7 +1,7 @@
 //! Splits source into lines and tokens, well enough to colour C and the languages that resemble it.
 
 use hunt_replayer::Source;
-use hunt_report::words;
+use hunt_report::printable;
 use unicode_width::UnicodeWidthStr;
 
 const TAB_WIDTH: usize = 4;
@@ -63,7 +63,7 @@ impl<'a> Listing<'a> {
             if index > 0 {
                 text += &" ".repeat(TAB_WIDTH - text.width() % TAB_WIDTH);
             }
-            text += &words::code(piece);
+            text += &printable(&*String::from_utf8_lossy(piece));
         }
         let mut tokens = Vec::new();
         self.scan(&text, &mut in_comment, |token, text| tokens.push((token, text.to_owned())));
