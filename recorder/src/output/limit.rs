@@ -45,7 +45,8 @@ impl FromStr for MaxSize {
         if text == "unlimited" {
             return Ok(MaxSize::Unlimited);
         }
-        let bytes = parse_size::Config::new().with_binary().parse_size(text).map_err(|_| USAGE)?;
+        // The library wants a digit before a decimal point.
+        let bytes = parse_size::Config::new().with_binary().parse_size(format!("0{text}")).map_err(|_| USAGE)?;
         if bytes < SMALLEST { Err("the smallest limit is 16M") } else { Ok(MaxSize::Bytes(bytes)) }
     }
 }
