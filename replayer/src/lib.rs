@@ -38,6 +38,7 @@ mod explain;
 mod findings;
 mod history;
 mod memory;
+mod model;
 mod navigate;
 mod recording;
 mod scan;
@@ -45,12 +46,12 @@ mod stacks;
 mod variables;
 
 pub use findings::finding::Finding;
-pub use history::event::Event;
 pub use history::progress::{PATIENT, Progress, Stopped};
 pub use hunt_traces::read::Error;
 pub use hunt_traces::{Address, EventId, FindingKind, SpaceId, Span, StackId};
 pub use navigate::cursor::{Cursor, Opening};
 pub use recording::Recording;
+pub use scan::event::Event;
 pub use scan::search::{Direction, Search, Subject};
 pub use stacks::frame::StackFrame;
 pub use stacks::own_code::OwnCode;
@@ -59,12 +60,10 @@ pub use stacks::stack::Stack;
 // The other crates of hunt need these, and nothing is promised of them.
 #[doc(hidden)]
 pub use {
-    blocks::index::Placement,
     blocks::lookup::Life,
-    explain::{Cause, Damage, Evidence, Hit, Lead, Reason, Target, Tie},
+    explain::{Cause, Damage, Evidence, Hit, Lead, Link, Reason, Target},
     findings::suppress::{BadRule, Suppressions},
     history::chunks::Chunk,
-    history::event::Action,
     history::newest::newest_trace,
     hunt_traces::read::{ChunkRange, Outline, Tables, Writes},
     hunt_traces::{
@@ -72,17 +71,19 @@ pub use {
         Gap, Incident, IncidentKind, Mapping, Module, ModuleId, Origin, PartId, Pool, Process, ProcessId, Registers,
         RoutineId, Run, Source, SourceId, Thread, ThreadId, Totals, Write,
     },
-    memory::field::Field,
     memory::verify::Comparison,
     memory::view::{Role, View},
+    model::field::Field,
+    model::index::Placement,
     navigate::motion::{Arrival, DeadEnd, Motion, Remark, Sought},
     navigate::travel::Traveller,
     recording::NO_ALLOCATOR,
     scan::blocks::{BlockFilter, BlockReader, BlockScan},
+    scan::event::Action,
     scan::join::BlockJoin,
+    scan::locator::Locator,
     scan::writes::{WriteFilter, WriteScan},
     stacks::frame::Code,
     stacks::frame::source_lines,
-    stacks::locator::Locator,
     variables::{Value, Variable},
 };

@@ -8,16 +8,16 @@ use hunt_traces::read::{ChunkRange, Error, Tables, Trace};
 use hunt_traces::{Crash, EventId, FindingPart, Gap, Process, RoutineId, StackId, ThreadId, Totals};
 use rustc_hash::FxHashSet;
 
-use crate::blocks::index::{Index, Placement};
-use crate::explain::evidence::{Cause, Lead};
 use crate::findings::finding::{self, Finding};
 use crate::findings::suppress::Suppressions;
 use crate::history::cache::Cache;
 use crate::history::chunks::{Chunk, History};
+use crate::model::evidence::{Cause, Lead};
+use crate::model::index::{Index, Placement};
+use crate::model::known_calls::KnownCalls;
 use crate::stacks::frame::{StackFrame, path_of};
 use crate::stacks::own_code::OwnCode;
 use crate::stacks::stack::{Stack, Stacks};
-use crate::variables::known_calls::KnownCalls;
 
 /// The kind of the gap that says that a program's writes were not checked at all.
 pub const NO_ALLOCATOR: &str = "no-allocator";

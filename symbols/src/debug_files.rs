@@ -15,6 +15,13 @@ pub(crate) const ROOT: &str = "/usr/lib/debug";
 /// A debug file is checksummed in pieces of this size.
 const PIECE: u64 = 1 << 20;
 
+impl Image {
+    /// The file that this one's symbols and debug information were moved to. Checking it can mean reading all of it.
+    pub(crate) fn debug_file(&self) -> Option<&Arc<Image>> {
+        self.debug_file.get_or_init(|| separate(self, Path::new(ROOT))).as_ref()
+    }
+}
+
 pub(crate) fn open(path: &Path) -> Option<Arc<Image>> {
     Image::open_debug_file(path).map(Arc::new)
 }

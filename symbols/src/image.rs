@@ -11,7 +11,6 @@ use object::read::elf::{Dyn, FileHeader, NoteIterator, ProgramHeader, SectionHea
 use object::{LittleEndian as LE, ReadCache};
 
 use crate::contents::{Contents, open_regular};
-use crate::debug_files;
 
 pub(crate) type Header = FileHeader64<LE>;
 
@@ -38,7 +37,7 @@ pub struct Image {
     contents: Contents,
     headers: Headers,
     soname: Option<Vec<u8>>,
-    debug_file: OnceLock<Option<Arc<Image>>>,
+    pub(crate) debug_file: OnceLock<Option<Arc<Image>>>,
 }
 
 struct Headers {
@@ -95,11 +94,6 @@ impl Image {
             self.contents.keep();
         }
         self
-    }
-
-    /// The file that this one's symbols and debug information were moved to. Checking it can mean reading all of it.
-    pub(crate) fn debug_file(&self) -> Option<&Arc<Image>> {
-        self.debug_file.get_or_init(|| debug_files::separate(self, Path::new(debug_files::ROOT))).as_ref()
     }
 
     fn of(mut contents: Contents) -> Option<Image> {

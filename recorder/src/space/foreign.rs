@@ -6,7 +6,7 @@ use libc::*;
 use super::State;
 use super::call::Call;
 use super::message;
-use super::watches::Interest;
+use super::watch_table::Interest;
 use crate::directives::Directive;
 use crate::procfs::Id;
 use crate::tables::syscalls::is_write;

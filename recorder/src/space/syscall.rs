@@ -5,11 +5,12 @@ use libc::*;
 
 use super::answers::Answer;
 use super::call::Call;
-use super::dispatch::{Dispatch, PR_SET_SYSCALL_USER_DISPATCH};
+use super::dispatch::PR_SET_SYSCALL_USER_DISPATCH;
 use super::message::Header;
 use super::outputs::{self, KernelWrite};
+use super::pending::{Dispatch, Pending};
 use super::timeouts::time_stamp;
-use super::watches::Interest;
+use super::watch_table::Interest;
 use super::{State, Thread, uncounted};
 use crate::directives::Directive;
 use crate::log::layout::field;
@@ -18,17 +19,6 @@ use crate::log::notice::{MemoryChange, Notice};
 use crate::tables::syscalls::{Concern, concern, is_read, maps_in_32_bits, spawns};
 
 const ARCH_SET_FS: u64 = 0x1002;
-
-/// What is carried from before a thread's system call to after it.
-#[derive(Default)]
-pub(super) struct Pending {
-    /// The call was replaced by a harmless one, and this is its result.
-    result: Option<i64>,
-    /// The room that the call was given for addresses and options.
-    room: Vec<u32>,
-    /// The room that a `recvmsg` was given for control messages.
-    pub control_room: u64,
-}
 
 impl Thread {
     /// Has the thread make the call with the arguments of `made`, and report back to get its own again.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::State;
 use super::call::Call;
-use super::watches::Interest;
+use super::watch_table::Interest;
 use crate::procfs;
 use crate::tables::syscalls::is_read;
 

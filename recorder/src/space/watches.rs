@@ -4,103 +4,16 @@
 //! runtime looks up the low byte of each call's first argument in a table of the control page.
 
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Instant;
 
 use libc::*;
-use rustc_hash::FxHashMap;
 
 use super::State;
 use super::call::Call;
 use super::descriptor::{Descriptor, Duplicate};
 use super::message;
+use super::watch_table::{Interest, Vigilance};
 use crate::directives::Directive;
-use crate::log::layout::control;
-use crate::log::shared::Shared;
-use crate::tables::syscalls::watch;
 use crate::tables::syscalls::{Concern, concern};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Interest {
-    /// `/proc/PID/mem`, open for writing.
-    Memory,
-    /// A file that is read with `O_DIRECT`.
-    Direct,
-    Signals,
-    /// A fast timer that was set at this time, and may be a runtime's.
-    Ticks(Instant),
-}
-
-/// What holds for all calls of a space.
-#[derive(Clone, Copy, Default)]
-pub struct Vigilance {
-    /// A socket or terminal has a timeout, so reads and writes note when they start.
-    pub times_sockets: bool,
-    /// A socket has been told to wait in `close` until its data is sent.
-    pub lingers: bool,
-    /// `PR_SET_TSC` has made the time stamp counter fault, so the recorder reads it for the program's threads.
-    pub lacks_clock: bool,
-    /// A thread has some of its calls turned into signals.
-    pub dispatches: bool,
-}
-
-pub struct Watches {
-    data: Arc<Shared>,
-    vigilance: Vigilance,
-    descriptors: FxHashMap<i32, Interest>,
-}
-
-impl Watches {
-    pub fn new(data: Arc<Shared>) -> Watches {
-        let watches = Watches { data, vigilance: Vigilance::default(), descriptors: FxHashMap::default() };
-        watches.publish();
-        watches
-    }
-
-    pub fn inherit(&mut self, parent: &Watches) {
-        self.descriptors.clone_from(&parent.descriptors);
-        self.change(|vigilance| *vigilance = Vigilance { dispatches: false, ..parent.vigilance });
-    }
-
-    pub fn vigilance(&self) -> Vigilance {
-        self.vigilance
-    }
-
-    pub fn change(&mut self, change: impl FnOnce(&mut Vigilance)) {
-        change(&mut self.vigilance);
-        self.publish();
-    }
-
-    pub fn get(&self, descriptor: u64) -> Option<Interest> {
-        self.descriptors.get(&(descriptor as i32)).copied()
-    }
-
-    pub fn set(&mut self, descriptor: i32, interest: Option<Interest>) {
-        let before = match interest {
-            Some(interest) => self.descriptors.insert(descriptor, interest),
-            None => self.descriptors.remove(&descriptor),
-        };
-        if before != interest {
-            self.publish();
-        }
-    }
-
-    fn publish(&self) {
-        let Vigilance { times_sockets, lacks_clock, dispatches, .. } = self.vigilance;
-        let when = |holds: bool, bit: u8| if holds { bit } else { 0 };
-        let common = when(lacks_clock || dispatches, watch::EVERY_CALL)
-            | when(!lacks_clock, watch::CLOCK | when(times_sockets, watch::SOCKET_CLOCK));
-        let mut table = [common; watch::LEN];
-        for (descriptor, interest) in &self.descriptors {
-            table[*descriptor as usize % watch::LEN] |=
-                if *interest == Interest::Memory { watch::WRITES } else { watch::READS };
-        }
-        for (index, bits) in table.into_iter().enumerate() {
-            self.data.byte(control::WATCHES + index).store(bits, Ordering::Release);
-        }
-    }
-}
 
 fn interest_in(descriptor: &Descriptor, flags: c_int) -> Option<Interest> {
     let is_stored = descriptor.status.is_file() || descriptor.status.file_type().is_block_device();
@@ -125,7 +38,7 @@ impl State {
     }
 
     fn note_terminal(&mut self, descriptor: &Descriptor) {
-        if !self.watches.vigilance.times_sockets && descriptor.terminal_timeout().is_some() {
+        if !self.watches.vigilance().times_sockets && descriptor.terminal_timeout().is_some() {
             self.watches.change(|vigilance| vigilance.times_sockets = true);
         }
     }
@@ -142,7 +55,7 @@ impl State {
                     .for_each(|it| self.watches.set(call.result as i32, Some(it)));
             }
             (SYS_fcntl, F_SETFL) if third as c_int & O_DIRECT != 0 => vec![first as u32],
-            (SYS_setsockopt, SOL_SOCKET) if !self.watches.vigilance.times_sockets && is_timeout(third as c_int) => {
+            (SYS_setsockopt, SOL_SOCKET) if !self.watches.vigilance().times_sockets && is_timeout(third as c_int) => {
                 return self.watches.change(|vigilance| vigilance.times_sockets = true);
             }
             (SYS_setsockopt, SOL_SOCKET) if third as c_int == SO_LINGER => {
@@ -174,7 +87,7 @@ impl State {
     fn examine(&mut self, descriptor: &Descriptor, flags: Option<c_int>) -> bool {
         let has_timeout = |it: Duplicate| it.timeout(SO_RCVTIMEO).or(it.timeout(SO_SNDTIMEO)).is_some();
         if descriptor.is_socket()
-            && !self.watches.vigilance.times_sockets
+            && !self.watches.vigilance().times_sockets
             && descriptor.duplicate().is_some_and(has_timeout)
         {
             self.watches.change(|vigilance| vigilance.times_sockets = true);

@@ -3,39 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hunt_traces::{Address, Gap, Span};
+use hunt_traces::Span;
 use rustc_hash::FxHashSet;
 
+use super::waiting::Errands;
 use super::{Supervisor, ptrace};
-use crate::log::notice::{MemoryChange, Notice};
 use crate::procfs;
-use crate::space::State;
-
-/// What is to be done at a thread's next stop.
-#[derive(Default)]
-pub struct Errands {
-    /// Another process has written to these bytes. Only a stopped thread's log can take the news.
-    written: Vec<Span>,
-    pub gap: Option<Gap>,
-    /// The thread waits before the `mlockall` that ends at this address.
-    pub lock_all: Option<Address>,
-    /// Its call has run out of time, or was cut short with no stop.
-    pub has_call_to_end: bool,
-}
-
-impl Errands {
-    pub fn is_empty(&self) -> bool {
-        self.written.is_empty() && self.gap.is_none() && self.lock_all.is_none() && !self.has_call_to_end
-    }
-
-    /// The thread must have been recovered.
-    pub fn log(&self, state: &State, tid: i32) {
-        if let Some(thread) = state.threads.get(&tid) {
-            self.written.iter().for_each(|span| thread.log.notice(Notice::Memory(MemoryChange::Unknown(*span))));
-            self.gap.iter().for_each(|gap| thread.log.notice(Notice::Gap(gap.clone())));
-        }
-    }
-}
 
 impl Supervisor<'_> {
     pub(super) fn send_on_errand(&mut self, tid: i32, add: impl FnOnce(&mut Errands)) {

@@ -86,7 +86,7 @@ impl Drop for Injector<'_> {
             let _ = ptrace::interrupt(self.tid);
         }
         if self.was_stopped {
-            super::send(self.tid, libc::SIGSTOP);
+            super::ptrace::send(self.tid, libc::SIGSTOP);
         }
     }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use hunt_traces::{Address, Ending, Gap, GapKind};
 
-use super::errands::Errands;
 use super::ptrace::{self, Machine, Stop};
 use super::signals::go_on;
+use super::waiting::Errands;
 use super::{Supervisor, TracedThread};
 use crate::error::explain;
 use crate::log::notice::{Newcomer, Notice};

@@ -15,6 +15,7 @@ mod signals;
 mod spawn;
 mod suspend;
 pub mod terminal;
+mod waiting;
 mod witness;
 
 use std::collections::VecDeque;
@@ -26,20 +27,15 @@ use std::time::{Duration, Instant};
 use hunt_traces::{Ending, Gap, GapKind};
 use rustc_hash::FxHashMap;
 
-use self::errands::Errands;
-use self::ptrace::{SignalInfo, Stop};
+use self::ptrace::{SignalInfo, Stop, send};
 use self::relay::Relay;
-use self::suspend::Suspension;
 use self::terminal::{ENDING, STOPPING, Signals};
+use self::waiting::{Errands, PATIENCE, Suspension};
 use crate::directives::Directive;
 use crate::log::notice::Newcomer;
 use crate::space::{Common, Recovered, Space, Tree};
 use crate::translate::Mode;
 use crate::{Error, Progress, procfs};
-
-/// Descendants that outlive the first process by this long are named to the user. They have as long to stop
-/// with it.
-const PATIENCE: Duration = Duration::from_millis(500);
 
 /// A traced thread.
 struct TracedThread {
@@ -106,11 +102,6 @@ pub struct Outcome {
     pub interrupted: bool,
     /// hunt ended the program.
     pub stopped: bool,
-}
-
-fn send(pid: i32, signal: i32) {
-    // SAFETY: sending a signal touches no memory.
-    unsafe { libc::kill(pid, signal) };
 }
 
 impl<'a> Supervisor<'a> {

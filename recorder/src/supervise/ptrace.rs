@@ -275,3 +275,8 @@ impl Machine {
         self
     }
 }
+
+pub fn send(pid: i32, signal: i32) {
+    // SAFETY: sending a signal touches no memory.
+    unsafe { libc::kill(pid, signal) };
+}

@@ -108,7 +108,7 @@ impl Relay {
                     overtaken();
                 }
                 tree.note_passed_on(info.number, info.origin());
-                super::send(root, info.number);
+                super::ptrace::send(root, info.number);
             }
             self.passed_on |= 1 << (info.number - 1);
         }

@@ -7,8 +7,9 @@ use hunt_traces::{Address, Gap};
 
 use super::inject::Injector;
 use super::lifecycle::unshared;
+use super::ptrace::send;
 use super::ptrace::{self, Machine, Stop, is_gone};
-use super::{Supervisor, locking, send};
+use super::{Supervisor, locking};
 use crate::log::layout::{DATA_LEN, field};
 use crate::log::notice::{NewSpace, Notice};
 use crate::procfs;

@@ -3,28 +3,11 @@
 //! A traced thread takes no signal while the recorder is stopped. So the recorder goes last: an editor that a script
 //! started must first get to restore the terminal and stop itself.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::{PATIENCE, Supervisor, ptrace};
-
-/// How far the job has got in stopping.
-#[derive(Default)]
-pub struct Suspension {
-    /// The job was told to stop by this signal. It may come before or after the stops that it causes.
-    asked: Option<i32>,
-    /// Since when only descendants are still running.
-    since: Option<Instant>,
-}
-
-impl Suspension {
-    pub fn ask(&mut self, signal: i32) {
-        self.asked = Some(signal);
-    }
-
-    pub fn patience(&self) -> Option<Duration> {
-        self.since.map(|since| PATIENCE.saturating_sub(since.elapsed()))
-    }
-}
+use super::waiting::PATIENCE;
+use super::waiting::Suspension;
+use super::{Supervisor, ptrace};
 
 impl Supervisor<'_> {
     pub(super) fn follow_suspension(&mut self) {

@@ -75,7 +75,7 @@ impl Signals {
 
     /// Stops the recorder as the program was stopped, so that the shell sees it. Returns when it is continued.
     pub fn stop_as(&self, signal: i32) {
-        super::send(std::process::id() as i32, signal);
+        super::ptrace::send(std::process::id() as i32, signal);
         change_mask(SIG_UNBLOCK, &set_of([signal]));
         change_mask(SIG_BLOCK, &set_of([signal]));
     }

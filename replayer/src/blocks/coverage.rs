@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use hunt_traces::{EventId, ThreadId};
 
-use super::dropped::first_dropped_after;
 use crate::Recording;
 use crate::history::lineage::Lineage;
+use crate::model::dropped::first_dropped_after;
 
 impl Recording {
     /// Whether an event between these two was dropped.

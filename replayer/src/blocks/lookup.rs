@@ -7,11 +7,11 @@ use hunt_traces::{
     Address, Allocator, Block, BlockChange, BlockEvent, BlockId, Call, EventId, Pool, SpaceId, Span, SpanSet,
 };
 
-use super::index::{Index, Placement, placements};
 use crate::Recording;
 use crate::history::chunks::Touch;
 use crate::history::lineage::Lineage;
 use crate::history::progress::{Progress, Stopped, report};
+use crate::model::index::{Index, Placement, placements};
 
 /// A smaller stretch between blocks is a header or slack, and not worth a search for who had it before. This is the
 /// smallest size class of the allocators that pack blocks without headers.

@@ -3,11 +3,11 @@
 use hunt_heap::glibc::WORD;
 use hunt_traces::{Address, FindingKind, FindingPart, Span};
 
-use super::evidence::{Cause, Evidence, Hit, Target};
 use super::inquest::{Inquest, MOST_TRIED, NULL_PAGES};
 use super::rejected::rejected;
 use super::suspects::Suspect;
 use crate::memory::view::{PAGE, number_in};
+use crate::model::evidence::{Cause, Evidence, Hit, Target};
 use crate::{Finding, PATIENT, Recording};
 
 /// The written bytes of one finding that are searched for a pointer.

@@ -5,9 +5,9 @@ use std::ops::ControlFlow;
 use hunt_heap::glibc::{SizeField, WORD};
 use hunt_traces::{Address, EventId, Incident, IncidentKind, SpaceId, Span, SpanSet};
 
-use super::evidence::{Hit, Target};
-use crate::history::event::Seen;
 use crate::memory::view::{PAGE, number_in};
+use crate::model::evidence::{Hit, Target};
+use crate::scan::event::Seen;
 use crate::{Direction, Field, Finding, PATIENT, Recording, Role, Search, Subject, View};
 
 /// The damage is itemised this far from where it starts.

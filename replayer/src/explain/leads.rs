@@ -6,10 +6,10 @@ use hunt_heap::glibc::WORD;
 use hunt_traces::*;
 use rustc_hash::FxHashSet;
 
-use super::evidence::{Evidence, Lead, Reason};
 use super::inquest::{Inquest, NULL_PAGES};
-use crate::history::event::Seen;
 use crate::history::lineage::Lineage;
+use crate::model::evidence::{Evidence, Lead, Reason};
+use crate::scan::event::Seen;
 use crate::{Direction, PATIENT, Recording, Search, Subject};
 
 /// The value is looked for in this many chunks before the crash, some 30 million events.

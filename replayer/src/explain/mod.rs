@@ -4,12 +4,11 @@
 
 mod cause;
 mod damage;
-pub mod evidence;
 mod inquest;
 mod leads;
 mod reach;
 mod rejected;
 mod suspects;
 
+pub use crate::model::evidence::{Cause, Evidence, Hit, Lead, Link, Reason, Target};
 pub use damage::Damage;
-pub use evidence::{Cause, Evidence, Hit, Lead, Reason, Target, Tie};

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use hunt_traces::{Address, EventId, FindingKind, Span, SpanSet, StackId, ThreadId, Write};
 use rustc_hash::FxHashMap;
 
-use crate::history::event::Seen;
+use crate::scan::event::Seen;
 use crate::{Direction, Finding, PATIENT, Recording, Search};
 
 /// Each needs a look at the events, so only the first few findings are followed.

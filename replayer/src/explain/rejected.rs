@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use hunt_heap::glibc::{ALIGNMENT, WORD, chunk_size};
 use hunt_traces::{Address, Span};
 
-use super::evidence::{Cause, Evidence, Hit, Target, Tie};
 use super::inquest::{Inquest, MOST_TRIED};
+use crate::model::evidence::{Cause, Evidence, Hit, Link, Target};
 use crate::{Field, Finding, PATIENT, Placement};
 
 /// Words of glibc's messages about the top chunk, about its lists, and about the size of a chunk on a list.
@@ -51,7 +51,7 @@ pub(super) fn rejected(inquest: &Inquest) -> Option<Cause> {
     }
     let is_alone = scored.len() == 1;
     let ((tie, ..), finding, hit) = scored.into_iter().max_by_key(|(score, _, hit)| (*score, hit.event))?;
-    (tie > Tie::OnlyDamage || is_alone).then_some(Cause {
+    (tie > Link::OnlyDamage || is_alone).then_some(Cause {
         finding,
         evidence: Evidence::Rejected(tie),
         hit: Some(hit),
@@ -77,7 +77,7 @@ impl Check<'_> {
     }
 
     /// The tie, then whether the request was for a chunk of that size, and whether the damage is still there.
-    fn score(&self, hit: &Hit) -> Option<(Tie, bool, bool, bool)> {
+    fn score(&self, hit: &Hit) -> Option<(Link, bool, bool, bool)> {
         let Inquest { recording, crash, space, .. } = *self.inquest;
         let word = hit.span.start.align_down(WORD);
         let is_data = matches!(hit.target, Target::Block(_)) || (self.is_glibc && hit.target == Target::Padding);
@@ -101,17 +101,17 @@ impl Check<'_> {
         };
         let in_hand = self.has_in_hand(hit, word);
         let tie = match hit.target {
-            _ if !self.is_glibc && self.edges().any(|edge| edge.overlaps(hit.span)) => Tie::Beside,
-            Target::TopSize if self.mentions(&ABOUT_TOP) => Tie::Top,
-            _ if is_size && self.block.is_some_and(|block| word + WORD == block.span.start) => Tie::OwnSize,
-            _ if is_size && is_next => Tie::NextSize,
-            _ if is_link && self.block.is_some_and(is_neighbour) => Tie::Beside,
-            _ if is_link && self.mentions(&ABOUT_LISTS) && !self.mentions(&ABOUT_SIZES) => Tie::List,
+            _ if !self.is_glibc && self.edges().any(|edge| edge.overlaps(hit.span)) => Link::Beside,
+            Target::TopSize if self.mentions(&ABOUT_TOP) => Link::Top,
+            _ if is_size && self.block.is_some_and(|block| word + WORD == block.span.start) => Link::OwnSize,
+            _ if is_size && is_next => Link::NextSize,
+            _ if is_link && self.block.is_some_and(is_neighbour) => Link::Beside,
+            _ if is_link && self.mentions(&ABOUT_LISTS) && !self.mentions(&ABOUT_SIZES) => Link::List,
             Target::Field(Field::Size, _) if is_free && self.mentions(&ABOUT_SIZES) && !self.mentions(&ABOUT_TOP) => {
-                Tie::List
+                Link::List
             }
-            _ if in_hand => Tie::InHand,
-            _ => Tie::OnlyDamage,
+            _ if in_hand => Link::InHand,
+            _ => Link::OnlyDamage,
         };
         let is_same_size =
             self.block.is_none() && owner.is_some_and(|it| chunk_size(it.span.len()) == chunk_size(self.subject));

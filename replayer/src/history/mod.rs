@@ -2,7 +2,6 @@
 
 pub mod cache;
 pub mod chunks;
-pub mod event;
 pub mod lineage;
 pub mod newest;
 pub mod progress;

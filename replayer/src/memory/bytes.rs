@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 
 use crate::Recording;
 use crate::history::chunks::Touch;
-use crate::history::event::Seen;
 use crate::history::lineage::Lineage;
 use crate::history::progress::{Progress, Stopped, report};
+use crate::scan::event::Seen;
 
 /// Up to this many bytes, the search narrows to those that are still open after each chunk.
 const NARROWED: usize = 1 << 16;
@@ -166,9 +166,9 @@ impl Recording {
         pieces.iter().for_each(|piece| canvas.open[piece.index..][..piece.span.len() as usize].fill(true));
         let (Some(first), Some(last)) = (pieces.first(), pieces.last()) else { return Ok(()) };
         let (hull, narrows) = (first.span.hull(last.span), canvas.open_count <= NARROWED);
-        let veils = self.tables().opaque.range((space, EventId(0), Address(0))..=(space, at, Address(u64::MAX)));
-        for (_, veil) in veils.filter(|(_, veil)| veil.until.is_none_or(|until| at < until)) {
-            canvas.settle(&pieces, veil.span, |_| None);
+        let spans = self.tables().opaque.range((space, EventId(0), Address(0))..=(space, at, Address(u64::MAX)));
+        for (_, opaque) in spans.filter(|(_, opaque)| opaque.until.is_none_or(|until| at < until)) {
+            canvas.settle(&pieces, opaque.span, |_| None);
         }
 
         let lineage = Lineage::of(self.tables(), space);

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use hunt_heap::glibc::{self, SizeField, WORD};
 use hunt_traces::{Address, Allocator, EventId, Pool, RoutineId, SpaceId, Span};
 
-use super::field::Field;
 use crate::Recording;
-use crate::blocks::index::Placement;
 use crate::history::progress::{Progress, Stopped};
+use crate::model::field::Field;
+use crate::model::index::Placement;
 
 /// The blocks this close to a view decide what its edges are.
 const MARGIN: u64 = 64;

@@ -7,9 +7,9 @@ use std::sync::{Arc, OnceLock};
 use hunt_traces::read::Outline;
 use hunt_traces::{BlockChange, BlockId, EventId, Span, StackId};
 
-use crate::blocks::index::{Placement, placements};
 use crate::history::chunks::Touch;
 use crate::history::progress::{Progress, Stopped, report};
+use crate::model::index::{Placement, placements};
 use crate::{Direction, Recording};
 
 /// Up to this many questions, looking each up costs less than one pass over the trace for all.

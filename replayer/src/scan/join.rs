@@ -10,9 +10,9 @@ use hunt_traces::read::ChunkRange;
 use hunt_traces::{Address, Block, BlockId, EventId, FindingPart, ProcessId, SpaceId, Span, StackId, ThreadId, Write};
 use rustc_hash::FxHashMap;
 
-use crate::blocks::index::{Index, Placement};
 use crate::history::lineage::Lineage;
 use crate::history::progress::{Progress, Stopped};
+use crate::model::index::{Index, Placement};
 use crate::{Finding, Recording};
 
 /// Holds a few small blocks.

@@ -1,6 +1,8 @@
-//! Goes through many events or blocks, and passes by the chunks that cannot match.
+//! Finds events, and goes through many events or blocks. It passes by the chunks that cannot match.
 
 pub mod blocks;
+pub mod event;
 pub mod join;
+pub mod locator;
 pub mod search;
 pub mod writes;

@@ -4,12 +4,12 @@ use std::ops::ControlFlow;
 
 use hunt_traces::*;
 
-use crate::blocks::index::Placement;
+use super::event::{Event, Seen};
+use super::locator::Locator;
 use crate::history::chunks::Touch;
-use crate::history::event::{Event, Seen};
 use crate::history::lineage::Lineage;
 use crate::history::progress::{Progress, Stopped, report};
-use crate::stacks::locator::Locator;
+use crate::model::index::Placement;
 use crate::stacks::stack::HIGHEST_RANK;
 use crate::{Action, Finding, Recording, StackFrame};
 

@@ -1,6 +1,5 @@
 //! Call stacks: their frames, and which of those are the user's.
 
 pub mod frame;
-pub mod locator;
 pub mod own_code;
 pub mod stack;

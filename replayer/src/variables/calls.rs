@@ -5,9 +5,9 @@ use std::sync::PoisonError;
 
 use hunt_traces::{EventId, IncidentKind, MAX_FORK_DEPTH, StackId, ThreadId};
 
-use super::known_calls::CallMade;
-use crate::history::event::Seen;
 use crate::history::progress::{Progress, Stopped};
+use crate::model::known_calls::CallMade;
+use crate::scan::event::Seen;
 use crate::{Direction, Recording, Search};
 
 const LONGEST_INSTRUCTION: u64 = 15;

@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use hunt_traces::*;
 
-use super::known_calls::CallMade;
 use crate::history::progress::{Progress, Stopped};
+use crate::model::known_calls::CallMade;
 use crate::{Direction, Placement, Recording, Search, StackFrame, Subject};
 
 const RSP: u8 = 4;

@@ -3,7 +3,6 @@
 mod calls;
 mod declared;
 mod frames;
-pub mod known_calls;
 mod value;
 
 use hunt_traces::{Address, EventId, Span, StackId, Storage, ThreadId, Type};

@@ -1,7 +1,7 @@
 //! The words for damage, for the evidence of a cause, and for leads.
 
 use hunt_replayer::{
-    Address, Cause, Crash, Evidence, Field, Finding, Hit, Lead, Placement, Reason, Recording, Target, Tie,
+    Address, Cause, Crash, Evidence, Field, Finding, Hit, Lead, Link, Placement, Reason, Recording, Target,
 };
 
 use super::grammar::{counted, grouped, noun};
@@ -94,18 +94,18 @@ fn evidence_with(recording: &Recording, cause: &Cause, value: Option<u64>) -> St
         Evidence::PointerFollowed => format!("the program followed {}", pointer()),
         Evidence::NullFollowed => format!("the program followed a null pointer, probably {}", pointer()),
         Evidence::PointerFreed => format!("{routine} was given {}", pointer()),
-        Evidence::Rejected(Tie::OwnSize) => format!("{routine} checked {word}, which the {it} had changed"),
-        Evidence::Rejected(Tie::NextSize) => {
+        Evidence::Rejected(Link::OwnSize) => format!("{routine} checked {word}, which the {it} had changed"),
+        Evidence::Rejected(Link::NextSize) => {
             format!("{routine} checked the size of the chunk after its block, which the {it} had changed")
         }
-        Evidence::Rejected(Tie::Top) => format!("{routine} turned to the top chunk, whose size the {it} had changed"),
-        Evidence::Rejected(Tie::Beside) => {
+        Evidence::Rejected(Link::Top) => format!("{routine} turned to the top chunk, whose size the {it} had changed"),
+        Evidence::Rejected(Link::Beside) => {
             format!("{routine} checked its block's surroundings, where the {it} had changed {word}")
         }
-        Evidence::Rejected(Tie::List) => {
+        Evidence::Rejected(Link::List) => {
             format!("{routine} went through its free lists, in which the {it} had changed {word}")
         }
-        Evidence::Rejected(Tie::InHand) => {
+        Evidence::Rejected(Link::InHand) => {
             format!("the {it} changed {word}, and {routine} died with that in its registers")
         }
         Evidence::Rejected(_) => format!("the {it} changed {word}, and nothing else is known to have damaged the heap"),

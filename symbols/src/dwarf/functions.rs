@@ -7,8 +7,7 @@ use gimli::{AttributeValue, UnitOffset};
 
 use super::entry::Entry;
 use super::lines::Position;
-use super::live;
-use super::units::Unit;
+use super::units::{Unit, live};
 use crate::names;
 use crate::sections::Reader;
 

@@ -4,8 +4,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
-use super::live;
-use super::units::Unit;
+use super::units::{Unit, live};
 use crate::Location;
 use crate::debug_files::path_of;
 use crate::sections::Reader;

@@ -28,7 +28,7 @@ use self::lines::Lines;
 use self::split::SplitFiles;
 use self::storage::{Finder, Lists};
 pub use self::types::Types;
-use self::units::{Unit, Units};
+use self::units::{Unit, Units, live};
 use crate::extents::Extents;
 use crate::{Image, Location};
 
@@ -124,11 +124,6 @@ impl ParsedUnit {
         });
         Some(locations.collect())
     }
-}
-
-/// The range, unless it is empty or belongs to code that the linker dropped and so left at address zero.
-fn live(range: gimli::Range) -> Option<Range<u64>> {
-    (range.begin != 0 && range.begin < range.end).then_some(range.begin..range.end)
 }
 
 fn listed_ranges(units: &Units) -> Vec<(Range<u64>, usize)> {

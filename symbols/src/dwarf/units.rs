@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::ops::Range;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
@@ -224,4 +225,9 @@ impl Package {
         };
         self.holders.borrow_mut().entry(signature).or_insert_with(slice).clone()
     }
+}
+
+/// The range, unless it is empty or belongs to code that the linker dropped and so left at address zero.
+pub(super) fn live(range: gimli::Range) -> Option<Range<u64>> {
+    (range.begin != 0 && range.begin < range.end).then_some(range.begin..range.end)
 }

@@ -2,8 +2,8 @@
 
 use hunt_traces::{Address, EventId, RoutineId, Span, StackId, ThreadId};
 
-use crate::blocks::index::Placement;
-use crate::memory::field::Field;
+use super::field::Field;
+use super::index::Placement;
 
 /// The finding that caused a crash.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub enum Evidence {
     /// The same code went on writing until it left mapped memory.
     RanOff,
     /// It changed the allocator's data, and the program died inside the allocator.
-    Rejected(Tie),
+    Rejected(Link),
     /// It overwrote a pointer, which the program then followed.
     PointerFollowed,
     /// It cleared a pointer, and the program then followed a null pointer that may be another.
@@ -44,14 +44,14 @@ pub enum Evidence {
 impl Evidence {
     /// Whether it rests on there being no other candidate.
     pub fn is_circumstantial(self) -> bool {
-        matches!(self, Evidence::AcceptedBadFree | Evidence::NullFollowed | Evidence::Rejected(Tie::OnlyDamage))
+        matches!(self, Evidence::AcceptedBadFree | Evidence::NullFollowed | Evidence::Rejected(Link::OnlyDamage))
     }
 }
 
 /// How damage to the allocator's data bears on the call that died, weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
-pub enum Tie {
+pub enum Link {
     /// Nothing else damaged the allocator's data.
     OnlyDamage,
     /// The allocator had the damaged word or its address in hand.

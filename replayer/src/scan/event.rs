@@ -2,8 +2,8 @@
 
 use hunt_traces::*;
 
-use super::chunks::Chunk;
 use crate::Recording;
+use crate::history::chunks::Chunk;
 
 /// One thing that the program did.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use hunt_traces::{FrameId, MAX_STACK_DEPTH, PathId, StackId};
 use rustc_hash::FxHashMap;
 
-use super::stack::HIGHEST_RANK;
+use crate::stacks::stack::HIGHEST_RANK;
 use crate::{Recording, StackFrame};
 
 /// Bounds the memory of a walk over a whole trace.

@@ -121,7 +121,7 @@ impl Bridge {
     }
 }
 
-pub(super) fn first_dropped_after(dropped: &[RangeInclusive<EventId>], event: EventId) -> Option<EventId> {
+pub(crate) fn first_dropped_after(dropped: &[RangeInclusive<EventId>], event: EventId) -> Option<EventId> {
     let stretch = dropped.get(dropped.partition_point(|it| *it.end() <= event))?;
     Some(event.next().max(*stretch.start()))
 }

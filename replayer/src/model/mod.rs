@@ -1,0 +1,7 @@
+//! The plain values that a recording works out once and keeps.
+
+pub mod dropped;
+pub mod evidence;
+pub mod field;
+pub mod index;
+pub mod known_calls;
