@@ -97,8 +97,7 @@ impl Describer {
             let resolver = self.resolvers.entry(module.number).or_insert_with(|| Resolver::new(image.clone()));
             for location in resolver.resolve(pc.0.wrapping_sub(bias)) {
                 let directory = self.directory.as_deref().unwrap_or("".as_ref());
-                let owner =
-                    location.file.as_ref().map(|file| Owner::of_source(file, true, Some(&module.path), directory));
+                let owner = location.file.as_ref().map(|file| Owner::of_source(file, true, None, directory));
                 is_own |= !is_system && owner.is_some_and(|owner| owner != Owner::System);
                 let source = location.file.map(|path| self.source(path, module));
                 self.text_len += location.function.as_ref().map_or(0, String::len);
