@@ -149,7 +149,7 @@ fn a_cursor_sees_what_a_replay_sees_after_any_walk() {
             let (direction, search, target) = (trial.dice.pick(&DIRECTIONS), trial.any_search(), trial.any_event());
             let (moved, wanted) = match trial.dice.below(6) {
                 0 => (
-                    trial.recording.cursor(target).map(|there| cursor = there).is_some(),
+                    trial.recording.cursor(target).filter(|it| it.event().id == target).map(|it| cursor = it).is_some(),
                     trial.model.step(target).cloned(),
                 ),
                 1 | 2 => {
