@@ -144,11 +144,13 @@ impl<'a> Supervisor<'a> {
                 match self.on_stop(tid, stop) {
                     // The thread was killed meanwhile, and its death comes next.
                     Err(error) if ptrace::is_gone(&error) => {}
+                    // The kernel refuses registers that were recovered from a ruined context. The consumer tells of it.
+                    Err(_) if self.is_overwritten(tid) => self.obey(Directive::Kill { tid }),
                     Err(error) => self.fail(error.into()),
                     Ok(()) => {}
                 }
             }
-            self.common.directives.take().into_iter().for_each(|order| self.obey(order));
+            self.common.directives.take().into_iter().for_each(|directive| self.obey(directive));
             self.follow_suspension();
             if self.root_ending.is_none() {
                 self.pass_signals_on();
@@ -266,6 +268,12 @@ impl<'a> Supervisor<'a> {
             Directive::LockAll { tid, next } => self.send_on_errand(tid, |errands| errands.lock_all = Some(next)),
             Directive::Fail(reason) => self.fail(Error::Broken(reason)),
         }
+    }
+
+    /// Whether the program has written to hunt's memory in this thread's space.
+    fn is_overwritten(&self, tid: i32) -> bool {
+        let state = self.traced_threads.get(&tid).map(|traced| traced.space.lock());
+        state.is_some_and(|state| state.threads.values().any(|thread| thread.log.is_overwritten()))
     }
 
     fn fail(&mut self, error: Error) {
