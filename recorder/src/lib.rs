@@ -20,6 +20,7 @@ mod order;
 mod output;
 mod privileges;
 mod procfs;
+mod sites;
 mod space;
 mod supervise;
 mod tables;

@@ -68,8 +68,8 @@ pub use {
     hunt_traces::read::{ChunkRange, Outline, Tables, Writes},
     hunt_traces::{
         Allocator, Blame, Block, BlockChange, BlockEvent, BlockId, Call, Contents, Crash, Data, Ending, FindingPart,
-        Gap, Incident, IncidentKind, Mapping, Module, ModuleId, Origin, PartId, Pool, Process, ProcessId, Registers,
-        RoutineId, Run, Source, SourceId, Thread, ThreadId, Totals, Write,
+        Gap, GapKind, Incident, IncidentKind, Mapping, Module, ModuleId, Origin, PartId, Pool, Process, ProcessId,
+        Registers, RoutineId, Run, Source, SourceId, Thread, ThreadId, Totals, Write,
     },
     memory::verify::Comparison,
     memory::view::{Role, View},
@@ -77,7 +77,6 @@ pub use {
     model::index::Placement,
     navigate::motion::{Arrival, DeadEnd, Motion, Remark, Sought},
     navigate::travel::Traveller,
-    recording::NO_ALLOCATOR,
     scan::blocks::{BlockFilter, BlockReader, BlockScan},
     scan::event::Action,
     scan::join::BlockJoin,

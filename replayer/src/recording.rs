@@ -19,9 +19,6 @@ use crate::stacks::frame::{StackFrame, path_of};
 use crate::stacks::own_code::OwnCode;
 use crate::stacks::stack::{Stack, Stacks};
 
-/// The kind of the gap that says that a program's writes were not checked at all.
-pub const NO_ALLOCATOR: &str = "no-allocator";
-
 const PLACEMENT_CACHE_BYTES: usize = 64 << 20;
 
 /// A recorded run.

@@ -317,5 +317,5 @@ fn the_seeds_reach_the_rare_cases() {
     assert!(scripts.iter().any(has_grandchild));
     assert!(scripts.iter().any(frees_two_copies));
     assert!(scripts.iter().any(|script| script.spaces[1..].iter().any(|space| space.forked_from.is_none())));
-    assert!(scripts.iter().any(|script| script.veils.iter().any(|veil| veil.until.is_some())));
+    assert!(scripts.iter().any(|script| script.opaque.iter().any(|range| range.until.is_some())));
 }

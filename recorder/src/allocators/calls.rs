@@ -2,9 +2,10 @@
 
 use hunt_traces::{Address, Pool, Span};
 
+use crate::sites::Caller;
 use crate::tables::fortified;
 use crate::tables::hooks::Role;
-use crate::threads::{Caller, DetailId, Entrance, OpenCall, Stack, Written};
+use crate::threads::{DetailId, Entrance, OpenCall, Stack, Written};
 
 /// The stores of one copy lie no further apart.
 const WIDEST_STEP: u64 = 256;

@@ -3,9 +3,10 @@
 use hunt_heap::Heap;
 use hunt_traces::{Address, Block, EventId, Span};
 
+use crate::sites::Caller;
 use crate::tables::cuda::{ARRAY_MEMORY, HOST_MEMORY};
 use crate::tables::hooks::Cuboid;
-use crate::threads::{Caller, DetailId};
+use crate::threads::DetailId;
 
 /// From the first byte that a copy by rows writes to the last. A row is `unit` times as long as it says.
 pub fn span_of(cuboid: Cuboid<u64>, unit: u64) -> Span {

@@ -2,7 +2,8 @@
 
 use hunt_traces::PathId;
 
-use crate::threads::{Caller, DetailId};
+use crate::sites::Caller;
+use crate::threads::DetailId;
 
 /// A stripped glibc empties a thread's cache in a function without a name. It is known by the way there: from the
 /// thread's start through direct calls alone, none of which can lead to the program's code.

@@ -1,8 +1,9 @@
 //! An allocator at work outside the routines that serve requests: its writes there are not the program's.
 
 use super::glibc;
+use crate::sites::{Caller, Kind};
 use crate::tables::hooks::Role;
-use crate::threads::{Caller, DetailId, Kind, OpenCall};
+use crate::threads::{DetailId, OpenCall};
 
 /// Whether the allocator is at work outside its public routines, as at the end of a thread.
 pub fn is_housekeeping(caller: Caller, site: DetailId) -> bool {

@@ -7,8 +7,9 @@ use hunt_heap::{Heap, Maker};
 use hunt_traces::{Address, Span};
 
 use super::change::{Change, Request};
+use crate::sites::Caller;
 use crate::tables::hooks::Role;
-use crate::threads::{Caller, OpenCall, Stack};
+use crate::threads::{OpenCall, Stack};
 
 /// The operators around the innermost call, innermost first.
 #[inline]

@@ -13,8 +13,9 @@ use super::cuda::span_of;
 use super::operators::{Operators, label};
 use crate::log::record::Record;
 use crate::log::site::HOOK_LEN;
+use crate::sites::Caller;
 use crate::tables::hooks::{Contract, Cuboid, Further, Hook, Role};
-use crate::threads::{Caller, DetailId, Entrance, OpenCall, Stack};
+use crate::threads::{DetailId, Entrance, OpenCall, Stack};
 
 /// An aligned `new` rounds its size up by less than this.
 const LARGEST_ALIGNMENT: u64 = 1 << 16;

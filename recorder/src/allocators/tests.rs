@@ -6,9 +6,10 @@ use hunt_traces::{Address, Allocator, EventId, Pool, Span};
 use super::*;
 use crate::log::record::{MAX_LEN, Record};
 use crate::log::site::SiteKind;
+use crate::sites::Kind;
+use crate::sites::dummy::{Dummy, TOP};
 use crate::tables::hooks::{Contract, Hook, Role};
-use crate::threads::tests::{Dummy, TOP};
-use crate::threads::{Kind, OpenCall};
+use crate::threads::OpenCall;
 
 pub fn routine(role: Role) -> Hook {
     Hook::new("routine", Contract { size: Some(0), ..Contract::of(role) }, Allocator::Glibc)
@@ -26,7 +27,7 @@ pub fn enter(thread: &mut Dummy, allocators: &Allocators, hook: Hook, arguments:
     let rsp = TOP - 64 * (1 + thread.stack.calls.len() as u64);
     let mut record = [0; MAX_LEN + 8];
     record[4..36].copy_from_slice([rsp, arguments[0], arguments[1], arguments[2]].map(u64::to_le_bytes).as_flattened());
-    let stack = thread.stack.at(entry, &mut thread.sites, &mut thread.ledger);
+    let stack = thread.at(entry);
     let entering = Entering { entry, of, record: Record(&record), stack, last_event: EventId(0) };
     allocators.open(thread.split().0, entering, &Heap::default())
 }

@@ -12,7 +12,8 @@ use super::trust::Trust;
 use crate::allocators::{Allocators, Request};
 use crate::module;
 use crate::output::{Ledger, Offence, Standing};
-use crate::threads::{Caller, OpenCall};
+use crate::sites::Caller;
+use crate::threads::OpenCall;
 
 pub struct Model {
     pub fact: Space,

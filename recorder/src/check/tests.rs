@@ -5,8 +5,8 @@ use super::*;
 use crate::allocators::Allocators;
 use crate::allocators::tests::{enter, routine};
 use crate::log::site::SiteKind;
+use crate::sites::dummy::Dummy;
 use crate::tables::hooks::Role;
-use crate::threads::tests::Dummy;
 use crate::threads::{DetailId, Written};
 
 const HEAP: u64 = 0x10_0000;
@@ -116,7 +116,7 @@ fn a_stack_that_outgrows_its_block_underflows_it_and_is_vacated_with_it() {
     let (mut program, span) = (Program::new(), |offset, len| Span::at(Address(HEAP + offset), len));
     program.malloc(4096, 1024);
     program.thread.stack.ground = program.check().ground_at(HEAP + 5120);
-    let stack = program.thread.stack.at(program.store.1, &mut program.thread.sites, &mut program.thread.ledger);
+    let stack = program.thread.at(program.store.1);
     program.check().grow_stack(span(4000, 200), stack);
     assert_eq!(program.findings(), [(Underflow, span(4000, 96))]);
     program.free(4096);

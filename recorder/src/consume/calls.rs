@@ -27,7 +27,7 @@ impl Turn<'_> {
         }
         let mut stack = self.stack_at(entry);
         if of.is_linked_in {
-            stack = self.thread.stack.caller(&mut self.space.sites, self.ledger).unwrap_or(stack);
+            stack = self.thread.stack.caller(&mut self.space.sites.names(self.ledger)).unwrap_or(stack);
         }
         let entering = Entering { entry, of, record, stack, last_event: self.ledger.last_event() };
         let mut call = self.check(|check| check.allocators.open(check.caller, entering, &check.model.heap));

@@ -12,8 +12,9 @@ use crate::allocators::calls::watches_stores;
 use crate::log::layout::{Ring, SEGMENT_LEN, SEGMENTS};
 use crate::log::record::{self, Record};
 use crate::order::Window;
-use crate::output::{MARGIN, UNNAMED};
-use crate::threads::{Hot, Level, RecentPaths, name_from};
+use crate::output::MARGIN;
+use crate::sites::Hot;
+use crate::threads::{Level, RecentPaths, UNNAMED, name_from};
 
 /// No record that makes an event is shorter.
 const SHORTEST_STORE: usize = 20;
@@ -52,7 +53,7 @@ impl Turn<'_> {
                 floor: thread.stack.ground.floor,
                 window,
                 heap: space.model.heap.prober(),
-                paths: &space.sites.recent_paths,
+                paths: &space.recent_paths,
             };
             let (sites, batch) = (&mut space.sites.hot, &mut ledger.batch);
             let lacks_path = match (ledger.all_writes, thread.stack.is_inside_allocator()) {
@@ -64,7 +65,7 @@ impl Turn<'_> {
             if !lacks_path {
                 break;
             }
-            thread.stack.path(&mut space.sites, ledger);
+            thread.stack.path(&mut space.recent_paths, &mut space.sites.names(ledger));
         }
     }
 }

@@ -5,7 +5,8 @@ use hunt_traces::{Address, Contents, Data, IncidentKind, Shape, Span, StackId};
 use super::state::Turn;
 use crate::allocators::calls::has_result;
 use crate::log::notice::Signal;
-use crate::threads::{DetailId, Kind, Landing, RED_ZONE, Stack, Use, Written};
+use crate::sites::Kind;
+use crate::threads::{DetailId, Landing, RED_ZONE, Stack, Use, Written};
 
 /// What the kernel may push for a handler, with every vector and tile register.
 const LARGEST_SIGNAL_FRAME: u64 = 12 << 10;
@@ -78,7 +79,8 @@ impl Turn<'_> {
     }
 
     fn leave_calls(&mut self, rsp: u64) {
-        for call in self.thread.stack.rise_to(rsp, &mut self.space.parked) {
+        let other = self.thread.stack.is_left_at(rsp).then(|| self.space.parked.take(rsp)).flatten();
+        for call in self.thread.stack.rise_to(rsp, other.map(|(_, stack)| stack)) {
             self.space.model.abandon(&call);
         }
     }
@@ -88,16 +90,21 @@ impl Turn<'_> {
     }
 
     pub fn on_switch(&mut self, site: DetailId, from: u64, to: u64) {
+        if self.thread.stack.is_further_up((from, to)) {
+            return self.rise_to(to);
+        }
         let (instruction, is_heap) = (self.space.sites.detail(site).site(), self.space.model.heap.holds(Address(to)));
-        let (left_at, next) = match self.thread.stack.landing(instruction, (from, to), is_heap, &mut self.space.parked)
-        {
-            Landing::Above => return self.rise_to(to),
-            Landing::Below => return,
-            Landing::Frame => return self.on_frame(site, from, from - to),
-            Landing::Resumed(left_at, stack) => (left_at, stack),
-            Landing::New => (to, self.unknown_stack(to)),
+        let (left_at, next) = match self.space.parked.take(to) {
+            Some(resumed) => resumed,
+            None => match self.thread.stack.landing(instruction, (from, to), is_heap) {
+                Landing::Below => return,
+                Landing::Frame => return self.on_frame(site, from, from - to),
+                Landing::New => (to, self.unknown_stack(to)),
+            },
         };
-        self.thread.stack.switch((from, to), left_at, next, &mut self.space.parked);
+        if let Some(left) = self.thread.stack.switch(to, left_at, next) {
+            self.space.parked.park(from, left);
+        }
         self.rise_to(to);
     }
 

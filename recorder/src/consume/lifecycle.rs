@@ -8,7 +8,8 @@ use crate::log::layout::field;
 use crate::log::notice::{MemoryChange, Newcomer, Notice};
 use crate::log::site::Sites;
 use crate::output::Ledger;
-use crate::threads::{Ground, SiteTable, Stack, Use};
+use crate::sites::SiteTable;
+use crate::threads::{Ground, Stack, Use};
 
 impl LiveSpace {
     /// The space of a process that has just called `exec`.
@@ -160,7 +161,7 @@ impl LiveSpace {
     /// Levels without a path name their sites by numbers that are about to lose their meaning.
     fn name_all_levels(&mut self, ledger: &mut Ledger) {
         for stack in self.threads.iter_mut().map(|thread| &mut thread.stack).chain(self.space.parked.stacks()) {
-            stack.path(&mut self.space.sites, ledger);
+            stack.path(&mut self.space.recent_paths, &mut self.space.sites.names(ledger));
         }
     }
 
@@ -172,6 +173,7 @@ impl LiveSpace {
             thread.carried = older.or_else(|| Some((number, self.space.sites.find(number, ledger)?)));
         }
         self.space.sites = self.space.sites.renewed(sites);
+        self.space.recent_paths = Default::default();
         self.space.model.runs.clear();
     }
 }

@@ -10,7 +10,8 @@ use crate::log::record::{self, Record};
 use crate::log::site::{FRAME_LEN, SWITCH_LEN, Store};
 use crate::order::{Window, Writes};
 use crate::output::MARGIN;
-use crate::threads::{DetailId, Kind, Written, shape_of};
+use crate::sites::{Kind, shape_of};
+use crate::threads::{DetailId, Written};
 
 /// No address space is larger, so a longer fill is not one that ran.
 const LONGEST_FILL: u64 = 1 << 40;

@@ -9,13 +9,16 @@ use crate::allocators::Allocators;
 use crate::check::{Candidate, Check, Model, Recent, Remap};
 use crate::log::notice::ThreadLog;
 use crate::log::site::Sites;
-use crate::order::{Races, Ties};
+use crate::order::{Parked, Races, Ties};
 use crate::output::Ledger;
-use crate::threads::{Caller, DetailId, Parked, SiteTable, Stack};
+use crate::sites::{Caller, SiteTable};
+use crate::threads::{DetailId, RecentPaths, Stack};
 
 /// An address space.
 pub struct Space {
     pub sites: SiteTable,
+    /// Of the one reader that all threads have.
+    pub recent_paths: RecentPaths,
     pub parked: Parked,
     pub ties: Ties,
     pub races: Races,
@@ -81,8 +84,8 @@ pub struct Turn<'a> {
 
 impl Space {
     pub fn new(model: Model, sites: SiteTable) -> Space {
-        let (parked, ties, races, allocators, own_memory) = Default::default();
-        Space { sites, parked, ties, races, allocators, model, own_memory, is_abandoned: false }
+        let (recent_paths, parked, ties, races, allocators, own_memory) = Default::default();
+        Space { sites, recent_paths, parked, ties, races, allocators, model, own_memory, is_abandoned: false }
     }
 
     /// That of a forked child. Every level of every stack must have its path.
@@ -124,12 +127,12 @@ impl Thread {
 impl Turn<'_> {
     #[inline]
     pub fn path(&mut self) -> PathId {
-        self.thread.stack.path(&mut self.space.sites, self.ledger)
+        self.thread.stack.path(&mut self.space.recent_paths, &mut self.space.sites.names(self.ledger))
     }
 
     #[inline]
     pub fn stack_at(&mut self, site: DetailId) -> StackId {
-        self.thread.stack.at(site, &mut self.space.sites, self.ledger)
+        self.thread.stack.at(site, &mut self.space.recent_paths, &mut self.space.sites.names(self.ledger))
     }
 
     /// Lets the later stages act for this thread.

@@ -8,7 +8,8 @@ use super::state::Turn;
 use crate::allocators::calls::{copied_with, watch_store, watches_stores};
 use crate::check::Ruling;
 use crate::log::layout::PAGE;
-use crate::threads::{NO_HEADER, Written};
+use crate::sites::NO_HEADER;
+use crate::threads::Written;
 
 impl Turn<'_> {
     pub fn is_doubtful(&self, span: Span) -> bool {

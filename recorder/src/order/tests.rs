@@ -190,3 +190,13 @@ fn of_locked_instructions_the_one_with_the_highest_number_has_seen_the_word() {
     };
     assert_eq!([add(1, 2, 6, 2), add(2, 1, 5, 1)], [None, Some(2)]);
 }
+
+#[test]
+fn a_parked_stack_is_found_from_within_it_until_its_memory_is_gone() {
+    let mut parked = Parked::default();
+    parked.park(0x8f00, crate::threads::Stack::unknown(0x9000, Default::default()));
+    let left_at = |rsp| parked.clone().take(rsp).map(|it| it.0);
+    assert_eq!([0x8000, 0x8ec0, 0x8f80, 0x9100].map(left_at), [None, Some(0x8f00), Some(0x8f00), None]);
+    parked.forget(Span::at(Address(0x8000), 0x1000));
+    assert!(parked.take(0x8f00).is_none());
+}

@@ -46,7 +46,10 @@ impl FromStr for MaxSize {
             return Ok(MaxSize::Unlimited);
         }
         // The library wants a digit before a decimal point.
-        let bytes = parse_size::Config::new().with_binary().parse_size(format!("0{text}")).map_err(|_| USAGE)?;
+        let bytes = parse_size::Config::new()
+            .with_binary()
+            .parse_size(format!("0{}", text.trim_start_matches('+')))
+            .map_err(|_| USAGE)?;
         if bytes < SMALLEST { Err("the smallest limit is 16M") } else { Ok(MaxSize::Bytes(bytes)) }
     }
 }
@@ -59,7 +62,7 @@ mod tests {
     fn sizes_are_read_in_powers_of_1024() {
         assert_eq!("200M".parse(), Ok(MaxSize::Bytes(200 << 20)));
         assert_eq!("1.5g".parse(), Ok(MaxSize::Bytes(3 << 29)));
-        for half in ["512MB", "512mib", ".5G", "524288K", "536870912B"] {
+        for half in ["512MB", "512mib", ".5G", "+512M", "524288K", "536870912B"] {
             assert_eq!(half.parse(), Ok(MaxSize::Bytes(1 << 29)), "{half}");
         }
         assert_eq!("unlimited".parse(), Ok(MaxSize::Unlimited));

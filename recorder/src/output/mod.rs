@@ -13,12 +13,13 @@ mod rescue;
 mod sink;
 mod snapshots;
 mod store;
+#[cfg(test)]
+mod tests;
 
 pub use destination::Destination;
 pub use findings::{Findings, Offence, Standing};
 pub use ledger::{Ledger, MARGIN};
 pub use limit::MaxSize;
-pub use paths::UNNAMED;
 pub use rescue::Rescue;
 pub use sink::Sink;
 pub use snapshots::Snapshots;

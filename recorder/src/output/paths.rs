@@ -3,11 +3,11 @@
 use hunt_traces::{PathId, StackId};
 use rustc_hash::FxHashMap;
 
+use crate::threads::UNNAMED;
+
 /// Recursion can make new chains without end, and a larger table would not stay in the cache.
 /// Past this many they are forgotten, and one that returns gets a new number.
 const MOST_REMEMBERED: usize = 220_000;
-/// Not a path: the level has not been given one yet.
-pub const UNNAMED: PathId = PathId(u32::MAX);
 
 pub struct Paths {
     known: FxHashMap<StackId, PathId>,

@@ -14,8 +14,7 @@ use super::seccomp::{self, Sandbox};
 use super::senders::with_room_for_sender;
 use crate::directives::Directive;
 use crate::log::layout::{PAGE, field, scratch};
-use crate::log::notice::Notice;
-use crate::log::notice::ThreadLog;
+use crate::log::notice::{Notice, ThreadLog};
 use crate::privileges;
 use crate::tables::syscalls::{Concern, concern};
 

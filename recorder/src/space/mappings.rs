@@ -8,8 +8,7 @@ use super::call::Call;
 use super::maps::lines;
 use crate::limits;
 use crate::log::layout::PAGE;
-use crate::log::notice::ThreadLog;
-use crate::log::notice::{Backing, MemoryChange, Notice};
+use crate::log::notice::{Backing, MemoryChange, Notice, ThreadLog};
 
 const MADV_DONTNEED_LOCKED: c_int = 24;
 const MADV_GUARD_INSTALL: c_int = 102;

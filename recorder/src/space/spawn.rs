@@ -7,8 +7,7 @@ use super::State;
 use super::call::Call;
 use super::uncounted::robust_mutexes;
 use crate::log::layout::field;
-use crate::log::notice::ThreadLog;
-use crate::log::notice::{MemoryChange, Notice};
+use crate::log::notice::{MemoryChange, Notice, ThreadLog};
 use crate::translate::emit::RCX;
 
 const ID_LEN: u64 = size_of::<pid_t>() as u64;

@@ -14,8 +14,7 @@ use super::watch_table::Interest;
 use super::{State, Thread, uncounted};
 use crate::directives::Directive;
 use crate::log::layout::field;
-use crate::log::notice::ThreadLog;
-use crate::log::notice::{MemoryChange, Notice};
+use crate::log::notice::{MemoryChange, Notice, ThreadLog};
 use crate::tables::syscalls::{Concern, concern, is_read, maps_in_32_bits, spawns};
 
 const ARCH_SET_FS: u64 = 0x1002;

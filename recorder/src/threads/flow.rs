@@ -7,24 +7,22 @@
 use hunt_traces::PathId;
 use iced_x86::{Decoder, Mnemonic, Register};
 
-use super::stack::{Ground, Level, OpenCall, Parked, Stack, Use};
+use super::call::OpenCall;
+use super::names::UNNAMED;
+use super::stack::{Ground, Level, Stack, Use};
 use crate::log::site::Site;
-use crate::output::UNNAMED;
 
 /// How far below the stack pointer a new one may lie and still be on the same stack, as after a large `alloca`.
 const LARGEST_THREAD_FRAME: u64 = 4 << 20;
 /// Coroutines' stacks can be small and close together. Taking one for another would show wrong callers.
 const LARGEST_OTHER_FRAME: u64 = 1024;
 
-/// Where a stack pointer that was loaded leads.
+/// Where a stack pointer that was loaded leads, if that is neither further up this stack nor on one that was left.
 pub enum Landing {
-    Above,
     /// A little further down the same stack.
     Below,
     /// As far down the same stack as a frame that the instruction makes.
     Frame,
-    /// On a stack that was left at this address.
-    Resumed(u64, Stack),
     New,
 }
 
@@ -62,53 +60,50 @@ impl Stack {
         self.top().slot < rsp || self.calls.last().is_some_and(|call| call.slot < rsp)
     }
 
-    /// Ends whatever lay below `rsp`, and gives the allocators' calls among that.
-    pub fn rise_to(&mut self, rsp: u64, parked: &mut Parked) -> Vec<OpenCall> {
-        if rsp > self.high() {
-            self.leave_upward(rsp, parked);
+    /// Whether a stack pointer that has risen to `rsp` may be on another stack.
+    pub fn is_left_at(&self, rsp: u64) -> bool {
+        rsp > self.high().saturating_add(8)
+    }
+
+    /// Ends whatever lay below `rsp`, and gives the allocators' calls among that. `other` is the stack that was left
+    /// there, if any.
+    pub fn rise_to(&mut self, rsp: u64, other: Option<Stack>) -> Vec<OpenCall> {
+        if let Some(other) = other {
+            *self = other;
+        } else if rsp > self.high() {
+            let base = &mut self.levels[0];
+            if rsp - base.slot > LARGEST_OTHER_FRAME {
+                base.path = PathId::TRUNCATED;
+            }
+            base.slot = rsp;
         }
         self.unwind(rsp);
         std::iter::from_fn(|| self.calls.pop_if(|call| call.slot < rsp)).collect()
     }
 
-    #[cold]
-    fn leave_upward(&mut self, rsp: u64, parked: &mut Parked) {
-        let is_just_above = rsp - self.high() <= 8;
-        match (!is_just_above).then(|| parked.take(rsp)).flatten() {
-            Some((_, stack)) => *self = stack,
-            None => {
-                let base = &mut self.levels[0];
-                if rsp - base.slot > LARGEST_OTHER_FRAME {
-                    base.path = PathId::TRUNCATED;
-                }
-                base.slot = rsp;
-            }
-        }
+    pub fn is_further_up(&self, (from, to): (u64, u64)) -> bool {
+        (from..=self.high()).contains(&to)
     }
 
     /// The instruction at `site` moves the stack pointer. `is_heap` is said of where it goes.
-    pub fn landing(&self, site: &Site, (from, to): (u64, u64), is_heap: bool, parked: &mut Parked) -> Landing {
-        if (from..=self.high()).contains(&to) {
-            return Landing::Above;
-        }
+    pub fn landing(&self, site: &Site, (from, to): (u64, u64), is_heap: bool) -> Landing {
         let reach = if self.used_by == Use::Thread && !is_heap { LARGEST_THREAD_FRAME } else { LARGEST_OTHER_FRAME };
-        match parked.take(to) {
-            Some((left_at, stack)) => Landing::Resumed(left_at, stack),
-            // Below a block that is nearly used up may lie the next stack.
-            None if to < from && from - to <= reach && to >= self.ground.floor.min(from) => Landing::Below,
-            None if to < from && is_own_frame(site) => Landing::Frame,
-            None => Landing::New,
+        // Below a block that is nearly used up may lie the next stack.
+        if to < from && from - to <= reach && to >= self.ground.floor.min(from) {
+            Landing::Below
+        } else if to < from && is_own_frame(site) {
+            Landing::Frame
+        } else {
+            Landing::New
         }
     }
 
-    /// Goes on with `next`, which was left at `left_at`, and parks this one if it may be come back to.
-    pub fn switch(&mut self, (from, to): (u64, u64), left_at: u64, next: Stack, parked: &mut Parked) {
+    /// Goes on at `to` with `next`, which was left at `left_at`. Gives this one if it may be come back to.
+    pub fn switch(&mut self, to: u64, left_at: u64, next: Stack) -> Option<Stack> {
         let old = std::mem::replace(self, next);
         // A handler that jumps out never goes on, and its frames lie where the stack that it left will grow.
         let is_over = old.used_by == Use::Handler && to > left_at + 8;
-        if !is_over && (old.levels.len() > 1 || old.used_by != Use::Other) {
-            parked.park(from, old);
-        }
+        (!is_over && (old.levels.len() > 1 || old.used_by != Use::Other)).then_some(old)
     }
 
     /// A stack whose callers are not known.

@@ -1,19 +1,22 @@
-//! The first stage: where a thread is. It keeps a shadow of each stack, and what the sites in the records stand for.
+//! The first stage: where a thread is. It keeps a shadow of the stack that the thread is on.
+//!
+//! It knows nothing of other threads, so that each could be followed on a thread of the recorder's. A stack that is
+//! left or taken up passes as a value, and the numbers of frames and paths come from [`Names`].
 
-mod caller;
+mod call;
 mod flow;
+mod names;
 mod recent_paths;
-mod sites;
 mod stack;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 mod written;
 
-pub use caller::Caller;
+pub use call::{Entrance, OpenCall};
 pub use flow::Landing;
+pub use names::{DetailId, Names, UNNAMED};
 pub use recent_paths::RecentPaths;
-pub use sites::{DetailId, Entrance, Hot, Kind, NO_HEADER, SiteTable, shape_of};
-pub use stack::{Ground, Host, Level, OpenCall, Parked, Stack, Use, name_from};
+pub use stack::{Ground, Host, Level, Stack, Use, name_from};
 pub use written::Written;
 
 /// A function may use this much below the stack pointer.

@@ -3,17 +3,12 @@
 //! A return is matched by the slot that held its address. Where the callers of a stack are not known, they are marked
 //! as truncated and never guessed.
 
-use std::collections::BTreeMap;
+use hunt_traces::{Address, BlockId, PathId, StackId};
 
-use hunt_heap::Slot;
-use hunt_traces::{Address, BlockId, EventId, PathId, Span, StackId};
-
+use super::call::OpenCall;
+use super::names::{DetailId, Names, UNNAMED};
 use super::recent_paths::RecentPaths;
-use super::sites::{DetailId, Entrance, SiteTable};
-use crate::output::{Ledger, UNNAMED};
 
-/// A switch may come back to a little below where it left, and push its way up.
-const RESUME_SLACK: u64 = 256;
 const NO_SITE: u32 = u32::MAX;
 
 /// One call.
@@ -29,34 +24,6 @@ pub struct Level {
     pub serial: u32,
     /// Its return needs more than a pop.
     pub special: bool,
-}
-
-/// A call of an allocator's routine that has not returned.
-#[derive(Clone, Copy)]
-pub struct OpenCall {
-    pub slot: u64,
-    pub entry: DetailId,
-    pub of: Entrance,
-    /// The block that it frees or resizes, or where it stores its result.
-    pub pointer: Address,
-    pub size: u64,
-    /// It is part of another call of the same allocator, which alone counts.
-    pub hidden: bool,
-    /// It was given a pointer that starts no live block.
-    pub is_doubted: bool,
-    /// Writes are the allocator's own while it runs.
-    pub inside: bool,
-    /// It or a call around it takes its result from its stores.
-    pub watches: bool,
-    pub stack: StackId,
-    pub entered_at: EventId,
-    pub resizing: Option<(Slot, BlockId)>,
-    /// What it has stored through `pointer`.
-    pub stored: Option<Address>,
-    /// The arena that it was given, or where it stores a size: that of a row, or the usable one.
-    pub further: Address,
-    /// What it has stored there.
-    pub told: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -137,23 +104,21 @@ impl Stack {
 
     /// The callers of the running function.
     #[inline]
-    pub fn path(&mut self, sites: &mut SiteTable, ledger: &mut Ledger) -> PathId {
-        if self.top().path == UNNAMED && name_from(&sites.recent_paths, &mut self.levels) == UNNAMED {
-            self.name_levels(sites, ledger);
+    pub fn path(&mut self, recent: &mut RecentPaths, names: &mut impl Names) -> PathId {
+        if self.top().path == UNNAMED && name_from(recent, &mut self.levels) == UNNAMED {
+            self.name_levels(recent, names);
         }
         self.top().path
     }
 
     #[cold]
-    fn name_levels(&mut self, sites: &mut SiteTable, ledger: &mut Ledger) {
+    fn name_levels(&mut self, recent: &mut RecentPaths, names: &mut impl Names) {
         let named = self.levels.iter().rposition(|level| level.path != UNNAMED).unwrap_or(0);
         let mut callers = self.levels[named].path;
         for level in &mut self.levels[named + 1..] {
-            let known = sites.recent_paths.get(level.site, callers).or_else(|| {
-                let detail = sites.find(level.site as usize, ledger)?;
-                let frame = sites.frame(detail, ledger);
-                let path = ledger.paths.of(StackId { frame, callers });
-                sites.recent_paths.put(level.site, callers, path, detail.0);
+            let known = recent.get(level.site, callers).or_else(|| {
+                let (path, detail) = names.call(level.site, callers)?;
+                recent.put(level.site, callers, path, detail.0);
                 Some((path, detail.0))
             });
             (level.path, level.site) = known.unwrap_or((PathId::TRUNCATED, NO_SITE));
@@ -163,14 +128,14 @@ impl Stack {
 
     /// The stack of an instruction of the running function.
     #[inline]
-    pub fn at(&mut self, site: DetailId, sites: &mut SiteTable, ledger: &mut Ledger) -> StackId {
-        StackId { callers: self.path(sites, ledger), frame: sites.frame(site, ledger) }
+    pub fn at(&mut self, site: DetailId, recent: &mut RecentPaths, names: &mut impl Names) -> StackId {
+        StackId { callers: self.path(recent, names), frame: names.frame(site) }
     }
 
     /// The stack of the call that is running. [`Stack::path`] must have been asked for.
-    pub fn caller(&self, sites: &mut SiteTable, ledger: &mut Ledger) -> Option<StackId> {
+    pub fn caller(&self, names: &mut impl Names) -> Option<StackId> {
         let [outer, call] = self.levels.last_chunk().filter(|[_, call]| call.site != NO_SITE)?;
-        Some(StackId { frame: sites.frame(DetailId(call.site), ledger), callers: outer.path })
+        Some(StackId { frame: names.frame(DetailId(call.site)), callers: outer.path })
     }
 
     /// Where each frame has its return address, innermost first. [`Stack::path`] must have been asked for.
@@ -204,35 +169,4 @@ pub fn name_from(recent: &RecentPaths, levels: &mut [Level]) -> PathId {
         callers = level.path;
     }
     callers
-}
-
-/// The stacks that no thread is on, by where they were left. Coroutines move between threads, so a space has one set.
-#[derive(Clone, Default)]
-pub struct Parked(BTreeMap<u64, Stack>);
-
-impl Parked {
-    pub fn park(&mut self, left_at: u64, stack: Stack) {
-        self.forget(Span { start: Address(left_at), end: Address(stack.high().max(left_at)) + 1 });
-        self.0.insert(left_at, stack);
-    }
-
-    /// Takes out the stack that `rsp` is on, and says where it was left.
-    pub fn take(&mut self, rsp: u64) -> Option<(u64, Stack)> {
-        let on = self.0.range(..=rsp).next_back().filter(|(_, stack)| rsp <= stack.high() + 8);
-        let left_at = *on.or_else(|| self.0.range(rsp..rsp.saturating_add(RESUME_SLACK)).next())?.0;
-        self.0.remove_entry(&left_at)
-    }
-
-    /// These bytes hold no stack any more.
-    pub fn forget(&mut self, span: Span) {
-        while let Some((&left_at, _)) =
-            self.0.range(..span.end.0).next_back().filter(|it| it.1.high().max(*it.0) >= span.start.0)
-        {
-            self.0.remove(&left_at);
-        }
-    }
-
-    pub fn stacks(&mut self) -> impl Iterator<Item = &mut Stack> {
-        self.0.values_mut()
-    }
 }

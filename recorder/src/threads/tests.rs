@@ -1,13 +1,12 @@
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
-use hunt_traces::{Address, PathId, Run, Span, ThreadId};
+use hunt_traces::{Address, FrameId, PathId};
 
 use super::*;
-use crate::directives::Directives;
-use crate::log::site::{Excerpt, Site, SiteKind, Sites};
-use crate::output::{Destination, Ledger, MaxSize, Sink};
+use crate::log::site::{Excerpt, Site, SiteKind};
 
-pub const TOP: u64 = 0x7000_0000;
+const TOP: u64 = 0x7000_0000;
 
 fn site(pc: u64, kind: SiteKind, code_before: &[u8]) -> Site {
     const MOV_RSP_RCX: [u8; 3] = [0x48, 0x89, 0xcc];
@@ -15,88 +14,66 @@ fn site(pc: u64, kind: SiteKind, code_before: &[u8]) -> Site {
     Site { pc: Address(pc), excerpt: Arc::new(Excerpt { start, bytes, module: None }), kind }
 }
 
-/// A thread without a program, for the tests of this stage and the later ones.
-pub struct Dummy {
-    pub stack: Stack,
-    pub sites: SiteTable,
-    pub ledger: Ledger,
-    source: Sites,
+#[derive(Default)]
+struct Table(Mutex<HashMap<(u32, PathId), PathId>>);
+
+impl Names for &Table {
+    fn call(&mut self, site: u32, callers: PathId) -> Option<(PathId, DetailId)> {
+        let mut paths = self.0.lock().unwrap();
+        let next = PathId(PathId::FIRST.0 + paths.len() as u32);
+        Some((*paths.entry((site, callers)).or_insert(next), DetailId(site)))
+    }
+
+    fn frame(&mut self, site: DetailId) -> FrameId {
+        FrameId(site.0)
+    }
 }
 
-impl Dummy {
-    pub fn new() -> Dummy {
-        let folder = tempfile::tempdir().unwrap();
-        let destination = Destination::create(Some(&folder.path().join("t.hunt")), "app".as_ref(), 1).unwrap();
-        let (sink, _) = Sink::start(&destination, MaxSize::default()).unwrap();
-        let (ledger, source) = (Ledger::new(Run::default(), sink, None, Directives::default()), Sites::default());
-        let stack = Stack::new(TOP, PathId::ROOT, Use::Thread, Ground::default());
-        Dummy { stack, sites: SiteTable::new(source.clone()), ledger, source }
-    }
-
-    /// Gives the new site's number too.
-    pub fn add_site(&mut self, kind: SiteKind) -> (usize, DetailId) {
-        let number = self.source.len();
-        self.source.0.write().push(site(0x1000 + 16 * number as u64, kind, &[]));
-        (number, self.sites.find(number, &mut self.ledger).unwrap())
-    }
-
-    pub fn call(&mut self, rsp: u64) -> DetailId {
-        let (number, site) = self.add_site(SiteKind::Call { return_to: Address(0) });
-        self.stack.call(number as u32, rsp, number as u32 + 1);
-        self.stack.path(&mut self.sites, &mut self.ledger);
-        site
-    }
-
-    pub fn split(&mut self) -> (Caller<'_>, &mut Ledger) {
-        (Caller { thread: ThreadId(1), is_first: true, stack: &self.stack, sites: &self.sites }, &mut self.ledger)
-    }
+/// A stack after calls from these sites, 100 bytes apart.
+fn stack_of(sites: &[u32], mut table: &Table) -> Stack {
+    let mut stack = Stack::new(TOP, PathId::ROOT, Use::Thread, Ground::default());
+    (0..).zip(sites).for_each(|(depth, site)| stack.call(*site, TOP - 100 * depth, 1));
+    stack.path(&mut RecentPaths::default(), &mut table);
+    stack
 }
 
 #[test]
 fn a_risen_stack_pointer_ends_the_calls_below_it() {
-    let mut thread = Dummy::new();
-    let [outer, ..] = [TOP, TOP - 100, TOP - 200].map(|rsp| thread.call(rsp));
-    assert!(thread.stack.ends_below(TOP - 50) && !thread.stack.ends_below(TOP - 208));
-    thread.stack.rise_to(TOP - 50, &mut Parked::default());
-    assert_eq!(thread.stack.call_sites().collect::<Vec<_>>(), [outer]);
+    let mut stack = stack_of(&[1, 2, 3], &Table::default());
+    assert!(stack.ends_below(TOP - 50) && !stack.ends_below(TOP - 208));
+    stack.rise_to(TOP - 50, None);
+    assert_eq!(stack.call_sites().collect::<Vec<_>>(), [DetailId(1)]);
 }
 
 #[test]
-fn the_same_calls_have_the_same_path() {
-    let mut thread = Dummy::new();
-    let [one, other] = [0; 2].map(|_| thread.add_site(SiteKind::Call { return_to: Address(0) }).0 as u32);
-    let [first, second, third] = [one, other, one].map(|site| {
-        thread.stack.unwind(TOP);
-        thread.stack.call(site, TOP, 1);
-        thread.stack.path(&mut thread.sites, &mut thread.ledger)
+fn threads_that_are_followed_in_parallel_agree_on_their_paths() {
+    let table = &Table::default();
+    let [first, second, third] = std::thread::scope(|scope| {
+        let follow = |sites: [u32; 2]| scope.spawn(move || stack_of(&sites, table).top().path);
+        [[1, 2], [2, 1], [1, 2]].map(follow).map(|worker| worker.join().unwrap())
     });
     assert!(first == third && first != second);
 }
 
 #[test]
-fn a_coroutine_finds_its_callers_again_until_its_memory_is_gone() {
-    let (mut thread, mut parked, switch) = (Dummy::new(), Parked::default(), site(0x500, SiteKind::Switch, &[]));
-    let (caller, there, home) = (thread.call(TOP), (TOP - 64, 0x9000), (0x8f00, TOP - 64));
-    assert!(matches!(thread.stack.landing(&switch, there, true, &mut parked), Landing::New));
-    thread.stack.switch(there, there.1, Stack::unknown(there.1, Ground::default()), &mut parked);
-    assert_eq!(thread.stack.top().path, PathId::TRUNCATED);
-
-    let mut without = parked.clone();
-    without.forget(Span::at(Address(TOP - 4096), 4096));
-    assert!(matches!(thread.stack.landing(&switch, home, false, &mut without), Landing::New));
-    let Landing::Resumed(_, stack) = thread.stack.landing(&switch, home, false, &mut parked) else { panic!() };
-    assert_eq!(stack.call_sites().collect::<Vec<_>>(), [caller]);
+fn a_stack_that_one_thread_leaves_keeps_its_callers_for_another() {
+    let table = &Table::default();
+    let (mut one, mut other) = (stack_of(&[1, 2], table), stack_of(&[3], table));
+    let left = one.switch(0x9000, 0x9000, Stack::unknown(0x9000, Ground::default())).unwrap();
+    assert_eq!(one.top().path, PathId::TRUNCATED);
+    other.switch(TOP - 200, TOP - 200, left);
+    assert_eq!(other.call_sites().collect::<Vec<_>>(), [DetailId(2), DetailId(1)]);
+    // Nothing is known of a new stack that made no call, so it is not worth keeping.
+    assert!(one.switch(TOP, TOP, other).is_none());
 }
 
 #[test]
 fn a_stack_pointer_that_is_worked_out_from_the_last_makes_a_frame() {
     let (from_rsp, from_rbx) = ([0x48, 0x89, 0xe1, 0x48, 0x29, 0xd1], [0x48, 0x89, 0xd9, 0x48, 0x29, 0xd1]);
     let stack = Stack::unknown(0x9000, Ground::default());
-    let landing = |code: &[u8], to| {
-        stack.landing(&site(0x500, SiteKind::Switch, code), (0x8f00, to), true, &mut Parked::default())
-    };
+    let landing = |code: &[u8], to| stack.landing(&site(0x500, SiteKind::Switch, code), (0x8f00, to), true);
     assert!(matches!(landing(&from_rsp, 0x4000), Landing::Frame));
     assert!(matches!(landing(&from_rbx, 0x4000), Landing::New));
     assert!(matches!(landing(&from_rbx, 0x8e00), Landing::Below));
-    assert!(matches!(landing(&from_rbx, 0x8f80), Landing::Above));
+    assert!(stack.is_further_up((0x8f00, 0x8f80)) && !stack.is_further_up((0x8f00, 0x9008)));
 }

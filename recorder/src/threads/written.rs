@@ -2,7 +2,7 @@
 
 use hunt_traces::{Address, Data, Shape, Span};
 
-use super::sites::DetailId;
+use super::names::DetailId;
 
 /// Bytes that one instruction wrote.
 #[derive(Clone, Copy)]

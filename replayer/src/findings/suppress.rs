@@ -47,7 +47,8 @@ fn fits_path(pattern: &Pattern, path: Option<&Path>) -> bool {
 fn terms(mut line: &str) -> Result<Vec<(&str, &str)>, String> {
     let mut terms = Vec::new();
     loop {
-        line = line.trim_start();
+        // Files that were joined have a byte-order mark each.
+        line = line.trim_start_matches(|it: char| it.is_whitespace() || it == '\u{feff}');
         if line.is_empty() || line.starts_with('#') {
             return Ok(terms);
         }
@@ -180,7 +181,7 @@ mod tests {
     fn files_as_people_save_them_mean_the_same() {
         let plain = parse(b"kind=overflow function=\"operator new\"\nfile=a.c\n");
         assert_eq!(plain.as_ref().map(|it| it.0.len()), Ok(2));
-        let typed = "\u{feff}# known\r\n\r\n  Kind = Overflow\tfunction='operator new'  # why\r\nfile=a.c";
+        let typed = "\u{feff}# known\r\n\r\n  Kind = Overflow\tfunction='operator new'  # why\r\n\u{feff}file=a.c";
         let wide: Vec<u8> = typed.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let big_endian: Vec<u8> = typed.encode_utf16().flat_map(u16::to_be_bytes).collect();
         let latin = b"# caf\xe9\rkind=overflow function='operator new'\rfile=a.c\r";

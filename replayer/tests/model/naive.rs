@@ -152,16 +152,18 @@ impl<'a> Model<'a> {
             }
             for (_, later) in moves.iter().filter(|(as_of, _)| *as_of == step.id) {
                 let space = self.space_of(later);
-                sources.insert(later.id, self.veiled(&spaces[&space], space, step.id));
+                sources.insert(later.id, self.masked(&spaces[&space], space, step.id));
             }
         }
-        self.veiled(&spaces[&space], space, at)[part(span)].to_vec()
+        self.masked(&spaces[&space], space, at)[part(span)].to_vec()
     }
 
-    fn veiled(&self, bytes: &[Option<u8>], space: SpaceId, at: EventId) -> Vec<Option<u8>> {
+    fn masked(&self, bytes: &[Option<u8>], space: SpaceId, at: EventId) -> Vec<Option<u8>> {
         let mut bytes = bytes.to_vec();
-        let veils = self.script.veils.iter().filter(|veil| veil.space == space && veil.from <= at);
-        veils.filter(|veil| veil.until.is_none_or(|until| at < until)).for_each(|it| bytes[part(it.span)].fill(None));
+        let opaque = self.script.opaque.iter().filter(|range| range.space == space && range.from <= at);
+        opaque
+            .filter(|range| range.until.is_none_or(|until| at < until))
+            .for_each(|it| bytes[part(it.span)].fill(None));
         bytes
     }
 

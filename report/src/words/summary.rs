@@ -1,6 +1,6 @@
 //! The sentences that open both the report and the verdict.
 
-use hunt_replayer::{Crash, Ending, Finding, FindingKind, NO_ALLOCATOR, Recording};
+use hunt_replayer::{Crash, Ending, Finding, FindingKind, GapKind, Recording};
 
 use super::escape::printable;
 use super::grammar::{counted, one_of, shortened};
@@ -84,7 +84,7 @@ pub(crate) fn suppressed(recording: &Recording) -> Option<String> {
 
 fn nothing_found(recording: &Recording, is_complete: bool) -> &'static str {
     let gaps = recording.gaps();
-    match (gaps.iter().any(|gap| gap.kind == NO_ALLOCATOR), recording.totals().allocations) {
+    match (gaps.iter().any(|gap| gap.kind == GapKind::NoAllocator.name()), recording.totals().allocations) {
         (true, 0) => "No allocator was found, so nothing was checked.",
         (true, _) => "No findings, but nothing was checked where no allocator was found.",
         _ if !recording.suppressed().is_empty() => "No findings but suppressed ones.",

@@ -45,7 +45,7 @@ pub struct Script {
     pub spaces: Vec<Space>,
     pub threads: Vec<Thread>,
     pub parts: Vec<FindingPart>,
-    pub veils: Vec<Opaque>,
+    pub opaque: Vec<Opaque>,
     /// The events of each chunk that has been cut.
     pub chunks: Vec<RangeInclusive<EventId>>,
     /// Who makes the next event.
@@ -68,7 +68,7 @@ impl Script {
             spaces: Vec::new(),
             threads: Vec::new(),
             parts: Vec::new(),
-            veils: Vec::new(),
+            opaque: Vec::new(),
             chunks: Vec::new(),
             thread: ThreadId(0),
             allocator,
@@ -190,7 +190,7 @@ impl Script {
         facts.extend(self.threads.iter().cloned().map(Fact::Thread));
         facts.extend(self.sites.iter().copied().map(Fact::Site));
         facts.extend(self.parts.iter().cloned().map(Fact::Part));
-        facts.extend(self.veils.iter().cloned().map(Fact::Opaque));
+        facts.extend(self.opaque.iter().cloned().map(Fact::Opaque));
         facts.extend([Fact::Totals(self.batch.totals()), Fact::End]);
         let mut file = TraceFile::start(File::create(path).unwrap()).unwrap();
         file.store(&self.encoder.facts(0, &facts).unwrap()).unwrap();

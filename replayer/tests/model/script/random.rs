@@ -114,7 +114,7 @@ impl Player {
                 }
             }
             140..160 => self.change_pages(),
-            160..164 => self.toggle_veil(),
+            160..164 => self.toggle_opaque(),
             164..170 => self.misbehave(),
             170..172 => self.script.start_thread(process, space),
             172 if running.len() > 2 => self.script.end_thread(),
@@ -172,16 +172,16 @@ impl Player {
         self.script.incident(None, IncidentKind::Memory { span, contents });
     }
 
-    /// As in the recorder, the bytes stay unknown after their veil has ended.
-    fn toggle_veil(&mut self) {
+    /// As in the recorder, the bytes stay unknown after they have ceased to be opaque.
+    fn toggle_opaque(&mut self) {
         let (space, from) = (self.space(), self.script.last_event().next());
-        match self.script.veils.iter_mut().find(|veil| veil.space == space && veil.until.is_none()) {
-            Some(veil) => {
-                veil.until = Some(from);
-                let span = veil.span;
+        match self.script.opaque.iter_mut().find(|range| range.space == space && range.until.is_none()) {
+            Some(range) => {
+                range.until = Some(from);
+                let span = range.span;
                 self.script.incident(None, IncidentKind::Memory { span, contents: Contents::Unknown });
             }
-            None => self.script.veils.push(Opaque { space, span: self.dice.any_span(), from, until: None }),
+            None => self.script.opaque.push(Opaque { space, span: self.dice.any_span(), from, until: None }),
         }
     }
 
@@ -189,8 +189,8 @@ impl Player {
         let (process, space) = (self.script.add_process(Some(process)), self.script.add_space(Some(parent)));
         let (heap, from) = (self.heap().clone(), self.script.last_event().next());
         self.heaps.insert(space, heap);
-        let veil = self.script.veils.iter().find(|veil| veil.space == parent && veil.until.is_none());
-        self.script.veils.extend(veil.map(|veil| Opaque { space, from, ..*veil }));
+        let range = self.script.opaque.iter().find(|range| range.space == parent && range.until.is_none());
+        self.script.opaque.extend(range.map(|range| Opaque { space, from, ..*range }));
         self.script.start_thread(process, space);
     }
 

@@ -3,16 +3,15 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use hunt_heap::Family;
-use hunt_traces::{Address, Allocator, FrameId, Origin, Pool, RoutineId, Shape, SiteId};
+use hunt_traces::{Address, Allocator, FrameId, Origin, PathId, Pool, RoutineId, Shape, SiteId, StackId};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::recent_paths::RecentPaths;
 use crate::log::record;
 use crate::log::site::{HOOK_LEN, Site, SiteKind, Sites, Store, Value};
 use crate::module::Module;
 use crate::output::Ledger;
 use crate::tables::hooks::{Contract, Further, Hook, Role};
+use crate::threads::{DetailId, Entrance, Names};
 
 const CALL_RELATIVE: u8 = 0xe8;
 
@@ -43,10 +42,6 @@ impl Hot {
         Hot { header: NO_HEADER, size: 0, scale: 0, displacement: 0, last: Address(0), ids: [SiteId(0); 2], detail: 0 };
 }
 
-/// Names a [`Detail`]. Unlike a site's number, it outlives the code cache.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct DetailId(pub u32);
-
 #[derive(Clone)]
 pub struct Detail {
     pub kind: Kind,
@@ -72,59 +67,32 @@ pub enum Kind {
     Frame,
 }
 
-/// What each call of an allocator's routine needs of its [`Hook`], small enough to travel with the call.
-#[derive(Clone, Copy)]
-pub struct Entrance {
-    pub routine: RoutineId,
-    pub role: Role,
-    pub pool: Pool,
-    pub family: Family,
-    pub labels_only: bool,
-    pub is_replacement: bool,
-    /// Writes are the allocator's own while it runs.
-    pub works: bool,
-    /// Its result is a block of just the size that was asked for, or null.
-    pub is_plain: bool,
-    pub can_be_reset: bool,
-    /// Its result must be taken from its stores.
-    pub watches: bool,
-    /// It is among the user's own code, and would be taken for the user's frame.
-    pub is_linked_in: bool,
-    pub record_len: u8,
-}
-
-impl Entrance {
-    fn of(hook: &Hook, site: &Site, ledger: &mut Ledger) -> Entrance {
-        let Hook { contract, labels_only, is_replacement, can_be_reset, .. } = *hook;
-        let Contract { role, pool, family, further, .. } = contract;
-        let watches = contract.out.is_some() || role == Role::Duplicate || matches!(further, Further::Usable(_));
-        let is_linked_in = site.module().is_some_and(|module| !module.is_library) || matches!(pool, Pool::Own(_));
-        // A label of no known allocator may stand before any.
-        let is_known = !(hook.allocator.is_libc() || (labels_only && hook.allocator == Allocator::Other));
-        let provider = Some(hook.allocator).filter(|_| is_known && pool == Pool::Malloc);
-        Entrance {
-            // Thousands of functions can have these roles, and no event names them.
-            routine: if matches!(role, Role::Unlisted | Role::Inner | Role::Door { .. }) {
-                RoutineId(0)
-            } else {
-                ledger.routine(hook, provider)
-            },
-            role,
-            pool,
-            family,
-            labels_only,
-            is_replacement,
-            works: !labels_only && (role.serves() || role == Role::Unlisted) && !pool.is_cuda(),
-            is_plain: role == Role::Allocate && !labels_only && !watches && contract.granule == 1,
-            can_be_reset,
-            watches,
-            is_linked_in,
-            record_len: (HOOK_LEN + 8 * further.words().len()) as u8,
-        }
-    }
-
-    pub fn has_further_words(self) -> bool {
-        usize::from(self.record_len) > HOOK_LEN
+fn entrance(hook: &Hook, site: &Site, ledger: &mut Ledger) -> Entrance {
+    let Hook { contract, labels_only, is_replacement, can_be_reset, .. } = *hook;
+    let Contract { role, pool, family, further, .. } = contract;
+    let watches = contract.out.is_some() || role == Role::Duplicate || matches!(further, Further::Usable(_));
+    let is_linked_in = site.module().is_some_and(|module| !module.is_library) || matches!(pool, Pool::Own(_));
+    // A label of no known allocator may stand before any.
+    let is_known = !(hook.allocator.is_libc() || (labels_only && hook.allocator == Allocator::Other));
+    let provider = Some(hook.allocator).filter(|_| is_known && pool == Pool::Malloc);
+    Entrance {
+        // Thousands of functions can have these roles, and no event names them.
+        routine: if matches!(role, Role::Unlisted | Role::Inner | Role::Door { .. }) {
+            RoutineId(0)
+        } else {
+            ledger.routine(hook, provider)
+        },
+        role,
+        pool,
+        family,
+        labels_only,
+        is_replacement,
+        works: !labels_only && (role.serves() || role == Role::Unlisted) && !pool.is_cuda(),
+        is_plain: role == Role::Allocate && !labels_only && !watches && contract.granule == 1,
+        can_be_reset,
+        watches,
+        is_linked_in,
+        record_len: (HOOK_LEN + 8 * further.words().len()) as u8,
     }
 }
 
@@ -145,7 +113,6 @@ impl Detail {
 #[derive(Clone)]
 pub struct SiteTable {
     pub hot: Vec<Hot>,
-    pub recent_paths: RecentPaths,
     source: Sites,
     details: Vec<Detail>,
     /// By address, and the module or else the code there: an instruction is often translated more than once.
@@ -162,11 +129,30 @@ pub fn shape_of(store: &Store) -> Shape {
     }
 }
 
+struct Naming<'a>(&'a mut SiteTable, &'a mut Ledger);
+
+impl Names for Naming<'_> {
+    fn call(&mut self, site: u32, callers: PathId) -> Option<(PathId, DetailId)> {
+        let detail = self.0.find(site as usize, self.1)?;
+        let frame = self.frame(detail);
+        Some((self.1.paths.of(StackId { frame, callers }), detail))
+    }
+
+    #[inline]
+    fn frame(&mut self, site: DetailId) -> FrameId {
+        self.0.frame(site, self.1)
+    }
+}
+
 impl SiteTable {
+    #[inline]
+    pub fn names<'a>(&'a mut self, ledger: &'a mut Ledger) -> impl Names {
+        Naming(self, ledger)
+    }
+
     pub fn new(source: Sites) -> SiteTable {
         SiteTable {
             hot: Vec::new(),
-            recent_paths: RecentPaths::default(),
             source,
             details: Vec::new(),
             frames: FxHashMap::default(),
@@ -178,7 +164,6 @@ impl SiteTable {
     pub fn renewed(&self, source: Sites) -> SiteTable {
         SiteTable {
             hot: Vec::new(),
-            recent_paths: RecentPaths::default(),
             source,
             details: self.details.clone(),
             frames: self.frames.clone(),
@@ -212,7 +197,7 @@ impl SiteTable {
                 let opcode = site.excerpt.bytes.get(site.pc.offset_from(site.excerpt.start) as usize);
                 Kind::Call { direct: opcode == Some(&CALL_RELATIVE), return_to: *return_to }
             }
-            SiteKind::Hook(hook) => Kind::Hook(Entrance::of(hook, &site, ledger)),
+            SiteKind::Hook(hook) => Kind::Hook(entrance(hook, &site, ledger)),
             SiteKind::Frame => Kind::Frame,
             SiteKind::Switch | SiteKind::Interrupted => Kind::Switch,
         };

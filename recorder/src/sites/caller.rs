@@ -2,10 +2,10 @@
 
 use hunt_traces::ThreadId;
 
-use super::sites::{DetailId, Kind, SiteTable};
-use super::stack::Stack;
+use super::table::{Kind, SiteTable};
 use crate::module::Module;
 use crate::tables::hooks::Hook;
+use crate::threads::{DetailId, Stack};
 
 /// A thread at one moment. The sites of its calls are right only once [`Stack::path`] has been asked for.
 #[derive(Clone, Copy)]
