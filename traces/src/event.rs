@@ -161,4 +161,10 @@ pub enum IncidentKind {
     Signal {
         number: i32,
     },
+    /// A load, or all that a routine or a system call reads of one argument. `bytes` are what a plain load saw; for
+    /// any other read they are empty, and the history has them.
+    BadRead {
+        span: Span,
+        bytes: Vec<u8>,
+    },
 }

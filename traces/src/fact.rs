@@ -40,6 +40,14 @@ pub enum Fact {
     Earlier(Earlier),
     /// The routine is of this allocator, which is no libc's. A space can have several.
     Provider(RoutineId, Allocator),
+    Checks(Checks),
+}
+
+/// What the recorder looked for besides bad writes and frees. A trace without this fact had neither.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checks {
+    pub reads: bool,
+    pub leaks: bool,
 }
 
 /// How much was stored before this fact, of the things whose loss nothing else would show.
@@ -164,7 +172,7 @@ pub struct Mapping {
     pub unloaded_at: Option<EventId>,
 }
 
-/// An allocator's entry point.
+/// An allocator's entry point, or a routine that has made a bad read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Routine {
     pub id: RoutineId,
@@ -249,7 +257,7 @@ pub struct Source {
     pub newer_than_module: bool,
 }
 
-/// What is wrong with a write or a free.
+/// What is wrong with a write, a read or a free.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum FindingKind {
@@ -261,6 +269,10 @@ pub enum FindingKind {
     InvalidFree,
     MismatchedFree,
     DevicePointer,
+    ReadOverflow,
+    ReadUnderflow,
+    ReadAfterFree,
+    WildRead,
 }
 
 impl FindingKind {
@@ -273,6 +285,10 @@ impl FindingKind {
         FindingKind::InvalidFree,
         FindingKind::MismatchedFree,
         FindingKind::DevicePointer,
+        FindingKind::ReadOverflow,
+        FindingKind::ReadUnderflow,
+        FindingKind::ReadAfterFree,
+        FindingKind::WildRead,
     ];
 
     pub fn name(self) -> &'static str {
@@ -285,7 +301,33 @@ impl FindingKind {
             FindingKind::InvalidFree => "invalid-free",
             FindingKind::MismatchedFree => "mismatched-free",
             FindingKind::DevicePointer => "device-pointer",
+            FindingKind::ReadOverflow => "read-overflow",
+            FindingKind::ReadUnderflow => "read-underflow",
+            FindingKind::ReadAfterFree => "read-after-free",
+            FindingKind::WildRead => "wild-read",
         }
+    }
+
+    /// Each kind of bad write, with that of a read of the same bytes.
+    const WRITES_AND_READS: [(FindingKind, FindingKind); 4] = [
+        (FindingKind::Overflow, FindingKind::ReadOverflow),
+        (FindingKind::Underflow, FindingKind::ReadUnderflow),
+        (FindingKind::UseAfterFree, FindingKind::ReadAfterFree),
+        (FindingKind::WildWrite, FindingKind::WildRead),
+    ];
+
+    pub fn is_read(self) -> bool {
+        self.as_write() != self
+    }
+
+    /// The kind that a read of the same bytes has. Kinds that are no writes stay as they are.
+    pub fn as_read(self) -> FindingKind {
+        FindingKind::WRITES_AND_READS.iter().find(|pair| pair.0 == self).map_or(self, |pair| pair.1)
+    }
+
+    /// The reverse of [`FindingKind::as_read`].
+    pub fn as_write(self) -> FindingKind {
+        FindingKind::WRITES_AND_READS.iter().find(|pair| pair.1 == self).map_or(self, |pair| pair.0)
     }
 
     /// Whether the finding is about a call that frees, not about an access.
@@ -324,7 +366,7 @@ pub enum Blame {
     Inside,
 }
 
-/// The bad writes or frees of one kind that one instruction made on one block under one stack.
+/// The bad writes, reads or frees of one kind that one instruction made on one block under one stack.
 /// The replayer joins the parts that share a line of the user's into a finding.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FindingPart {
@@ -348,7 +390,7 @@ pub struct FindingPart {
     pub blame: Blame,
     /// The other block that could have been meant.
     pub rival: Option<Block>,
-    /// For a free, the routine called.
+    /// For a free, the routine called. For a read, the string routine or system call that made it.
     pub routine: Option<RoutineId>,
     /// The access faulted, so it wrote nothing.
     pub faulted: bool,

@@ -39,6 +39,7 @@ pub enum GapKind {
     AddressConflict,
     LogOverwritten,
     TooManyFindings,
+    Reads,
 }
 
 impl GapKind {
@@ -71,6 +72,7 @@ impl GapKind {
             GapKind::AddressConflict => "address-conflict",
             GapKind::LogOverwritten => "log-overwritten",
             GapKind::TooManyFindings => "too-many-findings",
+            GapKind::Reads => "reads",
         }
     }
 }

@@ -37,13 +37,6 @@ impl Dummy {
         (number, self.sites.find(number, &mut self.ledger).unwrap())
     }
 
-    pub fn call(&mut self, rsp: u64) -> DetailId {
-        let (number, site) = self.add_site(SiteKind::Call { return_to: Address(0) });
-        self.stack.call(number as u32, rsp, number as u32 + 1);
-        self.at(site);
-        site
-    }
-
     pub fn at(&mut self, site: DetailId) -> StackId {
         self.stack.at(site, &mut RecentPaths::default(), &mut self.sites.names(&mut self.ledger))
     }

@@ -12,6 +12,7 @@ use crate::*;
 #[non_exhaustive]
 pub struct Tables {
     pub run: Run,
+    pub checks: Checks,
     pub processes: BTreeMap<ProcessId, Process>,
     pub spaces: BTreeMap<SpaceId, Space>,
     pub threads: FxHashMap<ThreadId, Thread>,
@@ -61,6 +62,7 @@ impl Tables {
     pub(super) fn add(&mut self, fact: Fact) {
         match fact {
             Fact::Run(run) => self.run = run,
+            Fact::Checks(checks) => self.checks = checks,
             Fact::Process(process) => _ = self.processes.insert(process.id, process),
             Fact::Space(space) => _ = self.spaces.insert(space.id, space),
             Fact::Thread(thread) => _ = self.threads.insert(thread.id, thread),
