@@ -25,7 +25,7 @@ const EXAMPLES: &str = "\
 Examples:
   hunt demo                   See it work on a small buggy program
   hunt record ./app in.txt    Run a program and record its heap
-  hunt report                 Name the bad write in the newest trace
+  hunt report                 Name the faulty line in the newest trace
   hunt replay                 Step backward from its crash
   hunt query app.4711.hunt    Ask a trace questions in SQL";
 

@@ -15,7 +15,7 @@ Examples:
   hunt report --own-code src                    Lead with the frames under src
   hunt report --print-suppressions >> known     Accept today's findings; use with --suppressions";
 
-/// Say how a recorded run ended, and name its bad writes and frees
+/// Say how a recorded run ended, and name its bad reads, writes and frees
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {

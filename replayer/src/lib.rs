@@ -61,7 +61,7 @@ pub use stacks::stack::Stack;
 #[doc(hidden)]
 pub use {
     blocks::lookup::Life,
-    explain::{Cause, Damage, Evidence, Hit, Lead, Link, Reason, Target},
+    explain::{Cause, Damage, Evidence, Hit, Lead, Link, Loaded, Reason, Sight, Target},
     findings::suppress::{BadRule, Suppressions},
     history::chunks::Chunk,
     history::newest::newest_trace,
@@ -81,6 +81,7 @@ pub use {
     scan::event::Action,
     scan::join::BlockJoin,
     scan::locator::Locator,
+    scan::reads::{Charge, Read, ReadJoin, ReadScan},
     scan::writes::{WriteFilter, WriteScan},
     stacks::frame::Code,
     stacks::frame::source_lines,

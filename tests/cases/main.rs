@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use hunt_traces::FindingKind;
 use libtest_mimic::{Arguments, Completion, Trial};
 use serde_json::Value;
 use support::{Case, FirstFinding, Run, Tier, first_missing};
@@ -62,16 +63,27 @@ fn check_report(case: &Case, native: &Run, recorded: &Run, report: &Value) -> Re
     }
     expect("`complete`", report["complete"].as_bool(), Some(true))?;
     let findings = report["findings"].as_array().context("the report has no `findings`")?;
-    let first_kind = findings.first().map(|finding| finding["kind"].as_str().unwrap_or("of no kind"));
+    // A program that writes out of bounds often reads there first, which its case need not say.
+    let counts_reads = case.first.as_ref().is_none_or(|first| is_read(&first.kind));
+    let counted: Vec<_> = findings.iter().filter(|finding| counts_reads || !is_read(kind_of(finding))).collect();
+    let first_kind = counted.first().map(|finding| kind_of(finding));
     expect("the first finding", first_kind, case.first.as_ref().map(|first| first.kind.as_str()))?;
-    ensure!(findings.len() <= MOST_FINDINGS, "{} findings: one loop or one copy should be one", findings.len());
+    ensure!(counted.len() <= MOST_FINDINGS, "{} findings: one loop or one copy should be one", counted.len());
     if let Some(wanted) = &case.first {
-        check_first_finding(case, wanted, &findings[0])?;
+        check_first_finding(case, wanted, counted[0])?;
     }
     if case.tier != Tier::Beyond && (case.status > 128 || case.crash.is_some()) {
         check_cause(case, &report["crash"], findings)?;
     }
     Ok(())
+}
+
+fn kind_of(finding: &Value) -> &str {
+    finding["kind"].as_str().unwrap_or("of no kind")
+}
+
+fn is_read(kind: &str) -> bool {
+    FindingKind::ALL.iter().any(|it| it.is_read() && it.name() == kind)
 }
 
 fn check_same_ending(case: &Case, native: &Run, recorded: &Run, report: &Value) -> Result<()> {

@@ -5,6 +5,7 @@ mod escapes;
 mod odd_input;
 mod query;
 mod query_memory;
+mod reads;
 mod replay;
 mod report;
 mod samples;

@@ -124,7 +124,7 @@ allocated: by malloc at event 2
  1 | float *grid = malloc(400);
 
 next: record it again with one of these
-   = --guard       finds writes that land inside another live block; it changes the heap's layout
+   = --guard       finds accesses that land inside another live block; it changes the heap's layout
    = --all-writes  also keeps writes to stacks, globals and a runtime's own heap, for more leads
 
 Recorded 1,340 writes, 5 allocations and 1 free, with no gaps.

@@ -1,4 +1,4 @@
-//! The bytes of every fact and incident in format version 1. postcard stores no names, so this is what fails when a
+//! The bytes of every fact and incident in the format. postcard stores no names, so this is what fails when a
 //! variant or a field is moved, added in the middle or given another type. Each case is what the bytes must read as.
 
 use std::fmt::Debug;
@@ -34,7 +34,8 @@ fn small_enums_keep_their_numbers() {
     plain_variants::<Allocator>("Glibc Musl Jemalloc Tcmalloc Mimalloc Other Tbb Scudo");
     plain_variants::<Blame>("Nearest Habit BaseRegister Inside");
     plain_variants::<FindingKind>(
-        "Overflow Underflow UseAfterFree WildWrite DoubleFree InvalidFree MismatchedFree DevicePointer",
+        "Overflow Underflow UseAfterFree WildWrite DoubleFree InvalidFree MismatchedFree DevicePointer \
+        ReadOverflow ReadUnderflow ReadAfterFree WildRead",
     );
     variants::<Shape>(&[(&[200], "Scalar(200)"), (&[], "Pair"), (&[], "Bytes"), (&[], "Fill")]);
     variants::<Ending>(&[(&[1], "Exited(-1)"), (&[12], "Killed(6)")]);
@@ -83,6 +84,7 @@ fn incidents_keep_their_layout() {
         (&[1, 2], "BadFree { routine: RoutineId(1), address: 0x2 }"),
         (&[1, 2, 1, 6], "FailedAllocation { routine: RoutineId(1), size: 2, error: Some(3) }"),
         (&[20], "Signal { number: 10 }"),
+        (&[1, 3, 2, 4, 200], "BadRead { span: Span { start: 0x1, end: 0x3 }, bytes: [4, 200] }"),
     ]);
 }
 
@@ -175,5 +177,6 @@ fn facts_keep_their_numbers_and_layout() {
         (&[1, 1, b't', 2, 1], r#"Type(Type { id: TypeId(1), name: "t", size: 2, kind: Bool })"#),
         (&[1, 2], "Earlier(Earlier { opaque_facts: 1, path_chunks: 2 })"),
         (&[3, 4], "Provider(RoutineId(3), Mimalloc)"),
+        (&[1, 0], "Checks(Checks { reads: true, leaks: false })"),
     ]);
 }

@@ -24,11 +24,11 @@ impl Recording {
 
 impl Inquest<'_> {
     fn cause(&self) -> Option<Cause> {
-        let plain =
-            |evidence| move |(finding, _): (usize, &Finding)| Cause { finding, evidence, hit: None, consequence: None };
+        let plain = |evidence| move |(finding, _): (usize, &Finding)| Cause::of(finding, evidence);
         if let Some(bad_free) = self.fatal_free().filter(|it| it.1.kind != FindingKind::MismatchedFree) {
             let pointer = self.crash.inside.filter(|_| bad_free.1.kind == FindingKind::InvalidFree);
             let spoiled = pointer.and_then(|(_, pointer)| self.spoiled_pointer(&[pointer], 0, Evidence::PointerFreed));
+            let spoiled = spoiled.or_else(|| self.read_of(&[pointer?.1], Evidence::ReadFreed));
             let spoiled = spoiled.map(|cause| Cause { consequence: Some(bad_free.0), ..cause });
             return spoiled.or(Some(plain(Evidence::InsideBadFree)(bad_free)));
         }
@@ -39,23 +39,23 @@ impl Inquest<'_> {
             self.weigh_null(cause, &suspects)
         };
         let faulted =
-            || self.first(|it| self.recording.parts_of(it).any(|part| part.faulted && part.first == self.crash.event));
+            |it: &Finding| self.recording.parts_of(it).any(|part| part.faulted && part.first == self.crash.event);
+        let first_read = |test: &dyn Fn(&Finding) -> bool| self.reads.iter().copied().find(|(_, it)| test(it));
         let inside = self.crash.inside.is_some() && !self.has_thrown() && !self.is_out_of_stack();
-        None.or_else(|| faulted().map(plain(Evidence::Faulted)))
+        None.or_else(|| self.first(faulted).map(plain(Evidence::Faulted)))
             .or_else(|| self.first(|it| self.ran_off(it)).map(plain(Evidence::RanOff)))
             .or_else(|| inside.then(|| rejected(self)).flatten())
             .or_else(|| followed(0))
             .or_else(|| followed(NEAR))
             .or_else(|| self.only_bad_free().filter(|_| inside).map(plain(Evidence::AcceptedBadFree)))
+            .or_else(|| first_read(&faulted).map(plain(Evidence::Faulted)))
+            .or_else(|| first_read(&|it| self.ran_off(it)).map(plain(Evidence::RanOff)))
+            .or_else(|| self.read_followed(&suspects))
     }
 
     /// An exception that nobody catches aborts with the calls that threw it still under way.
     fn has_thrown(&self) -> bool {
         self.recording.stack(self.crash.stack).frames.iter().any(|frame| frame.function == Some("__cxa_throw"))
-    }
-
-    fn is_out_of_stack(&self) -> bool {
-        self.crash.address.is_some_and(|fault| fault.0.abs_diff(self.crash.registers.rsp().0) < PAGE)
     }
 
     /// A null pointer is too common to be known by its value. Only the place that it was loaded from tells.
@@ -68,7 +68,7 @@ impl Inquest<'_> {
             return Some(cause);
         }
         // Unoptimised code copies the pointer to a local first.
-        let stack = Span::at(self.crash.stack_start, self.crash.stack_bytes.len() as u64);
+        let stack = self.stack();
         let may_be_it = matches!(hit.target, Target::Block(_)) && sources.all(|source| stack.contains(source));
         may_be_it.then_some(Cause { evidence: Evidence::NullFollowed, ..cause })
     }
@@ -83,7 +83,7 @@ impl Inquest<'_> {
     }
 
     fn ran_off(&self, finding: &Finding) -> bool {
-        let reach = Span { start: finding.illegal.start - PAGE, end: finding.illegal.end + PAGE };
+        let reach = Span { start: finding.illegal.start - PAGE, end: Span::at(finding.illegal.end, PAGE).end };
         let is_same_call =
             |part: &FindingPart| (part.thread, part.stack.callers) == (self.crash.thread, self.crash.stack.callers);
         let line = |stack| self.recording.stack(stack).lead().map(|frame| (frame.function, frame.line));
@@ -133,7 +133,7 @@ impl Inquest<'_> {
                 .chain(hits)
                 .find(|hit| matches!(hit.target, Target::Block(_)))
                 .unwrap_or(first);
-            Some(Cause { finding: index, evidence, hit: Some(hit), consequence: None })
+            Some(Cause { hit: Some(hit), ..Cause::of(index, evidence) })
         })
     }
 }

@@ -38,7 +38,7 @@ impl Footmarks {
     }
 }
 
-fn target_at(view: &View, address: Address) -> Target {
+pub(super) fn target_at(view: &View, address: Address) -> Target {
     match view.role(address) {
         Role::Live(block) => Target::Block(block),
         Role::Slack(_) => Target::Padding,
@@ -60,8 +60,11 @@ fn target_at(view: &View, address: Address) -> Target {
 }
 
 impl Recording {
-    /// What a finding's writes landed on. A bad free or a fault has none.
+    /// What a finding's writes landed on. A bad free, a read or a fault has none.
     pub fn damage(&self, finding: &Finding) -> Damage {
+        if finding.kind.is_read() {
+            return Damage::default();
+        }
         let illegal = finding.illegal;
         let is_below = finding.block.is_some_and(|block| illegal.end <= block.span.start);
         let near = if is_below {

@@ -6,14 +6,11 @@ use hunt_heap::glibc::WORD;
 use hunt_traces::*;
 use rustc_hash::FxHashSet;
 
-use super::inquest::{Inquest, NULL_PAGES};
-use crate::history::lineage::Lineage;
+use super::inquest::{Inquest, MOST_CHUNKS, NULL_PAGES};
 use crate::model::evidence::{Evidence, Lead, Reason};
 use crate::scan::event::Seen;
 use crate::{Direction, PATIENT, Recording, Search, Subject};
 
-/// The value is looked for in this many chunks before the crash, some 30 million events.
-const MOST_CHUNKS: usize = 128;
 /// Of a value that was stored more often than this, the stores say nothing.
 const MOST_STORES: usize = 256;
 const MOST_LEADS: usize = 3;
@@ -50,7 +47,9 @@ impl Inquest<'_> {
     fn leads(&self) -> Vec<Lead> {
         let (suspects, mut leads) = (self.suspects(), Vec::new());
         let values: Vec<_> = match self.recording.cause().map(|cause| cause.evidence) {
-            None => suspects.iter().map(|suspect| suspect.value).collect(),
+            None | Some(Evidence::NullRead | Evidence::StaleRead) => {
+                suspects.iter().map(|suspect| suspect.value).collect()
+            }
             // The free is only where the pointer turned out to be bad.
             Some(Evidence::InsideBadFree)
                 if self.fatal_free().is_some_and(|it| it.1.kind == FindingKind::InvalidFree) =>
@@ -88,7 +87,7 @@ impl Inquest<'_> {
     }
 
     fn failed_allocation(&self) -> Option<Lead> {
-        let lineage = Lineage::of(self.recording.tables(), self.space);
+        let lineage = self.lineage();
         let failures = self.recording.failures_in(self.chunks_back());
         failures
             .filter(|it| it.event < self.crash.event && lineage.has_felt(it.thread, it.event))
@@ -121,7 +120,7 @@ impl Inquest<'_> {
 
     /// Those whose word still holds the value come first, and of those the earliest: later ones are its copies.
     fn stores_of(&self, values: &[u64]) -> Vec<Lead> {
-        let lineage = Lineage::of(self.recording.tables(), self.space);
+        let lineage = self.lineage();
         let first = self.chunks_back().last().map_or(EventId(1), |chunk| self.recording.chunks()[chunk].first);
         let (mut exact, mut near, mut akin) = (Vec::new(), Vec::new(), Vec::new());
         _ = self.recording.scan(&Search::default(), (first, self.crash.event), Direction::Backward, PATIENT, |seen| {

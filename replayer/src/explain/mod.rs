@@ -7,8 +7,11 @@ mod damage;
 mod inquest;
 mod leads;
 mod reach;
+mod reads;
 mod rejected;
+mod sight;
 mod suspects;
 
-pub use crate::model::evidence::{Cause, Evidence, Hit, Lead, Link, Reason, Target};
+pub use crate::model::evidence::{Cause, Evidence, Hit, Lead, Link, Loaded, Reason, Target};
 pub use damage::Damage;
+pub use sight::Sight;

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use hunt_traces::{Address, EventId, FindingKind, Span, SpanSet, StackId, ThreadId, Write};
+use hunt_traces::{Address, EventId, FindingKind, Incident, IncidentKind, Span, SpanSet, StackId, ThreadId, Write};
 use rustc_hash::FxHashMap;
 
 use crate::scan::event::Seen;
@@ -30,6 +30,7 @@ impl Finding {
 impl Recording {
     /// Lengthens the overflows of library calls, and takes in the findings that turn out to be their further writes.
     pub(crate) fn follow_overflows(&self, findings: &mut Vec<Finding>) {
+        let reads: Vec<_> = findings.extract_if(.., |it| it.kind.is_read()).collect();
         for index in 0..MOST_FOLLOWED {
             let Some(mut finding) = findings.get(index).cloned() else { break };
             self.follow_overflow(&mut finding);
@@ -44,6 +45,7 @@ impl Recording {
             finding.parts.extend(parts);
             findings[index] = finding;
         }
+        findings.extend(reads);
     }
 
     /// The return addresses that lead to the user's call of a library routine.
@@ -86,6 +88,9 @@ impl Recording {
             (Search { thread: Some(finding.thread), ..Search::default() }, self.users_call(finding.stack));
         let (mut stores, mut is_of_call) = (Vec::new(), FxHashMap::default());
         _ = self.scan(&search, range, direction, PATIENT, |seen| {
+            if matches!(seen, Seen::Incident(Incident { kind: IncidentKind::BadRead { .. }, .. })) {
+                return ControlFlow::Continue(());
+            }
             let Seen::Write(Write { event, stack, span, .. }) = seen else { return ControlFlow::Break(()) };
             // `sprintf` writes through several inner calls, one piece after another.
             let is_same_call = stack.callers == finding.stack.callers

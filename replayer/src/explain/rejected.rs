@@ -51,12 +51,8 @@ pub(super) fn rejected(inquest: &Inquest) -> Option<Cause> {
     }
     let is_alone = scored.len() == 1;
     let ((tie, ..), finding, hit) = scored.into_iter().max_by_key(|(score, _, hit)| (*score, hit.event))?;
-    (tie > Link::OnlyDamage || is_alone).then_some(Cause {
-        finding,
-        evidence: Evidence::Rejected(tie),
-        hit: Some(hit),
-        consequence: None,
-    })
+    (tie > Link::OnlyDamage || is_alone)
+        .then_some(Cause { hit: Some(hit), ..Cause::of(finding, Evidence::Rejected(tie)) })
 }
 
 impl Check<'_> {

@@ -32,9 +32,14 @@ fn is_canonical(address: u64) -> bool {
     address >> 47 == 0
 }
 
+/// Whether the processor refused an address or an instruction.
+pub(super) fn is_fault(crash: &Crash) -> bool {
+    crash.code > 0 && [SIGSEGV, SIGBUS, SIGILL].contains(&crash.signal)
+}
+
 /// `code` is that around the crash's instruction.
 pub(super) fn suspects(crash: &Crash, code: Option<Code>) -> Vec<Suspect> {
-    if crash.code <= 0 || ![SIGSEGV, SIGBUS, SIGILL].contains(&crash.signal) {
+    if !is_fault(crash) {
         return Vec::new();
     }
     let registers = &crash.registers;

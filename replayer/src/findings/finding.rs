@@ -2,7 +2,7 @@
 //!
 //! First the parts of one library call on one buffer become one act: `memcpy` stores its head and then its far tail,
 //! which may lie in another block. Then the acts of one kind, on one block, by one line of the user's become one
-//! finding.
+//! finding. Reads are joined in the same way, and never with writes.
 
 use std::ops::Range;
 
@@ -18,7 +18,7 @@ const HEADER: u64 = 16;
 /// One call can spoil very many blocks, so a part is compared with its latest acts alone.
 const MOST_COMPARED: usize = 16;
 
-/// The bad writes or frees of one kind that one line of the user's made on one block.
+/// The bad writes, reads or frees of one kind that one line of the user's made on one block.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Finding {
@@ -32,13 +32,13 @@ pub struct Finding {
     pub thread: ThreadId,
     /// Where it first happened.
     pub stack: StackId,
-    /// The whole first write; for a free, the pointer is its start.
+    /// The whole first access; for a free, the pointer is its start.
     pub access: Span,
     /// From the block's start: the first illegal byte, a library call's lowest, or a bad free's pointer.
     pub offset: Option<i64>,
-    /// From the lowest to the highest illegal byte of all the writes.
+    /// From the lowest to the highest illegal byte of all the accesses.
     pub illegal: Span,
-    /// How many writes or frees there were.
+    /// How many writes, reads or frees there were.
     pub count: u64,
     /// The block that was meant, as it was at the time.
     pub block: Option<Block>,
@@ -46,9 +46,9 @@ pub struct Finding {
     pub blame: Blame,
     /// The other block that could have been meant.
     pub rival: Option<Block>,
-    /// For a free, the routine called.
+    /// For a free, the routine called. For a read, the string routine or system call that made it.
     pub routine: Option<RoutineId>,
-    /// The first access faulted, so it wrote nothing and may have been a read.
+    /// The first access faulted, or libc stopped it. Where reads were not checked, it may have been one.
     pub faulted: bool,
     /// What was joined into this finding.
     pub parts: Vec<PartId>,
@@ -99,7 +99,9 @@ impl Finding {
         let is_vector = |it: &Finding| VECTOR_LENS.contains(&it.access.len());
         let is_copy = (is_vector(self) || is_vector(later)) && self.stack != later.stack;
         let reach = Span { start: self.illegal.start - HEADER, end: self.illegal.end + HEADER };
-        self.block_id() == later.block_id() || is_copy || reach.overlaps(later.illegal)
+        // A routine's contract gives each of its buffers whole.
+        let is_piecemeal = self.routine.is_none() && later.routine.is_none();
+        self.block_id() == later.block_id() || (is_piecemeal && (is_copy || reach.overlaps(later.illegal)))
     }
 
     fn absorb_same_call(&mut self, later: Finding) {
@@ -108,6 +110,13 @@ impl Finding {
             (self.block, self.blame, self.rival) = (later.block, later.blame, later.rival);
         }
         self.absorb(later);
+    }
+
+    /// A load is judged before it runs, so its fault is no further read.
+    fn absorb_fault(&mut self, fault: &FindingPart) {
+        self.faulted |= self.count == 1;
+        self.last = self.last.max(fault.last);
+        self.parts.push(fault.id);
     }
 
     fn absorb(&mut self, later: Finding) {
@@ -152,24 +161,45 @@ pub(crate) fn join<'a>(
     let mut seen_stacks = FxHashMap::default();
     let mut library_calls = FxHashMap::default();
     let mut acts: Vec<(Finding, Spot)> = Vec::new();
+    // With the index of each one's act.
+    let mut reads: Vec<(&FindingPart, usize)> = Vec::new();
     for part in parts {
+        let is_read = part.kind.is_read();
+        let is_same_read = |(read, _): &&(&FindingPart, usize)| {
+            (read.thread, read.stack.callers) == (part.thread, part.stack.callers)
+                && read.illegal.overlaps(part.illegal)
+        };
+        if is_read
+            && part.faulted
+            && let Some(&(_, index)) = reads.iter().filter(is_same_read).max_by_key(|(read, _)| read.last)
+        {
+            acts[index].0.absorb_fault(part);
+            continue;
+        }
         let is_free = part.kind.is_free();
         let (spot, is_library_call) = *seen_stacks.entry((part.stack, is_free)).or_insert_with(|| {
             let stack = resolve(part.stack);
             (Spot::of(&stack, is_free), !is_free && stack.ends_in_library())
         });
-        if !is_library_call {
-            acts.push((Finding::of(part), spot));
-            continue;
-        }
-        let act = Finding::of_library_call(part);
-        let of_call: &mut Vec<usize> = library_calls.entry((part.thread, part.activation)).or_default();
-        match of_call.iter().rev().take(MOST_COMPARED).copied().find(|index| acts[*index].0.goes_on_in(&act)) {
-            Some(index) => acts[index].0.absorb_same_call(act),
-            None => {
-                of_call.push(acts.len());
-                acts.push((act, spot));
+        let mut index = acts.len();
+        if is_library_call {
+            let act = Finding::of_library_call(part);
+            let of_call: &mut Vec<usize> = library_calls.entry((part.thread, part.activation, is_read)).or_default();
+            match of_call.iter().rev().take(MOST_COMPARED).copied().find(|index| acts[*index].0.goes_on_in(&act)) {
+                Some(earlier) => {
+                    acts[earlier].0.absorb_same_call(act);
+                    index = earlier;
+                }
+                None => {
+                    of_call.push(index);
+                    acts.push((act, spot));
+                }
             }
+        } else {
+            acts.push((Finding::of(part), spot));
+        }
+        if is_read {
+            reads.push((part, index));
         }
     }
 

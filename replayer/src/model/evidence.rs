@@ -17,6 +17,26 @@ pub struct Cause {
     pub hit: Option<Hit>,
     /// A later finding that only follows from this one: the invalid free of an overwritten pointer.
     pub consequence: Option<usize>,
+    /// For a bad read, the value that led to the crash.
+    pub loaded: Option<Loaded>,
+}
+
+impl Cause {
+    pub(crate) fn of(finding: usize, evidence: Evidence) -> Cause {
+        Cause { finding, evidence, hit: None, consequence: None, loaded: None }
+    }
+}
+
+/// A value that a bad read gave the program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Loaded {
+    /// The read.
+    pub event: EventId,
+    /// Where the value lay.
+    pub address: Address,
+    /// At most a word of it.
+    pub value: u64,
 }
 
 /// What ties a finding to a crash.
@@ -27,7 +47,7 @@ pub enum Evidence {
     InsideBadFree,
     /// The bad access is the one that faulted, or that libc stopped.
     Faulted,
-    /// The same code went on writing until it left mapped memory.
+    /// The same code went on writing or reading until it left mapped memory.
     RanOff,
     /// It changed the allocator's data, and the program died inside the allocator.
     Rejected(Link),
@@ -39,12 +59,21 @@ pub enum Evidence {
     PointerFreed,
     /// The allocator took the bad free without a word, and nothing else is known to have damaged it.
     AcceptedBadFree,
+    /// It read the value that the program then used as an address.
+    ReadFollowed,
+    /// It read the pointer that the program then freed.
+    ReadFreed,
+    /// It read a null pointer, and the program then followed a null pointer that may be another.
+    NullRead,
+    /// Just before the fault, it read bytes of a freed block that had changed since the free.
+    StaleRead,
 }
 
 impl Evidence {
     /// Whether it rests on there being no other candidate.
     pub fn is_circumstantial(self) -> bool {
         matches!(self, Evidence::AcceptedBadFree | Evidence::NullFollowed | Evidence::Rejected(Link::OnlyDamage))
+            || matches!(self, Evidence::NullRead | Evidence::StaleRead)
     }
 }
 

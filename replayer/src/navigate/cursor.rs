@@ -18,7 +18,7 @@ pub struct Cursor<'a> {
 pub struct Opening {
     /// The crash, else the first finding, else the end.
     pub event: EventId,
-    /// The damaged byte.
+    /// The byte that was damaged, or wrongly read.
     pub focus: Option<Address>,
 }
 
@@ -40,6 +40,7 @@ impl Recording {
         let focus =
             finding.map(|finding| if finding.kind.is_free() { finding.access.start } else { finding.illegal.start });
         let hit = self.cause().and_then(|cause| cause.hit.as_ref()).map(|hit| hit.span.start);
+        let hit = hit.or_else(|| Some(self.cause()?.loaded?.address));
         let focus = hit.or_else(|| self.leads().first()?.address()).or(focus);
         Opening { event: event.unwrap_or(self.last_event()), focus }
     }

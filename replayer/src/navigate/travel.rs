@@ -122,7 +122,9 @@ impl Traveller<'_> {
         let finding = self.recording.finding_of(&event).and_then(|index| self.recording.findings().get(index));
         let touched = match event.action {
             _ if self.is_pinned => None,
-            Action::Write { span, .. } => Some(finding.map_or(span, |finding| span.intersect(finding.illegal))),
+            Action::Write { span, .. } | Action::Incident(IncidentKind::BadRead { span, .. }) => {
+                Some(finding.map_or(span, |finding| span.intersect(finding.illegal)))
+            }
             Action::Block { block, .. } => {
                 self.recording.placement(block, progress)?.map(|it| Span::at(it.span.start, 1))
             }
@@ -150,7 +152,8 @@ impl Traveller<'_> {
         let damage = self.recording.findings().iter().find(|finding| {
             let is_here =
                 finding.illegal.contains(cursor) && self.recording.space_of(finding.thread) == Some(self.space());
-            self.is_opening && direction == Backward && is_here && !finding.kind.is_free() && finding.event <= at
+            let is_write = !finding.kind.is_free() && !finding.kind.is_read();
+            self.is_opening && direction == Backward && is_here && is_write && finding.event <= at
         });
         if let Some(finding) = damage.filter(|finding| finding.faulted) {
             return Ok(remarking(self.jump(finding.event, Some(cursor), progress)?, Some(Remark::Faulted)));
@@ -175,7 +178,7 @@ impl Traveller<'_> {
         Ok(land(found, None, remark))
     }
 
-    /// The block under the cursor. A damaged byte belongs to the block that the write was meant for.
+    /// The block under the cursor. A bad byte belongs to the block that the access was meant for.
     fn block(&self, progress: Progress) -> Result<Option<Placement>, Stopped> {
         let Some(cursor) = self.cursor else { return Ok(None) };
         let finding = self.recording.finding_of(&self.now).and_then(|index| self.recording.findings().get(index));

@@ -92,7 +92,7 @@ impl Event {
     }
 }
 
-/// Whether an event is one of a part's bad writes or frees.
+/// Whether an event is one of a part's bad writes, reads or frees.
 fn is_of_part(
     part: &FindingPart,
     event: EventId,
@@ -101,9 +101,11 @@ fn is_of_part(
     incident: Option<&IncidentKind>,
 ) -> bool {
     let hits = match (written, incident) {
-        (Some(span), _) => span.overlaps(part.illegal),
+        (Some(span), _) | (_, Some(&IncidentKind::Memory { span, .. })) => {
+            !part.kind.is_read() && span.overlaps(part.illegal)
+        }
         (_, Some(IncidentKind::BadFree { address, .. })) => *address == part.access.start,
-        (_, Some(IncidentKind::Memory { span, .. })) => span.overlaps(part.illegal),
+        (_, Some(IncidentKind::BadRead { span, .. })) => part.kind.is_read() && span.overlaps(part.illegal),
         _ => event == part.first,
     };
     hits && stack == Some(part.stack) && (part.first..=part.last).contains(&event)

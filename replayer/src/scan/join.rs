@@ -206,7 +206,7 @@ impl BlockJoin<'_> {
             self.old.clear();
         }
         let open = recording.findings().iter().filter(|it| it.event <= chunk.last && chunk.first <= it.last);
-        for finding in open.filter(|finding| !finding.kind.is_free()) {
+        for finding in open.filter(|finding| !finding.kind.is_free() && !finding.kind.is_read()) {
             self.followed.extend(finding.followed.iter().any(|events| !events.is_empty()).then_some(finding));
             for part in recording.parts_of(finding) {
                 self.blames.entry(part.stack).or_default().push((part, finding.block));

@@ -4,5 +4,6 @@ pub mod blocks;
 pub mod event;
 pub mod join;
 pub mod locator;
+pub mod reads;
 pub mod search;
 pub mod writes;

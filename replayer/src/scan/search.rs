@@ -31,7 +31,7 @@ pub enum Subject {
     Any,
     /// The writes to these bytes, and the moments when their pages came, went or moved.
     Bytes(SpaceId, Span),
-    /// A block's allocation and free, the writes to it while it lived, and the bad writes and frees held against it.
+    /// A block's allocation and free, the writes to it while it lived, and the findings held against it.
     Block(BlockId),
     /// Any allocation or free.
     AnyBlock,

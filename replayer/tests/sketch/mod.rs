@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::path::Path;
 
@@ -27,6 +28,8 @@ pub struct Sketch {
     /// Each has one event.
     pub event_chunks: usize,
     pub lost_chunk: Option<usize>,
+    /// By event. The other events are signals.
+    incidents: HashMap<u64, (Option<StackId>, IncidentKind)>,
     sources: Vec<Source>,
     paths: Vec<StackId>,
     last_id: u32,
@@ -51,9 +54,10 @@ impl Sketch {
             module(LIBC, "/lib/libc.so.6"),
             routine(MALLOC, "malloc"),
             routine(FREE, "free"),
+            Fact::Checks(Checks { reads: true, ..Checks::default() }),
         ];
-        let (sources, paths, ending) = (Vec::new(), Vec::new(), Ending::Exited(0));
-        Sketch { facts, ending, ends: true, event_chunks: 3, lost_chunk: None, sources, paths, last_id: 0 }
+        let (incidents, sources, paths, ending) = (HashMap::new(), Vec::new(), Vec::new(), Ending::Exited(0));
+        Sketch { facts, ending, ends: true, event_chunks: 3, lost_chunk: None, incidents, sources, paths, last_id: 0 }
     }
 
     fn next_id(&mut self) -> u32 {
@@ -148,6 +152,28 @@ impl Sketch {
         part
     }
 
+    /// One wholly illegal read, with its event. `bytes` are empty but for a plain load.
+    pub fn read(
+        &mut self,
+        kind: FindingKind,
+        event: u64,
+        stack: StackId,
+        block: Block,
+        span: Span,
+        bytes: &[u8],
+    ) -> &mut FindingPart {
+        self.incidents.insert(event, (Some(stack), IncidentKind::BadRead { span, bytes: bytes.into() }));
+        let part = self.part(kind, event, stack, block, 0);
+        (part.access, part.first_illegal, part.illegal) = (span, span.start, span);
+        part
+    }
+
+    /// An event from which on memory holds a word.
+    pub fn hold(&mut self, event: u64, address: Address, word: u64) {
+        let (span, contents) = (Span::at(address, 8), Contents::Word(word));
+        self.incidents.insert(event, (None, IncidentKind::Memory { span, contents }));
+    }
+
     /// An abort inside the `free` that began after `entered_at`.
     pub fn abort(&mut self, entered_at: u64, stack: StackId, message: &[u8]) -> &mut Crash {
         self.ending = Ending::Killed(6);
@@ -195,7 +221,9 @@ impl Sketch {
         let (mut batch, mut next) = (Batch::default(), Batch::default());
         batch.set_thread(THREAD);
         for number in 0..self.event_chunks {
-            batch.incident(None, IncidentKind::Signal { number: 10 });
+            let given = self.incidents.get(&batch.next_event().0).cloned();
+            let (stack, kind) = given.unwrap_or((None, IncidentKind::Signal { number: 10 }));
+            batch.incident(stack, kind);
             if self.lost_chunk != Some(number) {
                 file.store(&encoder.events(&batch).unwrap()).unwrap();
             }

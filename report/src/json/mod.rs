@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use self::variables::variables;
 use crate::words::escape::SafeJson;
-use crate::words::{self, error_codes, signal};
+use crate::words::{self, error_codes, reads, signal};
 
 const SCHEMA: u32 = 1;
 const MOST_FAILURES: usize = 100;
@@ -25,6 +25,7 @@ struct Report<'a> {
     dropped: Vec<Value>,
     command: Vec<String>,
     status: Option<i32>,
+    checks: Value,
     totals: Value,
     gaps: Vec<Value>,
     #[serde(serialize_with = "findings")]
@@ -44,6 +45,7 @@ pub fn write_json(recording: &Recording, out: &mut dyn Write) -> io::Result<()> 
         dropped: recording.dropped().iter().map(|it| json!({"first": it.start().0, "last": it.end().0})).collect(),
         command: recording.tables().run.command.iter().map(|word| text(word)).collect(),
         status: recording.first_process().and_then(|process| process.ended).map(|(_, ending)| ending.status()),
+        checks: json!({"reads": recording.tables().checks.reads}),
         totals: json!({
             "events": totals.events,
             "writes": totals.writes,
@@ -85,6 +87,11 @@ fn finding(recording: &Recording, finding: &Finding) -> Value {
         "illegal": (!is_free).then_some(illegal),
         "faulted": finding.faulted,
         "routine": finding.routine.and_then(|routine| recording.routine_name(routine)),
+        "saw": recording.sight(finding).map(|sight| json!({
+            "event": sight.event.0,
+            "address": sight.span.start.to_string(),
+            "bytes": String::from_iter(reads::digits(&sight.bytes)),
+        })),
         "stack": stack(recording, finding.stack),
         "variables": variables(recording, (finding.event, finding.thread, finding.stack)),
         "block": finding.block.map(|it| block(recording, it)),

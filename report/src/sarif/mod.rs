@@ -52,7 +52,7 @@ pub fn write_sarif(recording: &Recording, out: &mut dyn Write) -> io::Result<()>
     let mut notes = notifications(recording, !flaws.is_empty());
     if groups.len() > room {
         notes.push(notification("warning", "There are more faulty lines than results; `hunt report` has them all."));
-        groups.sort_by_key(|group| !group.is_cause);
+        groups.sort_by_key(|group| (!group.is_cause, group.shown.kind.is_read()));
         groups.truncate(room);
     }
     let mut results = Vec::new();
@@ -71,7 +71,7 @@ pub fn write_sarif(recording: &Recording, out: &mut dyn Write) -> io::Result<()>
             "originalUriBaseIds": {ROOT: {"uri": root_uri(recording)}},
             "columnKind": "utf16CodeUnits",
             "results": results,
-            "properties": {"suppressed": recording.suppressed().len()},
+            "properties": {"suppressed": recording.suppressed().len(), "readsChecked": recording.tables().checks.reads},
         }],
     });
     serde_json::to_writer_pretty(SafeJson(out), &log)?;
@@ -128,6 +128,9 @@ fn finding(recording: &Recording, &Group { shown, is_cause }: &Group) -> Alert {
         Some(block) if shown.kind == FindingKind::MismatchedFree => {
             let (allocator, freer) = (routine(Some(block.allocated.routine)), routine(shown.routine));
             text += &format!(" The block came from {allocator}, and was given to {freer}.");
+        }
+        _ if shown.kind.is_read() => {
+            text.extend(shown.routine.map(|_| format!(" The read was made by {}.", routine(shown.routine))));
         }
         _ if shown.faulted => text += " The access was stopped before it wrote anything.",
         _ => {}

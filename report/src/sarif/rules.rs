@@ -10,8 +10,8 @@ type Texts = [&'static str; 3];
 
 const OF_CRASH: Texts = [
     "A crash that no finding explains.",
-    "The program died of a fault or an abort, and hunt saw no bad write or free that is tied to it.",
-    "Look at the leads, or record again with --guard to expose writes that land inside another block.",
+    "The program died of a fault or an abort, and hunt found no bad access or free that is tied to it.",
+    "Look at the leads, or record again with --guard to expose accesses that land inside another block.",
 ];
 
 fn texts(kind: FindingKind) -> Texts {
@@ -55,6 +55,26 @@ fn texts(kind: FindingKind) -> Texts {
             "An access by the host to device memory.",
             "The memory is on the GPU, where the processor cannot reach it.",
             "Copy the data to host memory first, or allocate it as managed memory.",
+        ],
+        FindingKind::ReadOverflow => [
+            "A read past the end of a heap block.",
+            "It gives the program the allocator's data or another block's, or faults where no memory follows.",
+            "Compare the size that was allocated with the index or length of the read, and look for a missing terminator.",
+        ],
+        FindingKind::ReadUnderflow => [
+            "A read before the start of a heap block.",
+            "It gives the program the block's header or the data of the block before.",
+            "Look for a negative index, or for a scan backward that misses its end.",
+        ],
+        FindingKind::ReadAfterFree => [
+            "A read of a heap block after it was freed.",
+            "The allocator keeps its links in those bytes by then, or has given them to another owner.",
+            "Find the pointer that outlived the free or the realloc, and read first or free the block later.",
+        ],
+        FindingKind::WildRead => [
+            "A read of the heap, far from any block.",
+            "The program was never given these bytes, which hold whatever the allocator or an earlier block left.",
+            "Check the index and the pointer that the address was made from.",
         ],
         _ => ["A misuse of the heap.", "It can make the program fail later and elsewhere.", "Check the block's life."],
     }

@@ -1,4 +1,4 @@
-//! After a crash that no bad write explains: the leads, and what to try next.
+//! After a crash that no finding explains: the leads, and what to try next.
 
 use std::collections::HashSet;
 
@@ -42,14 +42,17 @@ pub(super) fn next_steps(page: &mut Page, crash: &Crash) {
     let is_open = recording.cause().is_none() || !recording.leads().is_empty();
     // A failed assertion is the program's own verdict, and says more than another recording would.
     let is_deliberate = crash.signal == SIGABRT && crash.inside.is_none();
-    let run = &recording.tables().run;
-    if !is_open || is_failed_allocation || is_deliberate || (run.guard && run.all_writes) {
+    let (run, checks) = (&recording.tables().run, recording.tables().checks);
+    if !is_open || is_failed_allocation || is_deliberate || (run.guard && run.all_writes && checks.reads) {
         return;
     }
     page.section([]);
     page.heading(Tone::Note, "next", "record it again with one of these");
+    if !checks.reads {
+        page.note("(the default) checks reads too, which this recording did not");
+    }
     if !run.guard {
-        page.note("--guard       finds writes that land inside another live block; it changes the heap's layout");
+        page.note("--guard       finds accesses that land inside another live block; it changes the heap's layout");
     }
     if !run.all_writes {
         page.note("--all-writes  also keeps writes to stacks, globals and a runtime's own heap, for more leads");

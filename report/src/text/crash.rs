@@ -60,8 +60,8 @@ fn bystander(recording: &Recording, crash: &Crash, stack: &Stack) -> Option<Stri
     let is_allocator = crash.inside.is_some_and(|(routine, _)| names::is_called_directly(recording, stack, routine));
     let is_damage = recording.cause().is_some_and(|cause| cause.hit.is_some());
     let is_it = |frame: &StackFrame| (frame.function, frame.module) == (called.function, called.module);
-    let is_guilty =
-        || recording.findings().iter().any(|finding| recording.stack(finding.stack).frames.iter().any(is_it));
+    let others = recording.findings().iter().filter(|finding| !finding.kind.is_read());
+    let is_guilty = || others.into_iter().any(|finding| recording.stack(finding.stack).frames.iter().any(is_it));
     names::library_call(stack).filter(|_| is_damage && !called.inlined && !is_allocator && !is_guilty())
 }
 

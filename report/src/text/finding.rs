@@ -6,7 +6,7 @@ use super::page::{Page, up_to_main};
 use super::palette::Tone;
 use super::variables;
 use crate::words::grammar::{block_of, counted};
-use crate::words::{explain, names, titles};
+use crate::words::{explain, names, reads, titles};
 
 /// Callers beyond these are left to the JSON report.
 const MOST_CALLERS: usize = 4;
@@ -64,10 +64,14 @@ pub(super) fn show(page: &mut Page, finding: &Finding, is_cause: bool) {
         page.note("this memory is on the GPU, where the processor cannot reach it; copy it over with cudaMemcpy first");
     }
     if let Some(rival) = finding.rival.filter(|_| finding.blame == Blame::Nearest) {
-        doubt(page, rival);
+        doubt(page, if finding.kind.is_read() { "read" } else { "write" }, rival);
     }
     for (name, call, stack) in &calls {
         life(page, name, call, stack);
+    }
+    if let Some(sight) = recording.sight(finding) {
+        let when = (finding.count > 1).then(|| format!(" (event {})", sight.event));
+        page.subheading("saw", &(reads::sight(recording, finding, &sight) + &when.unwrap_or_default()));
     }
     damage(page, finding, is_cause);
 }
@@ -123,11 +127,11 @@ pub(super) fn callers(page: &mut Page, stack: &Stack, most: usize) -> usize {
     calls.count()
 }
 
-fn doubt(page: &mut Page, rival: Block) {
+fn doubt(page: &mut Page, access: &str, rival: Block) {
     let stack = page.recording.stack(rival.allocated.stack);
     let origin = stack.lead().map(|frame| format!(" from {}", names::place(page.recording, frame)));
     let other = block_of(rival.span.len()) + &origin.unwrap_or_default();
-    page.note(format_args!("the nearest block is blamed; the write may have been meant for its neighbour, {other}"));
+    page.note(format_args!("the nearest block is blamed; the {access} may have been meant for its neighbour, {other}"));
 }
 
 fn life(page: &mut Page, name: &str, call: &Call, stack: &Stack) {

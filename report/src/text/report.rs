@@ -10,7 +10,7 @@ use super::palette::{Palette, Tone};
 use super::{advice, crash, finding};
 use crate::words::escape::printable;
 use crate::words::grammar::counted;
-use crate::words::{summary, titles};
+use crate::words::{reads, summary, titles};
 
 /// Further findings get a line each.
 const MOST_IN_FULL: usize = 5;
@@ -71,12 +71,22 @@ pub fn write_text(recording: &Recording, palette: Palette, out: &mut dyn Write) 
     let at_least = if flaws.is_empty() { "" } else { "at least " };
     let no_gaps = if gaps.is_empty() && flaws.is_empty() { ", with no gaps" } else { "" };
     page.line(format_args!("\nRecorded {at_least}{writes}, {allocations} and {frees}{no_gaps}."));
+    // Without findings, the outcome has said it.
+    if !recording.tables().checks.reads && !recording.findings().is_empty() {
+        page.line(reads::UNCHECKED);
+    }
     summary::suppressed(recording).into_iter().for_each(|line| page.line(line));
     out.write_all(page.finish().as_bytes())
 }
 
-fn findings(page: &mut Page, groups: Vec<Group>) {
+fn findings(page: &mut Page, mut groups: Vec<Group>) {
     let recording = page.recording;
+    // Where not all fit, the findings that can do damage get the room.
+    let is_read = |group: &Group| recording.findings()[group.shown].kind.is_read();
+    if groups.len() > MOST_IN_FULL {
+        groups.sort_by_key(is_read);
+    }
+    let reads_last = if groups.iter().any(is_read) { ", with reads last" } else { "" };
     let mut brief = Vec::new();
     for (rank, group) in groups.into_iter().enumerate() {
         let it = &recording.findings()[group.shown];
@@ -91,7 +101,7 @@ fn findings(page: &mut Page, groups: Vec<Group>) {
             brief.push(format!("{}{}: {}{others}", it.kind.name(), group.place, titles::finding(recording, it)));
         }
     }
-    list(page, "more findings", "in order of first occurrence", &brief);
+    list(page, "more findings", &format!("in order of first occurrence{reads_last}"), &brief);
 }
 
 /// A group is shown by its first finding, or by the one that caused the crash.

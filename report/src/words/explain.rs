@@ -1,7 +1,7 @@
 //! The words for damage, for the evidence of a cause, and for leads.
 
 use hunt_replayer::{
-    Address, Cause, Crash, Evidence, Field, Finding, Hit, Lead, Link, Placement, Reason, Recording, Target,
+    Address, Cause, Crash, EventId, Evidence, Field, Finding, Hit, Lead, Link, Placement, Reason, Recording, Target,
 };
 
 use super::grammar::{counted, grouped, noun};
@@ -32,15 +32,15 @@ pub fn hit_place(finding: &Finding, hit: &Hit) -> String {
     }
 }
 
-/// What was hit, and from what value to what.
-pub fn hit(recording: &Recording, finding: &Finding, hit: &Hit) -> String {
+/// What the bytes that a finding reached at an event were for.
+pub(crate) fn target(recording: &Recording, finding: &Finding, target: Target, at: EventId) -> String {
     let is_own = |block: &Placement| finding.block.is_some_and(|own| own.id == block.id);
-    let is_unknown = || !recording.knows_all_blocks(finding.thread, hit.event);
-    let what = match &hit.target {
-        Target::Padding => return "padding".to_owned(),
+    let is_unknown = || !recording.knows_all_blocks(finding.thread, at);
+    match &target {
+        Target::Padding => "padding".to_owned(),
         Target::TopSize => "size of the top chunk, the free space at the heap's end".to_owned(),
         Target::Field(field, Some(block)) if is_own(block) => format!("its {}", field.name()),
-        Target::Field(field, Some(block)) if block.is_live_at(hit.event) => {
+        Target::Field(field, Some(block)) if block.is_live_at(at) => {
             format!("{} of block {}", field.name(), block.id)
         }
         Target::Field(field, None) if is_unknown() => format!("{} of a chunk whose history was dropped", field.name()),
@@ -51,7 +51,12 @@ pub fn hit(recording: &Recording, finding: &Finding, hit: &Hit) -> String {
         _ if is_unknown() => "memory whose history was dropped, and which may be another block's".to_owned(),
         _ if recording.tables().run.guard => "padding or free memory".to_owned(),
         _ => "memory outside any block".to_owned(),
-    };
+    }
+}
+
+/// What was hit, and from what value to what.
+pub fn hit(recording: &Recording, finding: &Finding, hit: &Hit) -> String {
+    let what = target(recording, finding, hit.target, hit.event);
     let is_told = matches!(hit.target, Target::Field(..) | Target::TopSize | Target::Block(_));
     match hit.word {
         _ if !hit.changed && is_told => format!("{what}, unchanged"),
@@ -62,7 +67,8 @@ pub fn hit(recording: &Recording, finding: &Finding, hit: &Hit) -> String {
 
 /// Why this finding is the cause.
 pub fn evidence(recording: &Recording, cause: &Cause) -> String {
-    evidence_with(recording, cause, cause.hit.as_ref().and_then(|hit| hit.word).map(|(_, new)| new))
+    let written = cause.hit.as_ref().and_then(|hit| hit.word).map(|(_, new)| new);
+    evidence_with(recording, cause, written.or(cause.loaded.map(|loaded| loaded.value)))
 }
 
 /// The same for a report that others get to read. Nothing in it may come from the program's memory.
@@ -85,15 +91,19 @@ fn evidence_with(recording: &Recording, cause: &Cause, value: Option<u64>) -> St
         let value = value.map(|value| format!(" {value:#x}"));
         let place =
             if let Some(Target::Block(block)) = target { format!(" in block {}", block.id) } else { String::new() };
-        format!("the pointer{} that the {it} had left{place}", value.unwrap_or_default())
+        let done = if cause.loaded.is_some() { "loaded" } else { "left" };
+        format!("the pointer{} that the {it} had {done}{place}", value.unwrap_or_default())
     };
     let evidence = match cause.evidence {
         Evidence::InsideBadFree => format!("the program died inside the {it} itself"),
         Evidence::Faulted => "the program died on that very access".to_owned(),
         Evidence::RanOff => format!("the {it} went on until it left mapped memory"),
-        Evidence::PointerFollowed => format!("the program followed {}", pointer()),
-        Evidence::NullFollowed => format!("the program followed a null pointer, probably {}", pointer()),
-        Evidence::PointerFreed => format!("{routine} was given {}", pointer()),
+        Evidence::PointerFollowed | Evidence::ReadFollowed => format!("the program followed {}", pointer()),
+        Evidence::NullFollowed | Evidence::NullRead => {
+            format!("the program followed a null pointer, probably {}", pointer())
+        }
+        Evidence::PointerFreed | Evidence::ReadFreed => format!("{routine} was given {}", pointer()),
+        Evidence::StaleRead => format!("just before the fault, the {it} saw bytes that had changed since the free"),
         Evidence::Rejected(Link::OwnSize) => format!("{routine} checked {word}, which the {it} had changed"),
         Evidence::Rejected(Link::NextSize) => {
             format!("{routine} checked the size of the chunk after its block, which the {it} had changed")

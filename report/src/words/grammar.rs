@@ -39,6 +39,10 @@ pub(crate) fn one_of(kind: FindingKind) -> &'static str {
         FindingKind::InvalidFree => "an invalid free",
         FindingKind::MismatchedFree => "a mismatched free",
         FindingKind::DevicePointer => "a device pointer used on the host",
+        FindingKind::ReadOverflow => "a read past a block's end",
+        FindingKind::ReadUnderflow => "a read before a block's start",
+        FindingKind::ReadAfterFree => "a read after free",
+        FindingKind::WildRead => "a wild read",
         _ => kind.name(),
     }
 }
@@ -48,6 +52,7 @@ pub(crate) fn noun(kind: FindingKind) -> &'static str {
     match kind {
         FindingKind::UseAfterFree => "stale write",
         FindingKind::DevicePointer => "use of a device pointer",
+        _ if kind.is_read() => "bad read",
         _ => one_of(kind).split_once(' ').map_or("finding", |(_, noun)| noun),
     }
 }

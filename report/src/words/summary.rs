@@ -4,8 +4,8 @@ use hunt_replayer::{Crash, Ending, Finding, FindingKind, GapKind, Recording};
 
 use super::escape::printable;
 use super::grammar::{counted, one_of, shortened};
-use super::names;
 use super::signal::{self, SIGABRT};
+use super::{names, reads};
 
 /// An assertion's message quotes code, and can be of any length.
 const LONGEST_MESSAGE: usize = 400;
@@ -60,7 +60,8 @@ pub fn outcome(recording: &Recording, is_complete: bool) -> String {
         return match findings {
             [only] => format!("{count}: {}.{untied}", what(only)),
             [first, ..] => format!("{count}; the first is {}.{untied}", what(first)),
-            [] => nothing_found(recording, is_complete).to_owned(),
+            [] if recording.tables().checks.reads => nothing_found(recording, is_complete).to_owned(),
+            [] => format!("{} {}", nothing_found(recording, is_complete), reads::UNCHECKED),
         };
     };
     let likely = if cause.evidence.is_circumstantial() { " likely" } else { "" };
@@ -90,6 +91,7 @@ fn nothing_found(recording: &Recording, is_complete: bool) -> &'static str {
         _ if !recording.suppressed().is_empty() => "No findings but suppressed ones.",
         _ if !is_complete => "No findings in what is left of the trace.",
         _ if !gaps.is_empty() => "No findings in what hunt could see.",
+        _ if recording.tables().checks.reads => "No findings: hunt saw no bad read, write or free.",
         _ => "No findings: hunt saw no bad write or free.",
     }
 }

@@ -1,10 +1,12 @@
 //! A finding or a crash in a few words.
 
-use hunt_replayer::{Block, Crash, Direction, Finding, FindingKind, PATIENT, Recording, Search, Span, Subject};
+use hunt_replayer::{
+    Address, Block, Crash, Direction, Finding, FindingKind, PATIENT, Recording, Search, Span, Subject,
+};
 
 use super::grammar::counted;
-use super::names;
-use super::signal;
+use super::signal::{self, SIGABRT};
+use super::{names, reads};
 
 /// The signal, with its address and the allocator's routine where it has them.
 pub fn crash(recording: &Recording, crash: &Crash) -> String {
@@ -16,23 +18,28 @@ pub fn crash(recording: &Recording, crash: &Crash) -> String {
 /// What happened.
 pub fn finding(recording: &Recording, finding: &Finding) -> String {
     let routine = names::routine(recording, finding.routine);
-    let writes = if finding.faulted { "a faulting access".to_owned() } else { counted(finding.count, "write") };
+    let (accesses, to) = match finding.faulted {
+        _ if finding.kind.is_read() => (reads::subject(recording, finding), "from"),
+        true if recording.tables().checks.reads => ("a faulting write".to_owned(), "to"),
+        true => ("a faulting access".to_owned(), "to"),
+        false => (counted(finding.count, "write"), "to"),
+    };
     let address = finding.access.start;
     let Some(block) = finding.block else {
         return match finding.kind.is_free() {
             true => format!("{routine} of {address}, which is in no heap block"),
-            false => format!("{writes} to the heap at {address}, far from any block"),
+            false => format!("{accesses} {to} the heap at {address}, far from any block"),
         };
     };
     let it = names::block(recording, &block);
-    match finding.kind {
-        FindingKind::Overflow if finding.faulted => {
+    match finding.kind.as_write() {
+        FindingKind::Overflow if was_stopped(recording, finding) => {
             format!("a write past the end of {it}, which _FORTIFY_SOURCE stopped")
         }
-        FindingKind::Overflow => format!("{writes} past the end of {it}"),
-        FindingKind::Underflow => format!("{writes} before the start of {it}"),
-        FindingKind::UseAfterFree => format!("{writes} to {it} after it was freed"),
-        FindingKind::WildWrite => format!("{writes} to the heap outside {it}"),
+        FindingKind::Overflow => format!("{accesses} past the end of {it}"),
+        FindingKind::Underflow => format!("{accesses} before the start of {it}"),
+        FindingKind::UseAfterFree => format!("{accesses} {to} {it} after it was freed"),
+        FindingKind::WildWrite => format!("{accesses} {to} the heap outside {it}"),
         FindingKind::DevicePointer => format!("host code read or wrote {it}"),
         FindingKind::DoubleFree => format!("{routine} of {it} that was already freed"),
         FindingKind::InvalidFree => format!("{routine} of a pointer into {it}, not to its start"),
@@ -46,6 +53,12 @@ pub fn finding(recording: &Recording, finding: &Finding) -> String {
     }
 }
 
+/// Whether libc aborted in place of the write, where any other access that did not happen has faulted.
+fn was_stopped(recording: &Recording, finding: &Finding) -> bool {
+    let is_abort = |crash: &Crash| crash.event == finding.event && crash.signal == SIGABRT;
+    finding.faulted && recording.tables().crashes.iter().any(is_abort)
+}
+
 /// How far out it went.
 pub fn extent(recording: &Recording, finding: &Finding) -> String {
     let times = if finding.count > 1 { format!(", {}", counted(finding.count, "time")) } else { String::new() };
@@ -53,17 +66,18 @@ pub fn extent(recording: &Recording, finding: &Finding) -> String {
         (FindingKind::DoubleFree, ..) => format!("freed again here{times}"),
         (FindingKind::InvalidFree, _, Some(offset)) => format!("the pointer is at offset {offset} of the block{times}"),
         (kind, ..) if kind.is_free() => format!("freed here{times}"),
-        (FindingKind::Overflow, _, Some(offset)) if finding.faulted => {
+        (FindingKind::Overflow, _, Some(offset)) if was_stopped(recording, finding) => {
             format!("it would have gone on at offset {offset}")
         }
         (_, None, _) => format!("{} from {}", counted(finding.illegal.len(), "byte"), finding.illegal.start),
         (_, Some(block), _) => {
-            let [first, last] =
-                [finding.illegal.start, finding.illegal.end - 1].map(|it| it.offset_from(block.span.start));
+            // A wild length reaches further than a signed word can say.
+            let offset = |at: Address| i128::from(at.0) - i128::from(block.span.start.0);
+            let [first, last] = [finding.illegal.start, finding.illegal.end - 1].map(offset);
             let range = if first == last { format!("offset {first}") } else { format!("offsets {first}..{last}") };
-            match (finding.kind, element_size(recording, finding, block)) {
+            match (finding.kind.as_write(), element_size(recording, finding, block)) {
                 (FindingKind::Overflow, Some(size)) => {
-                    let (room, needed) = (block.span.len() / size, last.unsigned_abs() / size + 1);
+                    let (room, needed) = (block.span.len() / size, last.unsigned_abs() / u128::from(size) + 1);
                     format!("{range}: room for {room} elements of {size} bytes, {needed} needed")
                 }
                 (FindingKind::Overflow, _) if first >= 0 => {
@@ -76,7 +90,7 @@ pub fn extent(recording: &Recording, finding: &Finding) -> String {
     }
 }
 
-/// The size of the array's elements, where one scalar store of the user's walked off its end without a gap.
+/// The size of the array's elements, where one scalar access of the user's walked off its end without a gap.
 fn element_size(recording: &Recording, finding: &Finding, block: Block) -> Option<u64> {
     let size = finding.access.len();
     let is_array = matches!(size, 2 | 4 | 8) && block.span.len() > size && block.span.len().is_multiple_of(size);

@@ -9,9 +9,10 @@ use hunt_report::Palette;
 use hunt_tui::App;
 
 /// A tiny trace can hold billions of rows, so each statement takes only the first.
-const STATEMENTS: [&str; 13] = [
+const STATEMENTS: [&str; 14] = [
     "SELECT * FROM writes WHERE size < 4096 LIMIT 300",
     "SELECT event FROM writes WHERE block = 2 ORDER BY event DESC LIMIT 20",
+    "SELECT * FROM reads LIMIT 100",
     "SELECT * FROM blocks LIMIT 100",
     "SELECT * FROM blocks WHERE id = 2",
     "SELECT * FROM findings",

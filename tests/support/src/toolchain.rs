@@ -28,7 +28,7 @@ const fn hardware(name: &'static str, probe: &'static str) -> Need {
 }
 
 /// What a `needs:` directive may name. `.ci/run` installs the packages that the cases name.
-const DECLARED: [Need; 15] = [
+const DECLARED: [Need; 16] = [
     software("clang", "clang --version"),
     software("gfortran", "gfortran --version"),
     software("ghc", "ghc --version"),
@@ -39,6 +39,7 @@ const DECLARED: [Need; 15] = [
     software("libtcmalloc-minimal4", "LD_PRELOAD=libtcmalloc_minimal.so.4 grep -q libtcmalloc /proc/self/maps"),
     software("libtbbmalloc2", "LD_PRELOAD=libtbbmalloc_proxy.so.2 grep -q libtbbmalloc /proc/self/maps"),
     software("libjemalloc-dev", "test -f \"$(cc -print-file-name=libjemalloc_pic.a)\""),
+    software("libjansson-dev", "echo '#include <jansson.h>' | cc -E - > /dev/null"),
     software("libclang-rt-dev", "echo 'int main() {}' | clang++ -fsanitize=scudo -xc++ - -o /dev/null"),
     software("musl-tools", "musl-gcc --version"),
     software("nodejs", "node --version"),

@@ -105,16 +105,18 @@ fn event(canvas: &mut Canvas, area: Rect, state: &State) {
     if let Some(finding) = state.now.finding.and_then(|index| recording.findings().get(index)) {
         line.push_span(styled(format!("▲ {}: ", finding.kind.name()), BAD));
         let (title, extent) = (words::finding_title(recording, finding), words::finding_extent(recording, finding));
-        let place = finding.block.zip(state.now.written()).map(|(block, span)| {
+        let place = finding.block.zip(state.now.accessed()).map(|(block, span)| {
             let offset = span.start.offset_from(block.span.start);
             let size = words::counted(span.len(), "byte");
-            format!("{size} at offset {offset} of block {}", block.id)
+            let routine = event.read().and_then(|read| recording.routine_of(&read));
+            let who = routine.map(|_| format!("{} read ", words::routine(recording, routine))).unwrap_or_default();
+            format!("{who}{size} at offset {offset} of block {}", block.id)
         });
         line.push_span(styled(place.unwrap_or(title), STRONG));
         let size = finding.block.map(|block| format!(" ({})", words::counted(block.span.len(), "byte")));
-        let is_wider = finding.count > 1 || finding.kind == FindingKind::Overflow;
+        let is_wider = finding.count > 1 || finding.kind.as_write() == FindingKind::Overflow;
         let details = [size, is_wider.then(|| format!("; in all, {extent}"))];
-        for detail in details.into_iter().flatten().filter(|_| state.now.written().is_some()) {
+        for detail in details.into_iter().flatten().filter(|_| state.now.accessed().is_some()) {
             if line.width() + detail.len() + usize::from(taken.width) <= area.width.into() {
                 line.push_span(styled(detail, PLAIN));
             }

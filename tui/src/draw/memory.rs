@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span as Piece};
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, Captions, after, row, styled};
-use super::theme::{BAD, FAINT, FIELD, FREED, LIVE, PLAIN, SELECTED, SLACK, STRONG, WATCHED, WRITTEN};
+use super::theme::{BAD, FAINT, FIELD, FREED, LIVE, NOTICE, PLAIN, SELECTED, SLACK, STRONG, WATCHED, WRITTEN};
 use crate::format::describe;
 use crate::format::value::{self, Format};
 use crate::format::width::fitted_place;
@@ -25,6 +25,8 @@ struct Rows<'r, 'a> {
     view: &'r View,
     /// The bytes on show that bad writes have reached by now.
     damaged: Vec<Span>,
+    /// And those that bad reads have.
+    misread: Vec<Span>,
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Captions {
@@ -35,12 +37,15 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Ca
         );
         return Captions::default();
     };
-    let rows = Rows { state, memory, view: &memory.view, damaged: damaged(state, memory) };
+    let [damaged, misread] = [false, true].map(|by_reads| reached(state, memory, by_reads));
+    let rows = Rows { state, memory, view: &memory.view, damaged, misread };
     let is_current = memory.view.at == state.at();
     if is_current {
         canvas.line(
             after(row(area, 0), 1),
-            rows.change(usize::from(area.width).saturating_sub(1)).unwrap_or_else(|| rows.reading(cursor)),
+            rows.change(usize::from(area.width).saturating_sub(1))
+                .or_else(|| rows.seen())
+                .unwrap_or_else(|| rows.reading(cursor)),
         );
     }
     for (index, row) in (0..memory.view.span.len() / ROW).zip(area.rows().skip(1)) {
@@ -56,19 +61,20 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Ca
     Captions { top: format!("{cursor} · {}", state.format.name()), bottom }
 }
 
-/// A finding has only the hull of its writes, and a time for the first and the last.
-fn damaged(state: &State, memory: &Memory) -> Vec<Span> {
+/// A finding has only the hull of its accesses, and a time for the first and the last.
+fn reached(state: &State, memory: &Memory, by_reads: bool) -> Vec<Span> {
     let (recording, view) = (state.recording, &memory.view);
     let is_reused = |span: Span, since| view.blocks.iter().any(|it| it.allocated_at > since && it.span.covers(span));
     let parts = recording.tables().parts.values().filter(|part| {
         let is_here = part.illegal.overlaps(view.span) && recording.space_of(part.thread) == Some(memory.space);
-        is_here && part.first <= view.at && !part.kind.is_free() && !part.faulted && !is_reused(part.illegal, part.last)
+        let is_wanted = !part.kind.is_free() && part.kind.is_read() == by_reads;
+        is_here && part.first <= view.at && is_wanted && !part.faulted && !is_reused(part.illegal, part.last)
     });
-    let written = state.now.written().filter(|_| state.now.finding.is_some());
+    let now = state.now.accessed().filter(|_| state.now.finding.is_some() && state.now.written().is_none() == by_reads);
     let spans = parts.map(|part| {
         let is_dense = part.count.saturating_mul(part.access.len()) >= part.illegal.len();
         let first = part.access.intersect(part.illegal);
-        match written.filter(|span| span.overlaps(part.illegal)) {
+        match now.filter(|span| span.overlaps(part.illegal)) {
             _ if is_dense && part.last <= view.at => part.illegal,
             Some(span) if is_dense => first.hull(span).intersect(part.illegal),
             Some(span) => span.intersect(part.illegal),
@@ -124,6 +130,18 @@ impl Rows<'_, '_> {
         Some(line)
     }
 
+    /// What the event's bad read saw.
+    fn seen(&self) -> Option<Line<'static>> {
+        let (bytes, whole) = (self.memory.seen.as_ref()?, self.state.now.accessed()?.len());
+        let mut line = Line::from(vec![styled("read  ", FAINT), styled(self.state.format.show_all(bytes), NOTICE)]);
+        if whole != bytes.len() as u64 {
+            line.push_span(styled(format!("  {} of {}", bytes.len(), counted(whole, "byte")), FAINT));
+        } else if let Some(word) = value::number(bytes).filter(|_| whole == ROW) {
+            line.push_span(styled(format!("  {word:#x}"), PLAIN));
+        }
+        Some(line)
+    }
+
     /// The word under the cursor as one number, which is how a pointer or a size is recognised.
     fn reading(&self, cursor: Address) -> Line<'static> {
         let word = self.view.number(cursor.align_down(ROW), ROW);
@@ -131,6 +149,8 @@ impl Rows<'_, '_> {
         let mut line = Line::from(vec![styled("word  ", FAINT), styled(value, PLAIN)]);
         if self.damaged.iter().any(|span| span.contains(cursor)) {
             line.extend([styled("  damaged", BAD), styled(": w finds the write", PLAIN)]);
+        } else if self.misread.iter().any(|span| span.contains(cursor)) {
+            line.extend([styled("  misread", NOTICE), styled(": n finds the read, w the write", PLAIN)]);
         } else if self.state.is_opening {
             let has_bad_free =
                 self.state.recording.findings().iter().any(|it| it.kind.is_free() && it.access.start == cursor);
@@ -203,8 +223,11 @@ impl Rows<'_, '_> {
                 |byte: &Option<u8>| byte.map_or(' ', |byte| if (32..127).contains(&byte) { byte.into() } else { '·' });
             line.push(styled(self.bytes(word, ROW).iter().map(shown).chain([' ', ' ']).collect::<String>(), FAINT));
         }
-        let is_damaged = self.damaged.iter().any(|span| span.overlaps(Span::at(word, ROW)));
-        line.push(styled(if is_damaged { "▲ " } else { "  " }, BAD));
+        let has_word = |spans: &[Span]| spans.iter().any(|span| span.overlaps(Span::at(word, ROW)));
+        line.push(match (has_word(&self.damaged), has_word(&self.misread)) {
+            (false, true) => styled("△ ", NOTICE),
+            (is_damaged, _) => styled(if is_damaged { "▲ " } else { "  " }, BAD),
+        });
         let room = usize::from(rest.width).saturating_sub(line.iter().map(Piece::width).sum());
         line.extend(self.note(word, role, room));
         canvas.line(rest, line);
@@ -230,10 +253,11 @@ impl Rows<'_, '_> {
         let mut style = match span {
             _ if state.marked().is_some_and(|marked| marked.overlaps(span)) => WATCHED,
             _ if self.damaged.iter().any(|damaged| damaged.overlaps(span)) => BAD,
+            _ if self.misread.iter().any(|misread| misread.overlaps(span)) => NOTICE,
             _ if bytes.contains(&None) => FAINT,
             _ => style_of(self.view.role(span.start)),
         };
-        if self.view.at == state.at() && state.now.written().is_some_and(|written| written.overlaps(span)) {
+        if self.view.at == state.at() && state.now.accessed().is_some_and(|accessed| accessed.overlaps(span)) {
             style = style.patch(WRITTEN);
         }
         if state.cursor.is_some_and(|cursor| span.contains(cursor)) { style.patch(SELECTED) } else { style }

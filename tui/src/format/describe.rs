@@ -24,6 +24,13 @@ pub fn event(recording: &Recording, event: &Event, is_brief: bool) -> String {
     }
     let name = |routine| words::routine(recording, Some(routine));
     let address = |it: u64| if is_brief { format!("…{:04x}", it & 0xffff) } else { format!("{it:#x}") };
+    if let Some(read) = event.read() {
+        let who = recording.routine_of(&read).map(|routine| name(routine) + " ").unwrap_or_default();
+        return match is_brief {
+            true => format!("{who}read {} B at {}", read.span.len(), address(read.span.start.0)),
+            false => format!("{who}read of {} at {}", counted(read.span.len(), "byte"), read.span.start),
+        };
+    }
     match &event.action {
         Action::Write { span, origin, .. } => {
             let who = if *origin == Origin::Program { String::new() } else { format!("{} ", origin.name()) };

@@ -23,10 +23,19 @@ fn step(recording: &Recording, what: String, stack: StackId, event: EventId, add
 pub fn steps(recording: &Recording) -> Vec<Step> {
     let mut steps = Vec::new();
     let cause = recording.cause();
+    // Of reads, and of the other findings.
+    let (mut reads, mut others) = (0, 0);
     for (index, finding) in recording.findings().iter().enumerate() {
         let is_cause = cause.is_some_and(|cause| cause.finding == index);
         steps.extend(of_finding(recording, finding, is_cause));
-        if is_cause || index < MOST_WITH_DAMAGE {
+        let count = if finding.kind.is_read() { &mut reads } else { &mut others };
+        *count += 1;
+        if is_cause || *count <= MOST_WITH_DAMAGE {
+            steps.extend(recording.sight(finding).map(|sight| Step {
+                text: format!("  sees {}", words::sight(recording, finding, &sight)),
+                event: sight.event,
+                address: Some(sight.span.start),
+            }));
             let hits = recording.damage(finding).hits.into_iter().filter(|hit| hit.target != Target::Padding);
             steps.extend(hits.take(MOST_HITS).map(|hit| Step {
                 text: format!("  hits {}", words::hit(recording, finding, &hit)),

@@ -39,7 +39,7 @@ pub fn dead_end(why: DeadEnd, motion: Motion, filter: &Search) -> String {
         DeadEnd::NeverFreed(id) => format!("Block {id} was never freed."),
         DeadEnd::NoBlock(id) => format!("There is no block {id}."),
         DeadEnd::NoOccupant(direction) => format!("No {} block lay here.", side(direction)),
-        DeadEnd::IdleLine(line) => format!("Line {line} made no heap write, allocation or free."),
+        DeadEnd::IdleLine(line) => format!("Line {line} made no heap write, bad read, allocation or free."),
         DeadEnd::NoFindings => "There are no findings.".to_owned(),
         DeadEnd::NoCrash => "The program did not crash.".to_owned(),
         DeadEnd::NoEvents => "The trace has no events.".to_owned(),

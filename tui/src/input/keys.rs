@@ -20,7 +20,7 @@ pub const HELP: &[(&str, &str)] = &[
     ("n N", "finding"),
     ("r R", "write to the watched range"),
     ("g G", "first, last event"),
-    ("f c", "first bad write, crash"),
+    ("f c", "first finding, crash"),
     ("u U", "undo, redo a jump"),
     ("e", "explanation, step by step"),
     ("", "Filters"),

@@ -24,6 +24,8 @@ pub struct MemoryQuestion {
     span: Span,
     /// The part of the event's write that is nearest to the cursor.
     written: Option<Span>,
+    /// The same of its bad read.
+    read: Option<Span>,
 }
 
 pub struct Memory<'a> {
@@ -31,6 +33,8 @@ pub struct Memory<'a> {
     pub view: View,
     /// A part of the event's write, and what the whole rows of that part held before.
     pub before: Option<(Span, Vec<Option<u8>>)>,
+    /// What a part of the event's bad read saw.
+    pub seen: Option<Vec<Option<u8>>>,
     pub origins: Vec<Origin<'a>>,
 }
 
@@ -77,12 +81,13 @@ impl<'a> Scene<'a> {
         self.events.ask(scope, question, |question, progress| events(recording, question, progress));
 
         let question = state.cursor.filter(|_| is_indexed && layout.memory_rows() > 0).map(|cursor| {
-            let written = state.now.written().map(|span| {
+            let part = state.now.accessed().map(|span| {
                 let is_long = span.len() > SHOWN_OF_WRITE && span.contains(cursor);
                 let start = if is_long { cursor.align_down(ROW).max(span.start) } else { span.start };
                 Span::at(start, SHOWN_OF_WRITE).intersect(span)
             });
-            MemoryQuestion { space, at, span: Span::at(state.top, layout.memory_rows() * ROW), written }
+            let (written, read) = if state.now.written().is_some() { (part, None) } else { (None, part) };
+            MemoryQuestion { space, at, span: Span::at(state.top, layout.memory_rows() * ROW), written, read }
         });
         self.memory.ask(scope, question, |question, progress| memory(recording, question, progress));
 
@@ -163,11 +168,13 @@ fn origins<'a>(recording: &'a Recording, blocks: &[Placement], progress: Progres
 }
 
 fn memory<'a>(recording: &'a Recording, question: MemoryQuestion, progress: Progress) -> Result<Memory<'a>, Stopped> {
-    let MemoryQuestion { space, at, span, written } = question;
+    let MemoryQuestion { space, at, span, written, read } = question;
     let view = recording.view(space, at, span, progress)?;
     let old = |part: Span| Ok((part, recording.memory(space, at.previous(), part.aligned(ROW), progress)?));
+    let seen = read.and_then(|part| Some(recording.seen_by(&recording.event(at)?.read()?, part, progress)));
     Ok(Memory {
         space,
+        seen: seen.transpose()?,
         before: written.map(old).transpose()?,
         origins: origins(recording, &view.blocks, progress)?,
         view,

@@ -1,6 +1,8 @@
 //! Where the person stands, and how they have set the screen up.
 
-use hunt_replayer::{Action, Address, Event, EventId, Recording, Search, SpaceId, Span, Stack, StackFrame};
+use hunt_replayer::{
+    Action, Address, Event, EventId, IncidentKind, Recording, Search, SpaceId, Span, Stack, StackFrame,
+};
 
 use super::command::{Overlay, Pane};
 use crate::format::explain::Step;
@@ -32,6 +34,14 @@ impl<'a> Moment<'a> {
         match self.event.action {
             Action::Write { span, .. } => Some(span),
             _ => None,
+        }
+    }
+
+    /// What it wrote, or wrongly read.
+    pub fn accessed(&self) -> Option<Span> {
+        match self.event.action {
+            Action::Incident(IncidentKind::BadRead { span, .. }) => Some(span),
+            _ => self.written(),
         }
     }
 

@@ -26,6 +26,7 @@ pub const FINDINGS: Table = Table {
         "function TEXT",
         "file TEXT",
         "line INTEGER",
+        "routine TEXT",
     ],
     key: "id",
     narrowed_by: &[],
@@ -94,6 +95,7 @@ fn findings(source: &'static Source) -> impl Iterator<Item = Row> {
             place(&lead, 0),
             place(&lead, 1),
             place(&lead, 2),
+            finding.routine.and_then(|routine| source.recording.routine_name(routine)).map_or(NULL, text),
         ]
     })
 }

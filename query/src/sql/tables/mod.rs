@@ -4,13 +4,15 @@ mod blocks;
 mod facts;
 mod frames;
 mod heap_size;
+mod reads;
 mod writes;
 
 use super::table::Table;
 
-pub(super) const ALL: [&Table; 9] = [
+pub(super) const ALL: [&Table; 10] = [
     &writes::WRITES,
     &writes::WRITES_TO,
+    &reads::READS,
     &blocks::BLOCKS,
     &facts::FINDINGS,
     &frames::FRAMES,

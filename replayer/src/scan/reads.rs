@@ -1,0 +1,143 @@
+//! The bad reads, one by one. A trace keeps no other read.
+
+use std::ops::{Range, RangeInclusive};
+
+use hunt_traces::{Block, EventId, FindingPart, Incident, IncidentKind, RoutineId, Span, StackId, ThreadId};
+use rustc_hash::FxHashMap;
+
+use crate::history::progress::{Progress, Stopped, report};
+use crate::{Action, Direction, Event, Recording};
+
+/// One bad read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Read {
+    /// When.
+    pub event: EventId,
+    /// Who.
+    pub thread: ThreadId,
+    /// Where.
+    pub stack: StackId,
+    /// All of it, the legal bytes too. A wild length makes it vast.
+    pub span: Span,
+    /// What a plain load saw; empty for any other read.
+    pub(crate) loaded: Vec<u8>,
+}
+
+impl Read {
+    fn of(Incident { event, thread, stack, kind }: Incident) -> Option<Read> {
+        let IncidentKind::BadRead { span, bytes } = kind else { return None };
+        let loaded = if bytes.len() as u64 == span.len() { bytes } else { Vec::new() };
+        Some(Read { event, thread, stack: stack.unwrap_or_default(), span, loaded })
+    }
+
+    pub(crate) fn is_of_part(&self, part: &FindingPart) -> bool {
+        (part.first..=part.last).contains(&self.event)
+            && part.stack == self.stack
+            && part.kind.is_read()
+            && part.illegal.overlaps(self.span)
+    }
+}
+
+impl Event {
+    /// The bad read that this event is, if it is one.
+    pub fn read(&self) -> Option<Read> {
+        let Action::Incident(kind) = &self.action else { return None };
+        Read::of(Incident { event: self.id, thread: self.thread, stack: self.stack, kind: kind.clone() })
+    }
+}
+
+/// A position among the bad reads of some events. It decodes no writes.
+pub struct ReadScan<'a> {
+    recording: &'a Recording,
+    events: RangeInclusive<EventId>,
+    direction: Direction,
+    chunks: Range<usize>,
+    chunk_count: usize,
+    /// The rest of the chunk, the next one last.
+    waiting: Vec<Read>,
+}
+
+impl ReadScan<'_> {
+    /// The next read, if there is one.
+    pub fn advance(&mut self, progress: Progress) -> Result<Option<Read>, Stopped> {
+        while self.waiting.is_empty() {
+            let Some(number) = self.direction.take(&mut self.chunks) else { break };
+            report(progress, self.chunk_count - self.chunks.len() - 1, self.chunk_count)?;
+            let incidents = self.recording.history.trace.incidents(number).unwrap_or_default();
+            self.waiting
+                .extend(incidents.into_iter().filter(|it| self.events.contains(&it.event)).filter_map(Read::of));
+            if self.direction == Direction::Forward {
+                self.waiting.reverse();
+            }
+        }
+        Ok(self.waiting.pop())
+    }
+}
+
+/// What a bad read is held against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Charge {
+    /// An index into [`Recording::findings`]; `None` where that is suppressed.
+    pub finding: Option<usize>,
+    /// The block that its finding blames.
+    pub block: Option<Block>,
+    /// The string routine or system call that made it.
+    pub routine: Option<RoutineId>,
+}
+
+/// Joins very many reads to their findings. Each stack's parts are in order of their first events.
+pub struct ReadJoin<'a>(FxHashMap<StackId, Vec<(&'a FindingPart, Charge)>>);
+
+impl ReadJoin<'_> {
+    /// `None` where the trace has no finding for it, as when there were too many.
+    pub fn charge_of(&self, read: &Read) -> Option<Charge> {
+        let parts = self.0.get(&read.stack)?;
+        let begun = &parts[..parts.partition_point(|(part, _)| part.first <= read.event)];
+        begun.iter().rev().find(|(part, _)| read.is_of_part(part)).map(|found| found.1)
+    }
+}
+
+impl Recording {
+    /// The bad reads among these events, in order or against it.
+    pub fn scan_reads(&self, events: RangeInclusive<EventId>, direction: Direction) -> ReadScan<'_> {
+        let chunks = self.chunks_of(&events);
+        ReadScan { recording: self, events, direction, chunk_count: chunks.len(), chunks, waiting: Vec::new() }
+    }
+
+    /// Prepares to find the finding of each read.
+    pub fn read_join(&self) -> ReadJoin<'_> {
+        let reported = self.findings().iter().enumerate().map(|(index, finding)| (Some(index), finding));
+        let all = reported.chain(self.suppressed().iter().map(|finding| (None, finding)));
+        let mut by_stack = FxHashMap::<_, Vec<_>>::default();
+        for (index, finding) in all.filter(|(_, finding)| finding.kind.is_read()) {
+            for part in self.parts_of(finding) {
+                let charge = Charge { finding: index, block: finding.block, routine: part.routine };
+                by_stack.entry(part.stack).or_default().push((part, charge));
+            }
+        }
+        by_stack.values_mut().for_each(|parts| parts.sort_by_key(|(part, _)| part.first));
+        ReadJoin(by_stack)
+    }
+
+    /// The string routine or system call that made a read.
+    pub fn routine_of(&self, read: &Read) -> Option<RoutineId> {
+        self.tables().parts.values().find(|part| read.is_of_part(part))?.routine
+    }
+
+    /// What a read saw within `window`; `None` is unknown. Only the window bounds the answer's size.
+    pub fn seen_by(&self, read: &Read, window: Span, progress: Progress) -> Result<Vec<Option<u8>>, Stopped> {
+        let span = read.span.intersect(window);
+        if span.is_empty() {
+            return Ok(Vec::new());
+        }
+        // The load's own bytes hold also where the history has a race or a gap.
+        let loaded = read.loaded.iter().skip((span.start.0 - read.span.start.0) as usize).take(span.len() as usize);
+        match self.space_of(read.thread) {
+            _ if !read.loaded.is_empty() => Ok(loaded.copied().map(Some).collect()),
+            Some(space) => self.memory(space, read.event, span, progress),
+            None => Ok(vec![None; span.len() as usize]),
+        }
+    }
+}
