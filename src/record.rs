@@ -48,6 +48,9 @@ pub struct Arguments {
     /// Also keep the writes to stacks, globals and mapped memory, such as a language runtime's own heap
     #[arg(long)]
     all_writes: bool,
+    /// Check writes and frees only, which is a little faster
+    #[arg(long)]
+    no_reads: bool,
     /// Check the objects of the program's own pool too; once for each of its routines, as in the examples
     #[arg(long, value_name = "ROLE:FUNCTION,...")]
     allocator: Vec<Routine>,
@@ -74,6 +77,7 @@ impl Arguments {
         options.max_size = self.max_size.unwrap_or_default();
         options.guard = self.guard;
         options.all_writes = self.all_writes;
+        options.no_reads = self.no_reads;
         options.allocators.clone_from(&self.allocator);
         options.stop_on_finding = self.stop_on_finding;
         options.verify = self.verify;

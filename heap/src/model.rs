@@ -93,6 +93,11 @@ impl Entry {
         self.extent
     }
 
+    /// A pool has put objects in it.
+    pub fn hosts_pool(&self) -> bool {
+        self.hosts_pool
+    }
+
     /// An empty block still holds its address.
     #[inline]
     fn claim(&self) -> Span {

@@ -33,7 +33,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
-use hunt_traces::{Ending, Run};
+use hunt_traces::{Checks, Ending, Run};
 
 use self::error::plain;
 use self::log::ring::Reader;
@@ -57,6 +57,8 @@ pub struct Options {
     pub guard: bool,
     /// Also keep the writes to mapped memory, globals and stacks.
     pub all_writes: bool,
+    /// Check writes and frees only.
+    pub no_reads: bool,
     /// End the program soon after its first finding.
     pub stop_on_finding: bool,
     /// Keep the real bytes of the live blocks at the end of each process.
@@ -154,6 +156,7 @@ pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<R
     let snapshots = options.verify.then(Snapshots::new).transpose()?;
     let settings = consume::Settings {
         run,
+        checks: Checks { reads: !options.no_reads, leaks: true },
         snapshots: snapshots.clone(),
         described: options.allocators.clone(),
         stop_on_finding: options.stop_on_finding,
@@ -168,7 +171,12 @@ pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<R
         root: launch.pid,
         clock: Clock::start(),
     };
-    let mode = translate::Mode { stamped: false, all_writes: options.all_writes, guard: options.guard };
+    let mode = translate::Mode {
+        stamped: false,
+        all_writes: options.all_writes,
+        guard: options.guard,
+        reads: !options.no_reads,
+    };
 
     launch.go()?;
     let supervised = Supervisor::new(Arc::new(common), mode, &signals, first, progress).run();

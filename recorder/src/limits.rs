@@ -6,6 +6,7 @@ use std::io;
 use libc::*;
 
 use crate::log::layout::CODE_LEN;
+use crate::log::shadow;
 use crate::procfs;
 
 const MIB: u64 = 1 << 20;
@@ -38,6 +39,19 @@ impl Budget {
         let is_tight = |pid| address_space(pid).is_some_and(|limit| limit < Budget::AMPLE_FROM);
         if is_tight(pid) || is_tight(recorder()) { Budget::FRUGAL } else { Budget::AMPLE }
     }
+}
+
+/// The length of the shadow under a limit on memory. It then tells apart the addresses of a quarter of that.
+pub fn shadow_within(limit: u64) -> u64 {
+    1 << (limit / 32).clamp(shadow::SMALLEST, shadow::LARGEST).ilog2()
+}
+
+/// The length of the shadow for a process that is starting.
+pub fn shadow_of(pid: i32) -> u64 {
+    // The kernel then counts all that is mapped against what the machine has.
+    let is_strict = std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.starts_with(b"2"));
+    let limits = [RLIMIT_AS, RLIMIT_DATA].into_iter().filter_map(|resource| exchange(pid, resource as c_int, None));
+    shadow_within(limits.map(|limit| limit.rlim_cur).chain(is_strict.then_some(2 << 30)).min().unwrap_or(u64::MAX))
 }
 
 fn recorder() -> i32 {

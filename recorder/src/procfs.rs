@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use hunt_traces::{Address, RawText, Span};
+use hunt_traces::{Address, RawText, Span, SpanSet};
 
 const CAP_IPC_LOCK: u32 = 14;
 /// The kernel gives the first user namespace a fixed number.
@@ -183,4 +183,20 @@ fn protocol(tid: i32, descriptor: i32) -> [u8; 32] {
         libc::getxattr(path.as_ptr().cast(), c"system.sockprotoname".as_ptr(), name.as_mut_ptr().cast(), name.len())
     };
     name
+}
+
+/// The pages of `span` that are in memory or swapped out. Any other page of an anonymous mapping is all zeroes.
+pub fn touched_pages(tid: i32, span: Span) -> Option<SpanSet> {
+    const PAGE: u64 = 4096;
+    const PRESENT_OR_SWAPPED: u64 = 3 << 62;
+    let (file, pages) = (fs::File::open(format!("/proc/{tid}/pagemap")).ok()?, span.aligned(PAGE));
+    let mut entries = vec![[0; 8]; (pages.len() / PAGE) as usize];
+    file.read_exact_at(entries.as_flattened_mut(), pages.start.0 / PAGE * 8).ok()?;
+    let mut touched = SpanSet::default();
+    for (page, entry) in (pages.start.0..).step_by(PAGE as usize).zip(entries) {
+        if u64::from_le_bytes(entry) & PRESENT_OR_SWAPPED != 0 {
+            touched.insert(Span::at(Address(page), PAGE));
+        }
+    }
+    Some(touched)
 }

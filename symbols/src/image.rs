@@ -130,6 +130,11 @@ impl Image {
             || self.soname().is_some_and(|name| name.starts_with(b"libc.so") || name.starts_with(b"ld-linux"))
     }
 
+    /// Whether it brings all of its code, a libc's included.
+    pub fn is_static_program(&self) -> bool {
+        self.dynamic_value(elf::DT_NEEDED).is_none() && self.soname.is_none()
+    }
+
     /// The GNU build id.
     pub fn build_id(&self) -> Option<&[u8]> {
         self.headers.build_id.as_deref()

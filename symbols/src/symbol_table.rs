@@ -42,11 +42,14 @@ pub(crate) struct SymbolTable {
 impl SymbolTable {
     /// The defined symbols, each with the index of its section.
     pub(crate) fn defined(&self) -> impl Iterator<Item = (Symbol<'_>, usize)> {
+        // An ifunc's address is that of its chooser, and a thread-local's is an offset: neither is what is named.
+        self.of_types(&[elf::STT_FUNC, elf::STT_OBJECT, elf::STT_NOTYPE])
+    }
+
+    fn of_types(&self, types: &[elf::SymbolType]) -> impl Iterator<Item = (Symbol<'_>, usize)> {
         let entries: &[Sym64<LE>] = pod::slice_from_all_bytes(&self.entries).unwrap_or_default();
         entries.iter().filter_map(|entry| {
-            // An ifunc's address is that of its chooser, and a thread-local's is an offset: neither is what is named.
-            let has_address = matches!(entry.st_type(), elf::STT_FUNC | elf::STT_OBJECT | elf::STT_NOTYPE);
-            if !has_address || entry.is_undefined(LE) || entry.is_absolute(LE) {
+            if !types.contains(&entry.st_type()) || entry.is_undefined(LE) || entry.is_absolute(LE) {
                 return None;
             }
             let rest = self.strings.get(entry.st_name(LE) as usize..)?;
@@ -71,12 +74,18 @@ impl Image {
     ///
     /// A symbol that is in both `.dynsym` and `.symtab` is visited twice.
     pub fn for_each_symbol(&self, mut visit: impl FnMut(Symbol<'_>)) {
+        self.tables().iter().flat_map(SymbolTable::defined).for_each(|(symbol, _)| visit(symbol));
+    }
+
+    /// The same for the ifuncs. The address of each is that of the function that chooses among its variants.
+    pub fn for_each_ifunc(&self, mut visit: impl FnMut(Symbol<'_>)) {
+        self.tables().iter().flat_map(|it| it.of_types(&[elf::STT_GNU_IFUNC])).for_each(|(symbol, _)| visit(symbol));
+    }
+
+    fn tables(&self) -> [SymbolTable; 2] {
         let may_borrow = self.soname().is_none() || !self.is_system_library();
         let moved = || may_borrow.then(|| self.debug_file())??.table_in_section(elf::SHT_SYMTAB);
-        for table in [self.dynamic_symbols(), self.table_in_section(elf::SHT_SYMTAB).or_else(moved).unwrap_or_default()]
-        {
-            table.defined().for_each(|(symbol, _)| visit(symbol));
-        }
+        [self.dynamic_symbols(), self.table_in_section(elf::SHT_SYMTAB).or_else(moved).unwrap_or_default()]
     }
 
     pub(crate) fn dynamic_symbols(&self) -> SymbolTable {

@@ -12,6 +12,9 @@ impl Check<'_> {
         match intent {
             Intent::Nothing => {}
             Intent::Reset(objects, request) => {
+                if !objects.is_empty() {
+                    self.note_unmarked_frees(call.entry);
+                }
                 for (slot, id) in objects {
                     if self.model.heap.get(slot).is_some_and(|entry| entry.block.id == id) {
                         self.free(slot, request.routine, request.stack);

@@ -5,6 +5,7 @@ use hunt_traces::{Address, Blame, Crash, EventId, Fact, RawText, Span, StackId};
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
 
 use super::model::Check;
+use super::reads::Walks;
 use crate::allocators::calls::{call_in_progress, fortified_calls};
 use crate::log::layout::PAGE;
 use crate::log::notice::Signal;
@@ -32,7 +33,14 @@ pub struct Candidate {
 
 impl Check<'_> {
     /// A signal has arrived at `stack`, as `event`. `candidate` is the thread's.
-    pub fn on_signal(&self, signal: &Signal, stack: StackId, event: EventId, candidate: &mut Option<Box<Candidate>>) {
+    pub fn on_signal(
+        &self,
+        signal: &Signal,
+        stack: StackId,
+        event: EventId,
+        walks: &Walks,
+        candidate: &mut Option<Box<Candidate>>,
+    ) {
         let Signal { number, code, address, registers, .. } = *signal;
         if !FATAL.contains(&number) || candidate.as_ref().is_some_and(|earlier| self.repeats(&earlier.crash, signal)) {
             return;
@@ -54,7 +62,7 @@ impl Check<'_> {
             return_slots: self.caller.stack.return_slots().take(MOST_CALLS + 1).collect(),
         };
         let verdict = address.filter(|address| self.can_judge(*address) && !self.caller.stack.is_inside_allocator());
-        let verdict = verdict.and_then(|address| self.model.heap.judge_fault(address));
+        let verdict = verdict.and_then(|address| self.judge_fault(signal, address, walks));
         let verdict = verdict.or_else(|| self.stopped_overflow().filter(|_| number == SIGABRT));
         let stack_end = Address(self.caller.stack.high()).min(rsp + MOST_STACK_BYTES);
         let (site, callers) = (signal.site.clone(), self.caller.stack.call_sites().take(MOST_CALLS).collect());

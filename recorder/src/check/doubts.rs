@@ -23,6 +23,13 @@ const LARGEST_UNKNOWN: u64 = 64 << 20;
 const HEADER: u64 = 8;
 const INLINED: &str = "its code runs outside the routines that hunt knows";
 
+fn is_adrift(verdict: &Verdict) -> bool {
+    verdict.block.is_none_or(|block| {
+        let reach = Span { start: block.span.start - HEADER, end: block.span.end + HEADER };
+        verdict.blame == Blame::Nearest && !reach.overlaps(verdict.illegal)
+    })
+}
+
 impl Check<'_> {
     pub fn module_name(&self, site: DetailId) -> String {
         self.caller.module(site).map_or_else(|| self.model.name.clone(), |it| it.file_name().into_owned())
@@ -154,16 +161,12 @@ impl Check<'_> {
         let Some(owner) = self.model.trust.owner(address) else { return false };
         let is_allocators =
             |site| self.caller.is_same_module(site, owner) && self.caller.module(site).is_some_and(|it| !it.has_libc);
-        let is_adrift = verdict.block.is_none_or(|block| {
-            let reach = Span { start: block.span.start - HEADER, end: block.span.end + HEADER };
-            verdict.blame == Blame::Nearest && !reach.overlaps(verdict.illegal)
-        });
         let evidence =
             if self.caller.sites.has_served_allocator(written.site, written.shape) && is_allocators(written.site) {
                 INLINED
             } else if thread_destructor(self.caller, written.site).is_some_and(is_allocators) {
                 "it may be its code that tidies up after a thread"
-            } else if is_adrift && !goes_on && !self.may_be_copy(written) {
+            } else if is_adrift(verdict) && !goes_on && !self.may_be_copy(written) {
                 "the program writes to its memory where hunt knows of no block"
             } else {
                 self.model.trust.revived.extend(verdict.block.filter(|it| it.freed.is_some()).map(|it| it.id));
@@ -171,6 +174,19 @@ impl Check<'_> {
             };
         self.distrust(owner, evidence);
         true
+    }
+
+    /// As [`Check::doubt_write`], for a read. That harms nothing, so it is no reason to withdraw other findings.
+    pub fn may_be_unknown_block(&self, site: DetailId, verdict: &Verdict) -> bool {
+        let (address, trust) = (verdict.illegal.start, &self.model.trust);
+        let may_be_owners = |owner| {
+            let is_inlined =
+                trust.signs.get(&self.caller.module(owner).map(|it| it.number)).is_some_and(|it| it.is_inlined);
+            let is_allocators = |site| self.caller.is_same_module(site, owner);
+            (is_inlined && is_allocators(site)) || thread_destructor(self.caller, site).is_some_and(is_allocators)
+        };
+        self.unknown_block_at(address).is_some()
+            || trust.owner(address).is_some_and(|owner| is_adrift(verdict) || may_be_owners(owner))
     }
 
     /// A copy that looked bad has returned its destination, which is in no live block.

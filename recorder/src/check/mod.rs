@@ -1,17 +1,20 @@
-//! Keeps the model of each address space's memory, and judges writes, frees and faults against it.
+//! Keeps the model of each address space's memory, and judges writes, reads, frees and faults against it.
 
+mod alarms;
 mod blocks;
 mod changes;
 mod copies;
 mod crash;
 mod devices;
 mod doubts;
+mod faults;
 mod frees;
 mod mappings;
 mod model;
 mod modules;
 mod opaque;
 mod overrun;
+mod reads;
 mod runs;
 mod sizes;
 #[cfg(test)]
@@ -19,8 +22,10 @@ mod tests;
 mod trust;
 mod writes;
 
+pub use alarms::Alarms;
 pub use crash::{Candidate, FATAL};
 pub use mappings::Remap;
 pub use model::{Check, Model};
+pub use reads::{Read, Walks};
 pub use runs::Recent;
 pub use writes::Ruling;

@@ -6,6 +6,7 @@ use hunt_heap::{Heap, Slot, Verdict};
 use hunt_traces::*;
 use rustc_hash::FxHashMap;
 
+use super::alarms::Alarms;
 use super::opaque::OpaqueSpans;
 use super::runs::Run;
 use super::trust::Trust;
@@ -23,6 +24,8 @@ pub struct Model {
     pub mappings: Vec<(Mapping, Arc<module::Module>)>,
     /// The bytes that can hold no stack any more, until whoever keeps the stacks has taken them.
     pub vacated: Vec<Span>,
+    /// Unless reads are not checked.
+    pub alarms: Option<Alarms>,
     pub(super) opaque: OpaqueSpans,
     /// Pages that a forked child may get empty, or not at all.
     pub(super) withheld: SpanSet,
@@ -56,6 +59,7 @@ impl Model {
             heap: Heap::default(),
             mappings: Vec::new(),
             vacated: Vec::new(),
+            alarms: None,
             opaque: OpaqueSpans::new(id),
             withheld: SpanSet::default(),
             runs: FxHashMap::default(),
@@ -84,6 +88,7 @@ impl Model {
             heap: self.heap.clone(),
             mappings,
             vacated: Vec::new(),
+            alarms: None,
             opaque: self.opaque.fork(id, ledger),
             withheld: self.withheld.clone(),
             runs: FxHashMap::default(),
@@ -123,6 +128,7 @@ impl Model {
 
     /// The last thread has ended.
     pub fn note_last_gaps(&self, ledger: &mut Ledger) {
+        self.alarms.iter().for_each(|alarms| alarms.note_shared_marks(&self.heap, &self.name, ledger));
         if !self.has_allocator && self.fact.forked_from.is_none() {
             let detail = format!("no malloc was found in {}, so nothing in it was checked", self.name);
             ledger.gap(Gap::new(GapKind::NoAllocator, detail));

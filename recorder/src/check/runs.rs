@@ -30,7 +30,7 @@ pub struct Recent {
 }
 
 /// The verdict on further bytes that were meant for the same block.
-fn extend(verdict: Verdict, span: Span) -> Option<Verdict> {
+pub(super) fn extend(verdict: Verdict, span: Span) -> Option<Verdict> {
     let illegal = match (verdict.kind, verdict.block) {
         (FindingKind::Overflow, Some(block)) => Span { start: span.start.max(block.span.end), ..span },
         (FindingKind::Underflow, Some(block)) => Span { end: span.end.min(block.span.start), ..span },

@@ -113,8 +113,10 @@ impl Turn<'_> {
         self.rise_to(rsp);
         let stack = StackId { callers: self.path(), frame: self.space.sites.frame_at(&signal.site, self.ledger) };
         let event = self.ledger.incident(Some(stack), IncidentKind::Signal { number: signal.number });
-        let mut candidate = self.thread.candidate.take();
-        self.check(|check| check.on_signal(signal, stack, event, &mut candidate));
+        self.thread.stack.mute(signal.awaited);
+        let (mut candidate, walks) = (self.thread.candidate.take(), std::mem::take(&mut self.thread.walks));
+        self.check(|check| check.on_signal(signal, stack, event, &walks, &mut candidate));
+        self.thread.walks = walks;
         (self.thread.interrupted, self.thread.candidate) = (Some((stack, rsp)), candidate);
     }
 

@@ -3,9 +3,9 @@
 use hunt_traces::{Ending, Fact, Gap, GapKind, IncidentKind, PathId, Pool, ProcessId, SpanSet};
 
 use super::state::{LiveSpace, Space, Thread, Turn};
-use crate::check::Model;
+use crate::check::{Alarms, Model};
 use crate::log::layout::field;
-use crate::log::notice::{MemoryChange, Newcomer, Notice};
+use crate::log::notice::{MemoryChange, NewSpace, Newcomer, Notice};
 use crate::log::site::Sites;
 use crate::output::Ledger;
 use crate::sites::SiteTable;
@@ -14,14 +14,15 @@ use crate::threads::{Ground, Stack, Use};
 impl LiveSpace {
     /// The space of a process that has just called `exec`.
     pub fn after_exec(mut newcomer: Newcomer, process: ProcessId, ledger: &mut Ledger) -> LiveSpace {
-        let (sites, program) = newcomer.space.take().map(|space| (space.sites, space.program)).unwrap_or_default();
+        let NewSpace { sites, shadow, program } = newcomer.space.take().unwrap_or_default();
         let (command, executable) = program.unwrap_or_default();
         let name =
             executable.as_ref().and_then(|it| it.path.file_name()).unwrap_or_default().to_string_lossy().into_owned();
         let executable = executable.map(|module| ledger.module(&module));
         ledger.change_process(process, |process| process.command = command);
         ledger.counts.space = ledger.counts.space.next();
-        let model = Model::new(ledger.counts.space, ledger.batch.next_event(), executable, name);
+        let mut model = Model::new(ledger.counts.space, ledger.batch.next_event(), executable, name);
+        model.alarms = shadow.map(|shadow| Alarms::new(shadow, newcomer.tid));
         let mut live = LiveSpace { space: Space::new(model, SiteTable::new(sites)), threads: Vec::new() };
         ledger.note(Fact::Space(live.space.model.fact.clone()));
         live.admit(
@@ -132,6 +133,7 @@ impl LiveSpace {
         ledger.counts.space = ledger.counts.space.next();
         let mut child =
             LiveSpace { space: self.space.fork(ledger.counts.space, space.sites, ledger), threads: Vec::new() };
+        child.space.model.alarms = space.shadow.map(|shadow| Alarms::new(shadow, newcomer.tid));
         ledger.note(Fact::Space(child.space.model.fact.clone()));
         child.admit(&newcomer, process, stack, is_first, ledger);
         Turn { ledger, space: &mut child.space, thread: &mut child.threads[0] }.check(|check| check.on_forked());

@@ -5,6 +5,7 @@ mod checkpoint;
 mod fast;
 mod flow;
 mod lifecycle;
+mod loads;
 mod merge;
 mod overwritten;
 mod read;
@@ -18,7 +19,7 @@ use std::sync::mpsc::Receiver;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use hunt_traces::{Gap, GapKind, Run};
+use hunt_traces::{Checks, Fact, Gap, GapKind, Run};
 
 use self::state::LiveSpace;
 use crate::directives::{Directive, Directives};
@@ -39,6 +40,7 @@ const GRACE: Duration = Duration::from_millis(200);
 
 pub struct Settings {
     pub run: Run,
+    pub checks: Checks,
     pub snapshots: Option<Snapshots>,
     pub described: Vec<Routine>,
     pub stop_on_finding: bool,
@@ -67,6 +69,7 @@ pub fn start(
         sink.begin();
         let mut ledger =
             Ledger::new(settings.run.clone(), sink, settings.snapshots.clone(), settings.directives.clone());
+        ledger.note(Fact::Checks(settings.checks));
         let process = ledger.new_process(first.tid, None);
         let mut spaces = vec![LiveSpace::after_exec(first, process, &mut ledger)];
         consume(&mut spaces, &mut ledger, &settings, &leaving.0);

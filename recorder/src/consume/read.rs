@@ -130,6 +130,9 @@ impl Turn<'_> {
                     Kind::Store(store) if header == store.header(number as u32) => {
                         self.on_store((number, site), &store, record, window).map(|()| store.record_len())
                     }
+                    Kind::Load(layout) if header & record::KIND_MASK == record::SPECIAL => {
+                        self.on_load(site, &layout, record, window).map(|()| layout.record_len())
+                    }
                     Kind::Switch if header & record::KIND_MASK == record::SPECIAL => {
                         self.on_switch(site, record.word(4), record.word(12));
                         Ok(SWITCH_LEN)
@@ -163,6 +166,7 @@ impl Turn<'_> {
                 self.thread.notices_met += 1;
                 Err(self.thread.log.take_notice().map_or(Pause::Garbled, Pause::Notice))
             }
+            record::READ => self.on_range_read(record, window).map(|()| record::READ_LEN),
             record::FENCE => Ok(4),
             record::FILLING => {
                 self.thread.filling_since = Some(self.ledger.batch.count());
@@ -202,7 +206,7 @@ impl Turn<'_> {
     /// A block can be allocated and handed over without the counter moving. So what looks wrong waits for the other
     /// threads with the same stamp, for as long as they get anywhere.
     #[inline]
-    fn yield_if(&mut self, window: Window, looks_wrong: impl FnOnce(&Self) -> bool) -> Result<(), Pause> {
+    pub fn yield_if(&mut self, window: Window, looks_wrong: impl FnOnce(&Self) -> bool) -> Result<(), Pause> {
         let next = self.ledger.batch.next_event();
         if window.is_contested(self.thread.key) && self.thread.yielded_at != next && looks_wrong(self) {
             self.thread.yielded_at = next;

@@ -6,7 +6,7 @@ use std::time::Instant;
 use hunt_traces::{Address, EventId, PathId, SpaceId, Span, SpanSet, StackId};
 
 use crate::allocators::Allocators;
-use crate::check::{Candidate, Check, Model, Recent, Remap};
+use crate::check::{Candidate, Check, Model, Recent, Remap, Walks};
 use crate::log::notice::ThreadLog;
 use crate::log::site::Sites;
 use crate::order::{Parked, Races, Ties};
@@ -53,6 +53,7 @@ pub struct Thread {
     /// The system call that it was in when the code cache was emptied, with its old number.
     pub carried: Option<(usize, DetailId)>,
     pub recent: Option<Recent>,
+    pub walks: Walks,
     /// The slot and the number of a call of libc's that has made a bad write.
     pub bad_copy: Option<(u64, u64)>,
     /// The bytes that the allocator has written last, end to end.
@@ -112,6 +113,7 @@ impl Thread {
             awaited: None,
             carried: None,
             recent: None,
+            walks: Walks::default(),
             bad_copy: None,
             copied: Span::default(),
             remap: None,

@@ -4,6 +4,7 @@
 //! base - DATA_LEN   the first thread's area, then the control page     read and write
 //! base              lookup table, runtime, code cache                  read and execute
 //! base + SLABS      further threads' areas, with holes between slabs   read and write
+//! base + SHADOW     the marks that loads look up                       read and write, private
 //! ```
 
 /// Below a position-independent executable, where the kernel puts nothing and every sanitizer allows a mapping.
@@ -12,6 +13,7 @@ pub const PREFERRED_BASE: u64 = 0x5501_0000_0000;
 /// The addresses around a base that hunt may come to use. Only a small part is ever mapped.
 pub const RESERVED: u64 = 1 << 38;
 pub const SLABS: u64 = 1 << 30;
+pub const SHADOW: u64 = RESERVED / 2;
 pub const PAGE: usize = 4096;
 
 pub const TABLE_ENTRIES: usize = 1 << 16;
@@ -133,6 +135,23 @@ pub mod field {
     /// The next place in `FREES`, in its low 16 bits.
     pub const FREES_AT: Field = Field(456);
 
+    /// The slot of the innermost call whose return is [awaited](super::awaited), or 0; and its offset in `CALLS`.
+    pub const AWAITED: Field = Field(472);
+    pub const DEPTH: Field = Field(480);
+    pub const CALLS: Field = Field(1088);
+    /// Set when a read of the runtime's own has faulted.
+    pub const FAULTED: Field = Field(488);
+    /// The part of the shadow that the thread is to unmap before its system call.
+    pub const UNMAP_START: Field = Field(496);
+    pub const UNMAP_END: Field = Field(504);
+    /// For the routines that keep the shadow: what to do, under which site, and with which four operands.
+    pub const ORDER: Field = Field(1032);
+    pub const READER: Field = Field(1040);
+
+    pub const fn operand(index: usize) -> Field {
+        Field(1048 + 8 * index)
+    }
+
     /// Where translated code keeps a register that it borrows.
     pub const fn spilled(register: u8) -> Field {
         Field(512 + 8 * register as usize)
@@ -154,6 +173,40 @@ pub mod field {
     pub const RETURNS: Field = Field(QUARANTINE.0 + super::QUARANTINE_LEN + super::PAGE / 2);
     /// The pointers of the last frees. They tell the consumer, which is far behind, what to fetch into its cache.
     pub const FREES: Field = Field(QUARANTINE.0 + super::QUARANTINE_LEN + super::RETURNS_LEN);
+}
+
+/// A call of an allocator or of a string routine, as the runtime notes it: its slot, 32 bits of order, its site, a
+/// pointer and a size. The low byte of the order is what its entry or its return does.
+pub mod awaited {
+    pub const LEN: usize = 32;
+    /// The offset of the last one, and a mask for any. The first stays empty.
+    pub const DEEPEST: usize = 7 * LEN;
+
+    pub const MUTE: u32 = 0;
+    pub const ALL: u32 = 1;
+    pub const COMMON: u32 = 2;
+    pub const SERVE: u32 = 3;
+    pub const FREE: u32 = 4;
+    /// These and all that follow have work to do at their return.
+    pub const COUNTED: u32 = 5;
+    pub const FOUND: u32 = 6;
+    pub const FOUND_LAST: u32 = 7;
+    pub const ALLOCATE: u32 = 8;
+    pub const ALLOCATE_THROUGH: u32 = 9;
+    pub const RESIZE: u32 = 10;
+    pub const MEASURE: u32 = 11;
+
+    pub const TEXT: u32 = 1 << 8;
+    pub const WIDE: u32 = 1 << 9;
+    pub const ANY_CASE: u32 = 1 << 10;
+    pub const SECOND: u32 = 1 << 11;
+    /// Its objects may lie in blocks.
+    pub const GUEST: u32 = 1 << 12;
+    pub const GLIBC: u32 = 1 << 13;
+
+    pub fn is_of_malloc(order: u32) -> bool {
+        matches!(order & 0xff, SERVE | FREE | ALLOCATE..) && order & GUEST == 0
+    }
 }
 
 pub const QUARANTINE_LEN: usize = 8 * 4096;

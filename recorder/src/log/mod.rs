@@ -8,5 +8,6 @@ pub mod notice;
 mod pieces;
 pub mod record;
 pub mod ring;
+pub mod shadow;
 pub mod shared;
 pub mod site;

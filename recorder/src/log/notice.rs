@@ -5,6 +5,7 @@ use std::sync::Arc;
 use hunt_traces::{Address, Ending, Gap, RawText, Registers, Span};
 
 use super::ring::Log;
+use super::shadow::Shadow;
 use super::site::{Site, Sites};
 use crate::memory::Memory;
 use crate::module::Module;
@@ -63,11 +64,16 @@ pub struct Newcomer {
     pub space: Option<NewSpace>,
 }
 
+#[derive(Default)]
 pub struct NewSpace {
     pub sites: Sites,
-    /// After `exec`: the arguments and the executable.
-    pub program: Option<(Vec<RawText>, Option<Arc<Module>>)>,
+    pub shadow: Option<Arc<Shadow>>,
+    /// After `exec`.
+    pub program: Option<Program>,
 }
+
+/// The arguments and the executable.
+pub type Program = (Vec<RawText>, Option<Arc<Module>>);
 
 pub enum MemoryChange {
     Mapped {
@@ -112,4 +118,6 @@ pub struct Signal {
     pub address: Option<Address>,
     pub registers: Registers,
     pub site: Site,
+    /// The slot of the routine whose loads were not being checked, or 0.
+    pub awaited: u64,
 }

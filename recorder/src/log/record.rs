@@ -35,8 +35,11 @@ pub const RESUMED: u32 = CONTROL | 4 << 3;
 pub const FENCE: u32 = CONTROL | 5 << 3;
 /// Nothing but its stamp: a `rep stos` begins.
 pub const FILLING: u32 = CONTROL | 6 << 3;
+/// Address and length of a range that is read, and 32 bits with the number of the last system call.
+pub const READ: u32 = CONTROL | 7 << 3;
 
 pub const BYTES_HEADER_LEN: usize = 24;
+pub const READ_LEN: usize = 24;
 pub const FILL_LEN: usize = 28;
 pub const CALL_LEN: usize = 12;
 pub const RETURN_LEN: usize = 20;

@@ -33,6 +33,10 @@ impl Site {
 #[derive(Clone)]
 pub enum SiteKind {
     Store(Store),
+    /// A load that the shadow has found doubtful. Its record is laid out as a store's, with bytes only if it is plain.
+    Load(Store),
+    /// A string routine, with its name, or a `rep` instruction. It logs the ranges that it reads.
+    Reader(Option<Arc<str>>),
     /// `rep movs` or `rep stos`, with the size of an element.
     String(u8),
     /// `fxsave`, or with `true` the `xsave` family, whose length depends on the registers.
@@ -54,6 +58,9 @@ pub enum SiteKind {
     /// Where a signal arrived.
     Interrupted,
 }
+
+/// An aligned load of this size or more may be made for a part of its bytes.
+pub const SMALLEST_WIDENED: u8 = 4;
 
 pub const HOOK_LEN: usize = 40;
 pub const FRAME_LEN: usize = 20;

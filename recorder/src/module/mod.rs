@@ -2,6 +2,7 @@
 
 mod code;
 mod doors;
+mod readers;
 mod survey;
 
 use std::fs::File;
@@ -15,6 +16,7 @@ use hunt_traces::{Address, Allocator, Pool};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+pub use self::readers::Reader;
 use self::survey::Catalogue;
 use crate::tables::allocators::BRANDS;
 use crate::tables::described::{Entry, Routine};
@@ -28,6 +30,11 @@ pub struct Module {
     pub modified: Option<SystemTime>,
     /// By link-time address.
     pub hooks: FxHashMap<u64, Arc<Hook>>,
+    /// libc's string and memory routines, by link-time address.
+    pub readers: FxHashMap<u64, Reader>,
+    /// It is linked statically, and nothing tells which of its functions those are.
+    pub has_unnamed_readers: bool,
+    pub is_loader: bool,
     /// Which of the routines that the user described it has.
     pub described: Vec<usize>,
     /// The one behind its `malloc`, or else the first that has routines of its own.
@@ -94,7 +101,11 @@ impl Modules {
                 described.push(index);
             }
         }
+        let readers = image.as_deref().filter(|_| survey.has_libc).map(readers::find).unwrap_or_default();
         Module {
+            has_unnamed_readers: readers.is_empty() && image.as_ref().is_some_and(|image| image.is_static_program()),
+            readers,
+            is_loader,
             described,
             is_library: name.contains(".so"),
             stripped_allocator: OnceLock::new(),

@@ -185,9 +185,18 @@ impl Ledger {
 
     /// `provider` is the allocator that it belongs to, if that is no libc's.
     pub fn routine(&mut self, hook: &Hook, provider: Option<Allocator>) -> RoutineId {
-        let (id, pool) = (RoutineId(self.routines.len() as u16 + 1), hook.contract.pool);
-        *self.routines.entry((hook.name.clone(), pool, provider)).or_insert_with(|| {
-            self.facts.push(Fact::Routine(Routine { id, name: hook.name.clone(), pool }));
+        self.named_routine(&hook.name, hook.contract.pool, provider)
+    }
+
+    /// A string routine or a system call.
+    pub fn reader(&mut self, name: &str) -> RoutineId {
+        self.named_routine(name, Pool::Malloc, None)
+    }
+
+    fn named_routine(&mut self, name: &str, pool: Pool, provider: Option<Allocator>) -> RoutineId {
+        let id = RoutineId(self.routines.len() as u16 + 1);
+        *self.routines.entry((name.to_owned(), pool, provider)).or_insert_with(|| {
+            self.facts.push(Fact::Routine(Routine { id, name: name.to_owned(), pool }));
             self.facts.extend(provider.map(|allocator| Fact::Provider(id, allocator)));
             id
         })

@@ -53,6 +53,8 @@ pub struct Detail {
 #[derive(Clone, Copy)]
 pub enum Kind {
     Store(Store),
+    Load(Store),
+    Reader,
     /// It logs ranges, in elements of this width.
     Range {
         width: u8,
@@ -190,6 +192,8 @@ impl SiteTable {
         let site = self.source.get(number)?;
         let kind = match &site.kind {
             SiteKind::Store(store) => Kind::Store(*store),
+            SiteKind::Load(layout) => Kind::Load(*layout),
+            SiteKind::Reader(_) => Kind::Reader,
             SiteKind::String(width) => Kind::Range { width: *width, kernel: false },
             SiteKind::Image { .. } => Kind::Range { width: 1, kernel: false },
             SiteKind::Syscall => Kind::Range { width: 1, kernel: true },

@@ -84,6 +84,10 @@ impl State {
             SYS_mlockall if first as c_int & !(MCL_FUTURE | MCL_ONFAULT) == MCL_CURRENT => {
                 Answer::Referred(Directive::LockAll { tid, next: Address(log.get(field::TARGET)) })
             }
+            SYS_setrlimit | SYS_prlimit64 => {
+                self.before_limit(call, log);
+                Answer::Made(*call)
+            }
             number if concern(number) == Some(Concern::Memory) => {
                 self.before_mapping(log, call).map_or(Answer::Made(*call), Answer::Given)
             }

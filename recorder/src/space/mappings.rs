@@ -29,7 +29,7 @@ impl State {
             SYS_brk | SYS_shmat | SYS_shmdt => Span::default(),
             _ => span,
         };
-        if self.footprint.iter().any(|own| own.overlaps(touched)) {
+        if self.footprint().any(|own| own.overlaps(touched)) {
             let detail = format!(
                 "the program tried to change the mappings at {}, where hunt's own are; it was refused",
                 touched.start
@@ -44,7 +44,7 @@ impl State {
         };
         if let Some(span) = gone {
             self.code_changed(span);
-            log.notice(Notice::Memory(MemoryChange::Unmapping(span)));
+            self.note_change(MemoryChange::Unmapping(span), call, log);
         } else if call.number == SYS_mremap {
             log.notice(Notice::Memory(MemoryChange::Moving(span)));
         }
@@ -65,7 +65,7 @@ impl State {
 
     /// The mappings that the program would have without hunt.
     pub fn own_mappings(&self, tid: i32) -> Vec<Span> {
-        let is_hunts = |span: &Span| self.footprint.iter().any(|own| own.overlaps(*span));
+        let is_hunts = |span: &Span| self.footprint().any(|own| own.overlaps(*span));
         lines(&self.code.maps().read(tid)).map(|line| line.span).filter(|span| !is_hunts(span)).collect()
     }
 
@@ -87,7 +87,10 @@ impl State {
         let failed = (-4095..0).contains(&call.result);
         let change = match call.number {
             // It may have changed some pages before it failed.
-            SYS_mprotect | SYS_pkey_mprotect => return self.code_changed(span),
+            SYS_mprotect | SYS_pkey_mprotect => {
+                self.marks.iter().for_each(|marks| marks.on_protected(span, call, log));
+                return self.code_changed(span);
+            }
             SYS_mremap => {
                 self.code_changed(span);
                 let keeps_source = flags as c_int & MREMAP_DONTUNMAP != 0;
@@ -135,12 +138,17 @@ impl State {
             MemoryChange::Unmapping(span) => self.writable.forget(span.aligned(PAGE as u64)),
             _ => {}
         }
+        self.note_change(change, call, log);
+    }
+
+    fn note_change(&mut self, change: MemoryChange, call: &Call, log: &ThreadLog) {
+        self.marks.iter_mut().for_each(|marks| marks.on_change(&change, call, log));
         log.notice(Notice::Memory(change));
     }
 
     /// Notes a gap if the thread lacks `wanted` bytes of address space only because hunt's memory counts against it.
     pub fn note_shortage(&self, tid: i32, wanted: u64) {
-        let own: u64 = self.footprint.iter().map(|span| span.len()).sum();
+        let own: u64 = self.footprint().map(|span| span.len()).sum();
         let is_hunts_doing = limits::address_space_left(tid).is_some_and(|left| left < wanted && wanted <= left + own);
         if let Some(thread) = self.threads.get(&tid).filter(|_| is_hunts_doing) {
             let detail = "the program was refused memory that it would have got without hunt; raise `ulimit -v`";

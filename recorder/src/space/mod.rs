@@ -13,6 +13,7 @@ mod files;
 mod foreign;
 mod mappings;
 mod maps;
+mod marks;
 mod message;
 mod outputs;
 mod pending;
@@ -38,13 +39,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use hunt_traces::{Address, Span};
+use hunt_traces::{Address, Span, SpanSet};
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
 use self::call::Call;
 pub use self::call::SYSCALL_LEN;
 use self::code::CodeMap;
+use self::marks::Marks;
 pub use self::pending::Dispatch;
 use self::pending::Pending;
 pub use self::recover::Recovered;
@@ -56,9 +58,10 @@ use self::writable::Writable;
 use crate::directives::Directives;
 use crate::limits::{self, Budget};
 use crate::log::layout::*;
-use crate::log::notice::{Notice, ThreadLog};
+use crate::log::notice::{NewSpace, Notice, Program, ThreadLog};
 use crate::log::record;
 use crate::log::ring::{Area, Reader};
+use crate::log::shadow::Shadow;
 use crate::log::shared::{self, Shared};
 use crate::memory::Memory;
 use crate::module::Modules;
@@ -138,8 +141,10 @@ pub struct State {
     /// The areas made so far, and where the next slab goes.
     areas: usize,
     next_slab: Address,
-    /// All that hunt has mapped in the program.
-    footprint: Vec<Span>,
+    /// The segments that hunt has mapped in the program.
+    segments: Vec<Span>,
+    /// Unless reads are not checked.
+    marks: Option<Marks>,
 }
 
 /// A new segment that the thread may attach.
@@ -166,8 +171,12 @@ impl Space {
         data.half_word(control::COUNTER).store(record::STAMP, Ordering::Relaxed);
         let memory = Arc::new(Memory::open(pid)?);
         let start = base - DATA_LEN as u64;
+        let shadow = mode.reads.then(|| Arc::new(Shadow::new(base, limits::shadow_of(pid), memory.clone())));
+        let cache = Cache::new(text.clone(), base, mode);
+        shadow.iter().for_each(|shadow| cache.set_shadow(shadow));
         let state = State {
-            cache: Cache::new(text.clone(), base, mode),
+            cache,
+            marks: shadow.map(|shadow| Marks { shadow, allocators: SpanSet::default() }),
             threads: FxHashMap::default(),
             flushing: false,
             translated_at: Instant::now(),
@@ -188,7 +197,7 @@ impl Space {
             retired: Vec::new(),
             areas: 1,
             next_slab: base + SLABS,
-            footprint: vec![Span::at(start, (DATA_LEN + CODE_START + budget.code_len) as u64)],
+            segments: vec![Span::at(start, (DATA_LEN + CODE_START + budget.code_len) as u64)],
         };
         Ok(Space { base, budget, data, text, memory, closed: AtomicBool::new(false), state: Mutex::new(state) })
     }
@@ -224,15 +233,30 @@ impl State {
         self.has_asked_for_sequences = parent.has_asked_for_sequences;
         self.code.inherit(&parent.code);
         self.watches.inherit(&parent.watches);
+        if let (Some(own), Some(parent)) = (&mut self.marks, &parent.marks) {
+            own.allocators.clone_from(&parent.allocators);
+            own.shadow.set_len(parent.shadow.len());
+            self.cache.set_shadow(&own.shadow);
+        }
     }
 
-    pub fn footprint(&self) -> &[Span] {
-        &self.footprint
+    /// The space as the consumer is told of it.
+    pub fn announce(&self, program: Option<Program>) -> NewSpace {
+        NewSpace { sites: self.cache.sites.clone(), shadow: self.shadow(), program }
+    }
+
+    pub fn shadow(&self) -> Option<Arc<Shadow>> {
+        self.marks.as_ref().map(|marks| marks.shadow.clone())
+    }
+
+    /// All that hunt has mapped in the program.
+    pub fn footprint(&self) -> impl Iterator<Item = Span> {
+        self.segments.iter().copied().chain(self.marks.as_ref().map(|marks| marks.shadow.mapping()))
     }
 
     /// The slabs, which a forked child must drop.
     pub fn slabs(&self) -> &[Span] {
-        &self.footprint[1..]
+        &self.segments[1..]
     }
 
     /// Fails where mapping more of hunt's memory could get the process killed.
@@ -258,7 +282,7 @@ impl State {
         attach(&segment, start)?;
         let area = |offset| Area { segment: segment.clone(), offset, address: start + offset as u64 };
         self.spare.extend((0..count).map(|index| area(index * AREA_LEN)));
-        self.footprint.push(Span::at(start, (count * AREA_LEN) as u64));
+        self.segments.push(Span::at(start, (count * AREA_LEN) as u64));
         self.areas += count;
         self.next_slab = start + ((count + 1) * AREA_LEN) as u64;
         Ok(())
@@ -267,7 +291,7 @@ impl State {
     /// Gives a thread a context and a log.
     pub fn admit(&mut self, tid: i32, gs_base: u64) -> Option<Arc<ThreadLog>> {
         let lookup = self.cache.address(self.cache.runtime.lookup);
-        let first = Area { segment: self.data.clone(), offset: 0, address: self.footprint[0].start };
+        let first = Area { segment: self.data.clone(), offset: 0, address: self.segments[0].start };
         let log = Arc::new(ThreadLog::new(self.spare.pop()?, first, self.common.reader.clone(), lookup));
         log.set(field::GS_BASE, gs_base);
         let thread = Thread {

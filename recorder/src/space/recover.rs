@@ -98,7 +98,7 @@ impl State {
             }
             Saved::Nothing | Saved::Registers => {}
         }
-        recovered.in_own_read |= matches!(state.fix, Fix::Copying | Fix::Publish);
+        recovered.in_own_read |= matches!(state.fix, Fix::Copying | Fix::Publish | Fix::CheckingSyscall);
         registers.rip = match state.pc {
             Pc::AsAtFrom => return Some(self.cache.address(log.get(field::FROM) as u32)),
             Pc::Fixed | Pc::Copied => state.address,
@@ -127,7 +127,7 @@ impl State {
                 *general(registers, RSP) = (registers.rsp() - 8).0;
                 put_return(registers.rsp());
             }
-            Fix::UndoSyscall => {
+            Fix::UndoSyscall | Fix::CheckingSyscall => {
                 *general(registers, RAX) = log.get(field::SYSCALL);
                 log.set(field::OWED, 0);
             }

@@ -130,7 +130,13 @@ impl State {
     }
 
     fn link(&mut self, tid: i32, log: &ThreadLog) -> bool {
-        let Some(wanted) = self.cache.wanted_at(log.get(field::FROM) as u32) else {
+        let from = log.get(field::FROM) as u32;
+        if let Some(pc) = self.cache.probe_at(from) {
+            let mut code = self.code.view(pc, (tid, log), &self.memory, &self.common.modules);
+            self.cache.add_stub(from, &mut code);
+            return true;
+        }
+        let Some(wanted) = self.cache.wanted_at(from) else {
             log.set_overwritten();
             return false;
         };

@@ -13,13 +13,25 @@ use super::lifecycle::unshared;
 use super::ptrace::{self, Machine, Stop, is_gone};
 use crate::limits::Budget;
 use crate::log::layout::{DATA_LEN, PREFERRED_BASE, RESERVED};
-use crate::log::notice::{NewSpace, Newcomer, Notice};
+use crate::log::notice::{Newcomer, Notice};
 use crate::space::Space;
 use crate::translate::emit::{Emitter, Plain};
 use crate::{Error, procfs};
 
 /// How many bases are tried before a space is given up.
 const BASES: u64 = 4;
+
+fn map_shadow(space: &Space, injector: &mut Injector) -> io::Result<()> {
+    use libc::*;
+    let Some(span) = space.lock().shadow().map(|shadow| shadow.mapping()) else { return Ok(()) };
+    // A stack gets no huge pages, which would make a few marks take megabytes.
+    let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE | MAP_STACK;
+    injector.call(SYS_mmap, &[span.start.0, span.len(), (PROT_READ | PROT_WRITE) as u64, flags as u64, u64::MAX, 0])?;
+    match injector.call(SYS_madvise, &[span.start.0, span.len(), MADV_DONTDUMP as u64]) {
+        Err(error) if is_gone(&error) => Err(error),
+        _ => Ok(()),
+    }
+}
 
 impl Supervisor<'_> {
     /// Maps a new space into a process that has just called `exec`.
@@ -48,6 +60,7 @@ impl Supervisor<'_> {
                 });
             }
         }
+        let attached = attached.and_then(|()| map_shadow(&space, &mut injector));
         memory.write(start, &original)?;
         attached.and_then(|()| space.serve())
     }
@@ -101,10 +114,7 @@ impl Supervisor<'_> {
         let path = fs::read_link(format!("/proc/{pid}/exe"));
         let executable =
             path.ok().map(|path| self.common.modules.get(&path, File::open(format!("/proc/{pid}/exe")).ok()));
-        newcomer.space = Some(NewSpace {
-            sites: space.lock().cache.sites.clone(),
-            program: Some((procfs::command_line(pid), executable)),
-        });
+        newcomer.space = Some(space.lock().announce(Some((procfs::command_line(pid), executable))));
         match (old, self.first.take()) {
             (Some(old), _) => self.dismiss(pid, &old, Notice::Replaced(Box::new(newcomer))),
             // If the consumer is gone, it has said why.

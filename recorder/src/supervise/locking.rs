@@ -26,7 +26,7 @@ pub fn lock_all(
     }
     let injector = &mut Injector::new(tid, state.cache.address(state.cache.runtime.syscall_instruction), backlog)?;
     let flags = registers.general[usize::from(RDI.0)] as c_int;
-    let own: u64 = state.footprint().iter().map(|span| span.len()).sum();
+    let own: u64 = state.footprint().map(|span| span.len()).sum();
     let needed = procfs::mapped(tid).unwrap_or(0).saturating_sub(own);
     let result = match limits::lockable(tid) {
         Some(0) => -EPERM,

@@ -108,7 +108,8 @@ impl Supervisor<'_> {
             return self.resume_in_syscall(tid);
         }
         if is_fault && recovered.in_own_read && matches!(signal, SIGSEGV | SIGBUS) {
-            // Another thread unmapped the bytes between the program's write and hunt's read.
+            // Another thread has unmapped the bytes, or a routine or a system call was given a bad pointer.
+            state.threads.get(&tid).inspect(|thread| thread.log.set(field::FAULTED, 1));
             go_on(&mut state, tid, machine, recovered)?;
             drop(state);
             return self.resume_in_syscall(tid);
@@ -131,6 +132,7 @@ impl Supervisor<'_> {
                 address,
                 registers,
                 site,
+                awaited: thread.log.get(field::AWAITED),
             })));
         }
         machine.with(&registers, recovered.in_syscall.is_some()).store(tid)?;

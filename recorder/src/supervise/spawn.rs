@@ -11,7 +11,7 @@ use super::ptrace::send;
 use super::ptrace::{self, Machine, Stop, is_gone};
 use super::{Supervisor, locking};
 use crate::log::layout::{DATA_LEN, field};
-use crate::log::notice::{NewSpace, Notice};
+use crate::log::notice::Notice;
 use crate::procfs;
 use crate::space::{Space, Spawn};
 use crate::tables::syscalls::spawns;
@@ -91,7 +91,7 @@ impl Supervisor<'_> {
         newcomer.parent_rsp = Address(log.get(field::saved(RSP.0)));
         newcomer.pid = (!is_thread).then_some(child);
         if !shares_memory {
-            newcomer.space = Some(NewSpace { sites: home.lock().cache.sites.clone(), program: None });
+            newcomer.space = Some(home.lock().announce(None));
         }
         log.notice(Notice::Spawned(Box::new(newcomer)));
         space.lock().log_parent_ids(&log, &spawn);

@@ -186,6 +186,9 @@ fn compact(number: c_long) -> [u8; row::LEN] {
         [] if number == SYS_setsockopt => {
             (0, ALWAYS_LARGE, bits(&[SO_RCVTIMEO, SO_SNDTIMEO, SO_LINGER].map(|it| it as u32)))
         }
+        // A limit on memory must wait for the shadow to shrink.
+        [] if number == SYS_setrlimit => (row::ASK_BEFORE, register(1), u32::MAX),
+        [] if number == SYS_prlimit64 => (row::ASK_BEFORE, register(2), u32::MAX),
         [] | [Output::Remaining { .. }] => (0, ALWAYS_LARGE, u32::MAX),
         [Output::Fixed { pointer, .. }] => (row::ASK_AFTER, register(pointer), u32::MAX),
         [Output::WithLength { pointer, .. }] => (row::ASK_BEFORE | row::ASK_AFTER, register(pointer), u32::MAX),

@@ -58,12 +58,14 @@ pub struct Stack {
     pub calls: Vec<OpenCall>,
     pub used_by: Use,
     pub ground: Ground,
+    /// The depth and the serial of a string routine's call that a signal has interrupted.
+    muted: Option<(usize, u32)>,
 }
 
 impl Stack {
     pub fn new(rsp: u64, callers: PathId, used_by: Use, ground: Ground) -> Stack {
         let base = Level { slot: rsp, site: NO_SITE, path: callers, serial: 0, special: true };
-        Stack { levels: vec![base], calls: Vec::new(), used_by, ground }
+        Stack { levels: vec![base], calls: Vec::new(), used_by, ground, muted: None }
     }
 
     pub fn high(&self) -> u64 {
@@ -78,6 +80,16 @@ impl Stack {
     #[inline]
     pub fn is_inside_allocator(&self) -> bool {
         self.calls.last().is_some_and(|call| call.inside)
+    }
+
+    /// A handler can make the program forget that it is in the routine with this slot, whose loads then get logged.
+    pub fn mute(&mut self, slot: u64) {
+        let depth = self.levels.iter().rposition(|level| level.slot >= slot).filter(|it| self.levels[*it].slot == slot);
+        self.muted = depth.map(|depth| (depth, self.levels[depth].serial)).or(self.muted);
+    }
+
+    pub fn is_muted(&self) -> bool {
+        self.muted.is_some_and(|(depth, serial)| self.levels.get(depth).is_some_and(|level| level.serial == serial))
     }
 
     /// Tells the running call from the thread's others.

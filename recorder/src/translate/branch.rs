@@ -226,7 +226,7 @@ impl Translator<'_> {
     }
 
     /// Jumps if a word equals `register + offset`. rcx must be spilled.
-    fn jump_if_equal(&mut self, word: impl Into<Operand>, register: Reg, offset: i32) -> ShortHole {
+    pub fn jump_if_equal(&mut self, word: impl Into<Operand>, register: Reg, offset: i32) -> ShortHole {
         self.e.load(RCX, word);
         self.e.not(RCX);
         self.e.lea(RCX, register.plus(offset + 1).indexed(RCX, 1));
@@ -287,6 +287,9 @@ impl Translator<'_> {
     /// Most calls log nothing before they return. Their record is taken back, and the consumer sees neither.
     fn ret(&mut self, decoded: &Decoded, check_due: bool) {
         spill(self.e, RCX);
+        if self.mode.reads {
+            self.watch_return();
+        }
         self.hold(Holds::Cursor);
         let published = self.jump_if_equal(field::PUBLISHED, R11, 0);
         self.e.load(RCX, field::IS_HOME);

@@ -13,13 +13,15 @@ use rustc_hash::FxHashMap;
 use super::branch::{after_gate, gate};
 use super::emit::*;
 pub use super::region::{Entry, Exit};
-use super::region::{Link, Surroundings, translate};
+use super::region::{Link, Probe, Surroundings, translate, translate_stub};
 use super::routines::swap_return_address;
 use super::runtime::Runtime;
+use super::shadow::word;
 use super::state::{Fix, Mark, State};
 use super::{Code, Mode};
 use crate::log::layout::*;
 use crate::log::record::MAX_SITES;
+use crate::log::shadow::Shadow;
 use crate::log::shared::Shared;
 use crate::log::site::Sites;
 
@@ -80,6 +82,8 @@ pub struct Cache {
     waiting: FxHashMap<u64, Vec<Link>>,
     stubs: FxHashMap<(u64, Entry), u32>,
     wanted: FxHashMap<u32, Wanted>,
+    /// In order.
+    probes: Vec<Probe>,
     chains: FxHashMap<u16, Vec<Chained>>,
     guarded_free: Option<u64>,
 }
@@ -88,7 +92,7 @@ impl Cache {
     /// Starts a cache in `memory`, which the program sees at `base`.
     pub fn new(memory: Arc<Shared>, base: Address, mode: Mode) -> Cache {
         let mut e = Emitter::new(base.0, CODE_START as u32);
-        let runtime = Runtime::emit(&mut e);
+        let runtime = Runtime::emit(&mut e, mode);
         memory.write(CODE_START, &e.bytes);
         memory.fill_words(0, TABLE_ENTRIES, base.0 + u64::from(runtime.lookup_miss));
         Cache {
@@ -106,6 +110,7 @@ impl Cache {
             waiting: FxHashMap::default(),
             stubs: FxHashMap::default(),
             wanted: FxHashMap::default(),
+            probes: Vec::new(),
             chains: FxHashMap::default(),
             guarded_free: None,
         }
@@ -154,6 +159,41 @@ impl Cache {
         self.waiting.clear();
         self.stubs.clear();
         self.wanted.clear();
+        self.probes.clear();
+    }
+
+    /// Tells all code where the shadow is, and how long.
+    pub fn set_shadow(&self, shadow: &Shadow) {
+        let counter = self.base.0 - DATA_LEN as u64 + control::COUNTER as u64;
+        for (word, value) in [(word::MASK, shadow.len() - 1), (word::START, shadow.start.0), (word::COUNTER, counter)] {
+            for words in self.runtime.shadow_words {
+                self.memory.word((words + word) as usize).store(value, Ordering::SeqCst);
+            }
+        }
+    }
+
+    /// The load whose probe has failed, if that is who asks from `from`.
+    pub fn probe_at(&self, from: u32) -> Option<Address> {
+        self.probes.binary_search_by_key(&from, |probe| probe.from).ok()?;
+        self.state_at(self.address(from)).map(|state| Address(state.address))
+    }
+
+    /// Has that probe lead to a stub of its own from now on.
+    pub fn add_stub(&mut self, from: u32, code: &mut dyn Code) -> Option<()> {
+        let index = self.probes.binary_search_by_key(&from, |probe| probe.from).ok()?;
+        let (probe, state) = (self.probes[index], self.state_at(self.address(from))?);
+        if !std::mem::replace(&mut self.probes[index].has_stub, true) {
+            let start = self.block_around(Address(state.address)).map_or(state.address, |start| start.0);
+            let (mut e, mode, first_site) = (Emitter::new(self.base.0, self.used), self.mode, self.sites.len());
+            let (runtime, guarded_free) = (&self.runtime, &mut self.guarded_free);
+            let surroundings = Surroundings { runtime, mode, first_site, guarded_free, known: &|_| false };
+            let region = translate_stub(&mut e, code, (start, state), probe.back, surroundings);
+            self.sites.0.write().extend(region.sites);
+            let stub = e.start;
+            self.commit(e);
+            self.patch(probe.hole, stub);
+        }
+        Some(())
     }
 
     /// What the code at `from` asked for. A stale region is taken out.
@@ -204,6 +244,7 @@ impl Cache {
         );
 
         self.sites.0.write().extend(region.sites);
+        self.probes.extend(region.probes);
         region.pages.iter().for_each(|page| self.by_page.entry(*page).or_default().push(index));
         self.regions[index as usize].gates.extend(region.gates);
         self.regions[index as usize].pages = region.pages;

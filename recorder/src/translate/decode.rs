@@ -4,6 +4,7 @@ use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, InstructionInf
 use rustc_hash::FxHashSet;
 
 use super::effect::{Effect, Usage};
+use super::load::Reads;
 use super::{Code, Mode};
 use crate::log::layout::PAGE;
 
@@ -21,9 +22,22 @@ pub struct Decoded {
     bytes: [u8; MAX_INSTRUCTION_LEN],
     pub usage: Usage,
     pub effect: Effect,
+    pub reads: Reads,
 }
 
 impl Decoded {
+    /// The next instruction of a decoder of `bytes`.
+    pub fn next(decoder: &mut Decoder, bytes: &[u8], factory: &mut InstructionInfoFactory, mode: Mode) -> Decoded {
+        let (position, instruction) = (decoder.position(), decoder.decode());
+        let mut own = [0; MAX_INSTRUCTION_LEN];
+        own[..instruction.len()].copy_from_slice(&bytes[position..][..instruction.len()]);
+        let info = factory.info(&instruction);
+        let effect = Effect::of(&instruction, info, mode);
+        let is_checked = mode.reads && !matches!(effect, Effect::Unsupported);
+        let reads = if is_checked { Reads::of(&instruction, info) } else { Reads::Nothing };
+        Decoded { instruction, bytes: own, usage: Usage::of(info), effect, reads }
+    }
+
     pub fn bytes(&self) -> &[u8] {
         &self.bytes[..self.instruction.len()]
     }
@@ -82,7 +96,9 @@ impl Reader<'_> {
 /// Only instructions that write every flag on every processor: "undefined" flags are sometimes kept.
 pub fn sets_all_flags(instruction: &Instruction) -> bool {
     use Mnemonic::*;
-    matches!(instruction.mnemonic(), Add | Sub | Cmp | Neg | And | Or | Xor | Test)
+    let compares_floats =
+        matches!(instruction.mnemonic(), Comisd | Comiss | Ucomisd | Ucomiss | Vcomisd | Vcomiss | Vucomisd | Vucomiss);
+    compares_floats || matches!(instruction.mnemonic(), Add | Sub | Cmp | Neg | And | Or | Xor | Test)
 }
 
 /// The instructions of a region in order of address, and the addresses that branches lead to.
@@ -112,16 +128,7 @@ pub fn discover(
             if !seen.insert(next_pc) {
                 break;
             }
-            let instruction = decoder.decode();
-            let mut own = [0; MAX_INSTRUCTION_LEN];
-            own[..instruction.len()].copy_from_slice(&bytes[position..][..instruction.len()]);
-            let info = factory.info(&instruction);
-            let decoded = Decoded {
-                instruction,
-                bytes: own,
-                usage: Usage::of(info),
-                effect: Effect::of(&instruction, info, mode),
-            };
+            let decoded = Decoded::next(&mut decoder, bytes, &mut factory, mode);
             let (ends_block, successors) = (decoded.ends_block(), successors(&decoded));
             found.push(decoded);
             if ends_block {

@@ -126,6 +126,7 @@ impl Cc {
     pub const ABOVE_OR_EQUAL: Cc = Cc(3);
     pub const EQUAL: Cc = Cc(4);
     pub const NOT_EQUAL: Cc = Cc(5);
+    pub const BELOW_OR_EQUAL: Cc = Cc(6);
     pub const ABOVE: Cc = Cc(7);
     pub const SIGN: Cc = Cc(8);
 }
@@ -353,6 +354,10 @@ impl Emitter {
         self.op(Size::Byte, &[0xf6], 0, memory.into(), &[bits]);
     }
 
+    pub fn test_dword(&mut self, operand: impl Into<Operand>, bits: u32) {
+        self.op(Size::Dword, &[0xf7], 0, operand.into(), &bits.to_le_bytes());
+    }
+
     /// The carry flag becomes bit `index` of `bits`.
     pub fn test_bit(&mut self, bits: Reg, index: Reg) {
         self.op(Size::Dword, &[0x0f, 0xa3], index.0, bits.into(), &[]);
@@ -443,6 +448,10 @@ impl Emitter {
     /// `jrcxz`, the one branch on a value that leaves the flags alone.
     pub fn jump_if_rcx_zero(&mut self) -> ShortHole {
         self.short_branch(&[0xe3])
+    }
+
+    pub fn short_jump(&mut self) -> ShortHole {
+        self.short_branch(&[0xeb])
     }
 
     pub fn short_branch(&mut self, opcode: &[u8]) -> ShortHole {

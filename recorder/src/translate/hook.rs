@@ -6,6 +6,7 @@ use hunt_traces::{Allocator, Pool};
 
 use super::effect::Usage;
 use super::emit::*;
+use super::operand::{ARGUMENTS, argument};
 use super::region::Translator;
 use super::routines::{control_word, spill, unspill};
 use super::store::Stamping;
@@ -14,7 +15,6 @@ use crate::log::record::{self, header};
 use crate::log::site::{HOOK_LEN, SiteKind};
 use crate::tables::hooks::{ArenaRole, Contract, Hook, Padding, Role, Word};
 
-const ARGUMENTS: [Reg; 6] = [RDI, RSI, RDX, RCX, R8, R9];
 /// `--guard` adds this to a request, and its size again up to `MOST_PADDING`.
 const LEAST_PADDING: i32 = 64;
 const MOST_PADDING: u64 = 4096;
@@ -22,10 +22,6 @@ const MOST_PADDING: u64 = 4096;
 const LARGEST_HELD: i32 = 64 << 10;
 /// Other allocators do not show a block's size, so fewer of theirs are held.
 const SHORT_QUARANTINE_LEN: usize = 8 * 256;
-
-fn argument(index: Option<u8>) -> Option<Reg> {
-    index.map(|index| ARGUMENTS[usize::from(index)])
-}
 
 impl Translator<'_> {
     /// Gives the routine that is to run in this one's place, if any.
@@ -55,6 +51,9 @@ impl Translator<'_> {
         let further = contract.further.words();
         further.iter().enumerate().for_each(|(index, word)| self.log_word(*word, open.at(HOOK_LEN + 8 * index)));
         self.publish(open, HOOK_LEN + 8 * further.len());
+        if self.mode.reads {
+            self.await_allocator(&hook);
+        }
         let is_guarded = self.mode.guard && contract.pool == Pool::Malloc && !hook.labels_only;
         is_guarded.then(|| self.guard(pc, &hook)).flatten()
     }

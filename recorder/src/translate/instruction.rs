@@ -5,6 +5,7 @@ use iced_x86::Mnemonic;
 use super::decode::Decoded;
 use super::effect::Effect;
 use super::emit::*;
+use super::load::Reads;
 use super::operand::{Location, general, needs_relocation, redirect};
 use super::region::{Holds, Translator};
 use super::routines::unspill;
@@ -26,6 +27,7 @@ impl Translator<'_> {
             }
             Effect::Frame => self.frame(decoded),
             Effect::Switch => self.switch(decoded.pc(), Some(decoded)),
+            Effect::None if matches!(decoded.reads, Reads::Strings { .. }) => self.repeat(decoded),
             Effect::None | Effect::Unsupported => match (instruction.mnemonic(), general(instruction.op0_register())) {
                 (Mnemonic::Nop | Mnemonic::Endbr64, _) => {}
                 (Mnemonic::Rdgsbase, Some(to)) => {

@@ -4,6 +4,7 @@
 //! in the thread's context, which `gs` points to. What is added leaves the flags alone, or runs where they are dead,
 //! and never borrows the stack. Return addresses on the stack are the program's own.
 
+mod awaited;
 mod branch;
 pub mod cache;
 mod decode;
@@ -11,10 +12,13 @@ mod effect;
 pub mod emit;
 mod hook;
 mod instruction;
+mod load;
 mod operand;
+mod probe;
 mod region;
 pub mod routines;
 pub mod runtime;
+mod shadow;
 pub mod state;
 mod store;
 mod syscall;
@@ -33,6 +37,8 @@ pub struct Mode {
     pub all_writes: bool,
     /// Requests are padded and frees held back.
     pub guard: bool,
+    /// Loads look up the shadow, and allocators' routines keep it.
+    pub reads: bool,
 }
 
 /// One executable mapping of the program.

@@ -2,8 +2,14 @@
 
 use iced_x86::{CodeSize, Instruction, Mnemonic, OpKind, Register, UsedMemory};
 
-use super::emit::{Emitter, Mem, Reg};
+use super::emit::*;
 use crate::log::layout::{Field, field};
+
+pub const ARGUMENTS: [Reg; 6] = [RDI, RSI, RDX, RCX, R8, R9];
+
+pub fn argument(index: Option<u8>) -> Option<Reg> {
+    index.map(|index| ARGUMENTS[usize::from(index)])
+}
 
 /// The whole register that `register` is a part of, if it is a general one.
 pub fn general(register: Register) -> Option<Reg> {
@@ -41,7 +47,7 @@ impl Segment {
 }
 
 /// A memory operand. One that is relative to rip has its address as the displacement, and no register.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Location {
     pub segment: Option<Segment>,
     pub base: Option<Reg>,

@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use hunt_traces::Address;
-use iced_x86::{FlowControl, Mnemonic};
+use iced_x86::{Decoder, FlowControl, InstructionInfoFactory, Mnemonic};
 use rustc_hash::FxHashMap;
 
 use super::decode::{Decoded, Reader, discover, sets_all_flags};
 use super::effect::{Effect, Usage};
 use super::emit::*;
+use super::load::Reads;
 use super::routines::{spill, unspill};
 use super::runtime::Runtime;
 use super::state::{Saved, State};
 use super::{Code, Mode};
 use crate::log::layout::field;
 use crate::log::site::{Excerpt, Site, SiteKind};
+use crate::module::{self, Module};
 
 /// With the longest record, this bounds what a block logs between two checks for room.
 const MAX_BLOCK_LEN: usize = 48;
@@ -47,6 +49,16 @@ pub enum Exit {
     Unsupported,
 }
 
+/// Where a probe goes when it fails, by offsets in the cache.
+#[derive(Clone, Copy)]
+pub struct Probe {
+    /// It asks the recorder from here, until `hole` is patched to lead to its stub.
+    pub from: u32,
+    pub hole: Hole,
+    pub back: u32,
+    pub has_stub: bool,
+}
+
 /// What the cache needs to know of a translated region.
 #[derive(Default)]
 pub struct Region {
@@ -55,6 +67,7 @@ pub struct Region {
     /// The displacements of the branches that let a return in. Zeroing them shuts the region.
     pub gates: Vec<u32>,
     pub exits: Vec<(u32, u64, Exit)>,
+    pub probes: Vec<Probe>,
     pub sites: Vec<Site>,
     pub pages: Vec<u64>,
 }
@@ -71,6 +84,7 @@ pub(super) enum Holds {
 pub(super) enum Cold {
     MakeRoom { back: u32, state: State },
     Stale { pc: u64, state: State },
+    Doubt { back: u32, state: State },
 }
 
 pub(super) struct Translator<'a> {
@@ -85,6 +99,8 @@ pub(super) struct Translator<'a> {
     pub cold: Vec<(Vec<Hole>, Cold)>,
     /// The one `free` that `--guard` holds back, so that a pointer always goes to its own allocator.
     pub guarded_free: &'a mut Option<u64>,
+    /// With what was added to its link-time addresses.
+    pub module: Option<(Arc<Module>, u64)>,
     first_site: usize,
     excerpt: Option<Arc<Excerpt>>,
 }
@@ -100,20 +116,18 @@ pub struct Surroundings<'a> {
 
 /// Translates the region at `start`, whose first block comes first.
 pub fn translate(e: &mut Emitter, code: &mut dyn Code, start: u64, surroundings: Surroundings) -> Region {
-    let Surroundings { runtime, mode, first_site, guarded_free, known } = surroundings;
-    let mut reader = Reader { code, pages: Vec::new() };
-    let (mut all, mut leaders) = discover(&mut reader, start, mode, known);
-    if reader.code.module().is_some_and(|(module, _)| module.has_unnamed_code) {
-        // A hook is entered at a block's start, and those on inlined code are in the midst of one.
-        leaders.extend(all.iter().map(Decoded::pc).filter(|pc| reader.code.hook(*pc).is_some()));
+    let known = surroundings.known;
+    let mut t = Translator::new(e, code, surroundings);
+    let (mut all, mut leaders) = discover(&mut t.reader, start, t.mode, known);
+    // A hook is entered at a block's start. Those on inlined code are in the midst of one, and a string routine's
+    // checking twin runs on into it.
+    if t.module.as_ref().is_some_and(|(module, _)| module.has_unnamed_code) {
+        leaders.extend(all.iter().map(Decoded::pc).filter(|pc| t.reader.code.hook(*pc).is_some()));
     }
+    leaders.extend(all.iter().map(Decoded::pc).filter(|pc| t.string_routine(*pc).is_some()));
     let before_start = all.partition_point(|decoded| decoded.pc() < start);
     all.rotate_left(before_start);
-    let volatile = reader.code.is_volatile();
-    let (region, jumps, cold) = Default::default();
-    let holds = Holds::Cursor;
-    let mut t =
-        Translator { e, runtime, mode, reader, holds, region, jumps, cold, guarded_free, first_site, excerpt: None };
+    let volatile = t.reader.code.is_volatile();
     if all.is_empty() {
         // Not executable: the real jump lets the kernel raise the real fault.
         t.region.blocks.insert(start, t.e.offset());
@@ -140,7 +154,49 @@ pub fn translate(e: &mut Emitter, code: &mut dyn Code, start: u64, surroundings:
     t.finish()
 }
 
-impl Translator<'_> {
+/// Emits the stub of a probe with this state. A block begins at `start`, not far before it.
+pub fn translate_stub(
+    e: &mut Emitter,
+    code: &mut dyn Code,
+    (start, state): (u64, State),
+    back: u32,
+    surroundings: Surroundings,
+) -> Region {
+    let (mut t, mut factory) = (Translator::new(e, code, surroundings), InstructionInfoFactory::new());
+    let (pc, mode) = (state.address, t.mode);
+    let mut decode_from = |start: u64| {
+        let bytes = t.reader.code.fetch(start);
+        let mut decoder = Decoder::with_ip(64, bytes, start, 0);
+        let next = || {
+            (decoder.can_decode() && decoder.ip() <= pc).then(|| Decoded::next(&mut decoder, bytes, &mut factory, mode))
+        };
+        Some(Vec::from_iter(std::iter::from_fn(next))).filter(|all| all.last().is_some_and(|last| last.pc() == pc))
+    };
+    let shown = decode_from(start).or_else(|| decode_from(pc)).unwrap_or_default();
+    t.e.mark(state);
+    // The code may be gone by now.
+    if let Some(decoded) = shown.last() {
+        t.excerpt = Some(t.excerpt_of(&shown[shown.len().saturating_sub(EXCERPT_BEFORE + 1)..]));
+        t.stub(decoded, state);
+    }
+    t.e.branch_to(Branch::Jump, back);
+    t.finish()
+}
+
+impl<'a> Translator<'a> {
+    fn new<'b: 'a>(e: &'a mut Emitter, code: &'a mut dyn Code, surroundings: Surroundings<'b>) -> Translator<'a> {
+        let Surroundings { runtime, mode, first_site, guarded_free, .. } = surroundings;
+        let (module, reader) = (code.module(), Reader { code, pages: Vec::new() });
+        let (region, jumps, cold, excerpt) = Default::default();
+        let holds = Holds::Cursor;
+        Translator { e, runtime, mode, reader, holds, region, jumps, cold, guarded_free, module, first_site, excerpt }
+    }
+
+    fn string_routine(&self, pc: u64) -> Option<&module::Reader> {
+        let (module, bias) = self.module.as_ref().filter(|_| self.mode.reads)?;
+        module.readers.get(&pc.wrapping_sub(*bias))
+    }
+
     /// `following` is the address of the block that will be emitted next.
     fn block(&mut self, block: &[Decoded], shown: &[Decoded], following: Option<u64>) {
         let (pc, last) = (block[0].pc(), &block[block.len() - 1]);
@@ -155,21 +211,25 @@ impl Translator<'_> {
                 FlowControl::Call | FlowControl::IndirectCall | FlowControl::Return
             );
         let logs = calls_or_returns || hook.is_some() || block.iter().any(|it| !matches!(it.effect, Effect::None));
-        self.excerpt = (logs || is_syscall).then(|| self.excerpt_of(shown));
+        let routine = self.string_routine(pc).cloned();
+        let reads_ranges = routine.is_some() || block.iter().any(|it| matches!(it.reads, Reads::Strings { .. }));
+        self.excerpt = (logs || is_syscall || reads_ranges).then(|| self.excerpt_of(shown));
         if self.reader.code.is_volatile() {
             self.check_bytes(block);
         }
         if let Some(other) = hook.and_then(|hook| self.enter_hook(pc, hook)) {
             return self.go_to(other, None);
         }
+        routine.into_iter().for_each(|routine| self.await_reader(pc, routine));
 
-        let mut check_due = logs;
-        for decoded in block {
+        let (mut check_due, mut probed) = (logs, Vec::new());
+        for (index, decoded) in block.iter().enumerate() {
             self.e.mark(State::at(decoded.pc()));
             if check_due && sets_all_flags(&decoded.instruction) {
                 self.check_room();
                 check_due = false;
             }
+            self.probe(&block[index..], &mut probed);
             if decoded.ends_block() {
                 let switched = block.iter().any(|it| matches!(it.effect, Effect::Switch));
                 if let Some(next) = self.terminator(decoded, check_due, switched) {
@@ -191,7 +251,7 @@ impl Translator<'_> {
         shown.iter().for_each(|decoded| bytes.extend_from_slice(decoded.bytes()));
         let after = self.reader.code.fetch(shown[shown.len() - 1].next_pc());
         bytes.extend_from_slice(&after[..after.len().min(EXCERPT_AFTER)]);
-        Arc::new(Excerpt { start: Address(shown[0].pc()), bytes, module: self.reader.code.module() })
+        Arc::new(Excerpt { start: Address(shown[0].pc()), bytes, module: self.module.clone() })
     }
 
     /// The number of a new site in the current block.
@@ -284,6 +344,14 @@ impl Translator<'_> {
             holes.into_iter().for_each(|hole| self.e.bind_here(hole));
             match cold {
                 Cold::MakeRoom { back, state } => self.make_room(back, state),
+                Cold::Doubt { back, state } => {
+                    let from = self.e.offset();
+                    self.e.mark(state);
+                    self.e.store_constant(Size::Qword, field::FROM, from);
+                    let hole = self.e.patchable(Branch::Jump);
+                    self.e.bind(hole, self.runtime.link);
+                    self.region.probes.push(Probe { from, hole, back, has_stub: false });
+                }
                 Cold::Stale { pc, state } => {
                     self.e.mark(state);
                     self.restore_flags();

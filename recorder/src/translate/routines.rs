@@ -1,6 +1,7 @@
 //! Pieces of machine code that the runtime and translated code are made of.
 
 use super::emit::*;
+use super::shadow::{self, Routine};
 use super::state::{Fix, Pc, Saved, State};
 use crate::log::layout::*;
 use crate::log::record;
@@ -60,10 +61,14 @@ pub fn swap_return_address(e: &mut Emitter, callee: State) {
     e.mark(callee);
 }
 
-pub(super) fn save(e: &mut Emitter) {
+fn save_registers(e: &mut Emitter) {
     SAVED_REGISTERS.into_iter().for_each(|register| e.store(field::saved(register.0), register));
     e.amend(|state| state.saved = Saved::Registers);
     e.load(RSP, field::STACK);
+}
+
+pub(super) fn save(e: &mut Emitter) {
+    save_registers(e);
     e.plain(Plain::Pushf);
     e.amend(|state| state.saved = Saved::RegistersAndFlags);
     e.plain(Plain::Cld);
@@ -71,6 +76,10 @@ pub(super) fn save(e: &mut Emitter) {
 
 pub(super) fn restore(e: &mut Emitter) {
     e.plain(Plain::Popf);
+    restore_registers(e);
+}
+
+fn restore_registers(e: &mut Emitter) {
     SAVED_REGISTERS.into_iter().for_each(|register| e.load(register, field::saved(register.0)));
     e.amend(|state| state.saved = Saved::Nothing);
 }
@@ -233,6 +242,15 @@ pub(super) fn clear_owed(e: &mut Emitter) {
 
 /// A routine that translated code jumps to with `FROM` set.
 pub(super) fn detour(e: &mut Emitter, body: impl FnOnce(&mut Emitter)) -> u32 {
+    detour_between(e, [save, restore], body)
+}
+
+/// The same, for where the flags are dead. Restoring them is the slowest part.
+pub(super) fn quick_detour(e: &mut Emitter, body: impl FnOnce(&mut Emitter)) -> u32 {
+    detour_between(e, [save_registers, restore_registers], body)
+}
+
+fn detour_between(e: &mut Emitter, [save, restore]: [fn(&mut Emitter); 2], body: impl FnOnce(&mut Emitter)) -> u32 {
     let start = e.offset();
     e.mark(State::with_pc(Pc::AsAtFrom));
     save(e);
@@ -244,6 +262,20 @@ pub(super) fn detour(e: &mut Emitter, body: impl FnOnce(&mut Emitter)) -> u32 {
     e.load(R11, field::CURSOR);
     e.jump_through(field::RESUME);
     start
+}
+
+/// Emits a copy of the shadow's routines for callers in this state, and gives its offset.
+pub(super) fn shadow_routines(e: &mut Emitter, state: State) -> u32 {
+    e.raw(&[0; 64][..e.offset().wrapping_neg() as usize % 64]);
+    e.mark(state);
+    e.raw(shadow::code());
+    e.offset() - shadow::code().len() as u32
+}
+
+/// Calls a routine of the copy at `copy`, which may log a few records. Keeps rbx until then.
+pub(super) fn call_shadow(e: &mut Emitter, copy: u32, routine: Routine) {
+    make_room(e);
+    e.branch_to(Branch::Call, copy + routine.offset());
 }
 
 /// Logs what lies between `START` and rdi, whichever way the instruction went.

@@ -3,11 +3,13 @@
 //! They run on a stack in the thread's context and use no vector register. They reach the recorder through a futex,
 //! never through a signal, which the kernel would let destroy a blocked or ignored handler.
 
+use super::Mode;
 use super::emit::*;
 use super::routines::*;
-use super::state::{Pc, State};
+use super::shadow::Routine;
+use super::state::{Fix, Pc, Saved, State};
 use crate::log::layout::*;
-use crate::tables::syscalls;
+use crate::tables::{inputs, syscalls};
 
 /// Cache offsets of the routines.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,6 +27,13 @@ pub struct Runtime {
     pub room: u32,
     pub string: u32,
     pub settle: u32,
+    /// These go back to `FROM` too, and keep the shadow or look ranges up in it.
+    pub enter_allocator: u32,
+    pub enter_reader: u32,
+    pub returned: u32,
+    pub repeated: u32,
+    /// The words at the start of each copy of those routines.
+    pub shadow_words: [u32; 3],
     /// Makes the system call that ends at `TARGET`.
     pub syscall: u32,
     /// The instruction by which it does so, and the end of the one for calls that are to become a SIGSYS.
@@ -33,9 +42,25 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    pub fn emit(e: &mut Emitter) -> Runtime {
+    pub fn emit(e: &mut Emitter, mode: Mode) -> Runtime {
         let table = e.offset();
         e.raw(&syscalls::table());
+        let inputs = e.offset();
+        e.raw(&inputs::table());
+
+        // A state belongs to an address, so each kind of caller has a copy.
+        let called = |pc, saved, fix| State { saved, fix, ..State::with_pc(pc) };
+        let shadow_words = [
+            called(Pc::AsAtFrom, Saved::Registers, Fix::Copying),
+            called(Pc::AsAtFrom, Saved::RegistersAndFlags, Fix::Copying),
+            called(Pc::BeforeTarget, Saved::RegistersAndFlags, Fix::CheckingSyscall),
+        ]
+        .map(|state| shadow_routines(e, state));
+        let [for_routines, for_strings, for_syscalls] = shadow_words;
+        let [enter_allocator, enter_reader, returned] =
+            [Routine::EnterAllocator, Routine::EnterReader, Routine::Returned]
+                .map(|routine| quick_detour(e, |e| call_shadow(e, for_routines, routine)));
+        let repeated = detour(e, |e| call_shadow(e, for_strings, Routine::Repeated));
 
         let dispatch = e.offset();
         e.mark(State::with_pc(Pc::InTarget));
@@ -61,7 +86,7 @@ impl Runtime {
         let (room, string) = (detour(e, next_segment), detour(e, string));
 
         let super::syscall::Offsets { entry: syscall, instruction: syscall_instruction, dispatched } =
-            super::syscall::emit(e, table, dispatch, lookup);
+            super::syscall::emit(e, table, mode.reads.then_some((inputs, for_syscalls)), dispatch, lookup);
 
         Runtime {
             dispatch,
@@ -72,6 +97,11 @@ impl Runtime {
             room,
             string,
             settle,
+            enter_allocator,
+            enter_reader,
+            returned,
+            repeated,
+            shadow_words,
             syscall,
             syscall_instruction,
             dispatched,

@@ -49,6 +49,8 @@ pub enum Fix {
     PushReturn,
     /// The system call has not been made: rax may have been changed, and nothing is owed.
     UndoSyscall,
+    /// The same, while the runtime reads the call's arguments; a fault is hunt's own.
+    CheckingSyscall,
     /// The kernel has just left the system call, or will restart it.
     SyscallReturned,
     /// The signal frame points at the runtime, where `RETURN` belongs.

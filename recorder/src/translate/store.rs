@@ -29,7 +29,7 @@ impl Open {
         self.cursor.plus(self.start + offset)
     }
 
-    fn operand(self, offset: usize) -> MemoryOperand {
+    pub fn operand(self, offset: usize) -> MemoryOperand {
         MemoryOperand::with_base_displ(to_iced(self.cursor), (self.start + offset) as i64)
     }
 }
@@ -52,6 +52,11 @@ fn size_of_load(len: usize) -> Size {
 impl Translator<'_> {
     pub(super) fn open_record(&mut self, usage: &Usage, order: Stamping, header: u32) -> Open {
         let cursor = if usage.uses(R11) { self.borrow(&Usage { high_byte: false, ..*usage }) } else { R11 };
+        self.open_record_at(cursor, usage, order, header)
+    }
+
+    /// `cursor` is r11, or a register that is borrowed.
+    pub(super) fn open_record_at(&mut self, cursor: Reg, usage: &Usage, order: Stamping, header: u32) -> Open {
         if cursor == R11 {
             self.hold(Holds::Cursor);
         } else {
@@ -186,7 +191,7 @@ impl Translator<'_> {
     }
 
     /// Copies the stored bytes into the record. Without `direct`, the address is the one in the record.
-    fn read_back(&mut self, direct: Option<Mem>, scratch: Reg, store: &Store, open: Open) {
+    pub fn read_back(&mut self, direct: Option<Mem>, scratch: Reg, store: &Store, open: Open) {
         let len = usize::from(store.size);
         let step = 1 << len.min(8).ilog2();
         for at in (0..len).step_by(step).map(|at| at.min(len - step)) {
@@ -203,7 +208,7 @@ impl Translator<'_> {
         }
     }
 
-    fn log_source(&mut self, instruction: &Instruction, source: Source, store: &Store, open: Open) {
+    pub fn log_source(&mut self, instruction: &Instruction, source: Source, store: &Store, open: Open) {
         let (value, extra) = (store.value_at(), store.extra_at());
         match source {
             Source::Nowhere => {}
@@ -235,7 +240,7 @@ impl Translator<'_> {
     }
 
     /// Stores the low `len` bytes of a vector, in the encoding of the program's instruction: mixing them is slow.
-    fn log_vector(&mut self, instruction: &Instruction, register: Register, len: usize, to: MemoryOperand) {
+    pub fn log_vector(&mut self, instruction: &Instruction, register: Register, len: usize, to: MemoryOperand) {
         if register.is_mm() {
             return self.emit_store(Code::Movq_mmm64_mm, to, register);
         }
@@ -282,8 +287,7 @@ impl Translator<'_> {
         self.e.store_constant(Size::Qword, field::SITE, site);
         self.e.store_constant(Size::Qword, field::WIDTH, width.into());
         self.e.store_constant(Size::Qword, field::OWED, owed as u32);
-        self.e.raw(decoded.bytes());
-        self.e.amend(|state| state.address = decoded.next_pc());
+        self.repeat(decoded);
         self.detour(self.runtime.string);
     }
 
@@ -331,6 +335,10 @@ impl Translator<'_> {
     pub fn switch(&mut self, pc: u64, decoded: Option<&Decoded>) {
         let site = self.site(pc, SiteKind::Switch);
         self.e.store_constant(Size::Qword, field::IS_HOME, 0);
+        if self.mode.reads {
+            // A jump or an exception may leave an awaited call.
+            self.e.store_constant(Size::Qword, field::AWAITED, 0);
+        }
         let usage = decoded.map(|decoded| decoded.usage).unwrap_or_default();
         let open = self.open_record(&usage, Stamping::Unordered, header(record::SPECIAL, 0, site));
         self.e.store(open.at(4), RSP);

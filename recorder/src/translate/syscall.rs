@@ -2,11 +2,13 @@
 
 use super::emit::*;
 use super::routines::{
-    SIGNAL_FRAME_RIP, ask, clear_owed, control_word, fence, log_bytes, publish_up_to, restore, save, spill,
+    SIGNAL_FRAME_RIP, ask, call_shadow, clear_owed, control_word, fence, log_bytes, publish_up_to, restore, save, spill,
 };
+use super::shadow::Routine;
 use super::state::{Fix, Pc, State};
 use crate::log::layout::*;
 use crate::log::record;
+use crate::tables::inputs;
 use crate::tables::syscalls::{self, row};
 
 /// Offsets in the routine.
@@ -16,10 +18,11 @@ pub struct Offsets {
     pub dispatched: u32,
 }
 
-/// The arguments are the offsets of the table and of the runtime's routines.
-pub fn emit(e: &mut Emitter, table: u32, dispatch: u32, lookup: u32) -> Offsets {
+/// The arguments are the offsets of the table and of the runtime's routines. Where reads are checked, `reads` has
+/// those of the table of inputs and of the shadow's routines.
+pub fn emit(e: &mut Emitter, table: u32, reads: Option<(u32, u32)>, dispatch: u32, lookup: u32) -> Offsets {
     let entry = e.offset();
-    let is_dispatched = before_syscall(e, table);
+    let is_dispatched = before_syscall(e, table, reads);
     e.alu_constant(Alu::Cmp, Size::Dword, field::SYSCALL, libc::SYS_rt_sigreturn as i32);
     let is_sigreturn = e.branch(Branch::If(Cc::EQUAL));
     let saved = e.state();
@@ -61,12 +64,12 @@ fn test_watch(e: &mut Emitter, column: usize) {
 }
 
 /// rbx becomes the table's row for the system call.
-fn find_row(e: &mut Emitter, table: u32) {
+fn find_row(e: &mut Emitter, table: u32, row_len: usize) {
     e.load_sized(Size::Dword, RBX, field::SYSCALL);
     e.load_constant(RAX, syscalls::ROWS as u64 - 1);
     e.alu(Alu::Cmp, RBX, RAX);
     e.move_if(Cc::ABOVE, RBX, RAX);
-    e.shift(Shift::Left, RBX, row::LEN.ilog2());
+    e.shift(Shift::Left, RBX, row_len.ilog2());
     e.lea(RAX, e.near(table));
     e.alu(Alu::Add, RBX, RAX);
 }
@@ -90,16 +93,36 @@ fn unless_asked(e: &mut Emitter, flag: u8) -> [Hole; 3] {
     [unflagged, null, e.branch(Branch::If(Cc::ABOVE_OR_EQUAL))]
 }
 
+/// Unmaps the part of the shadow that the recorder has named, if any.
+fn shrink_shadow(e: &mut Emitter) {
+    e.load(RDI, field::UNMAP_START);
+    e.load(RSI, field::UNMAP_END);
+    e.alu(Alu::Sub, RSI, RDI);
+    let stays = e.branch(Branch::If(Cc::BELOW_OR_EQUAL));
+    e.load_constant(RAX, libc::SYS_munmap as u64);
+    e.plain(Plain::Syscall);
+    e.store_constant(Size::Qword, field::UNMAP_END, 0);
+    e.bind_here(stays);
+}
+
 /// Gives the branch that a call takes which is to become a SIGSYS.
-fn before_syscall(e: &mut Emitter, table: u32) -> Hole {
+fn before_syscall(e: &mut Emitter, table: u32, reads: Option<(u32, u32)>) -> Hole {
     e.mark(State::with_pc(Pc::BeforeTarget));
     e.store(field::SYSCALL, RAX);
     e.amend(|state| state.fix = Fix::UndoSyscall);
     save(e);
     e.store_constant(Size::Qword, field::OWED, Owed::Syscall as u32);
+    if let Some((inputs, routines)) = reads {
+        // Afterwards another thread may have been told that it can free them.
+        find_row(e, inputs, inputs::ROW_LEN);
+        e.test_byte(RBX.plus(0), u8::MAX);
+        let has_none = e.branch(Branch::If(Cc::EQUAL));
+        call_shadow(e, routines, Routine::Inputs);
+        e.bind_here(has_none);
+    }
     // The call may hand something to another thread.
     fence(e);
-    find_row(e, table);
+    find_row(e, table, row::LEN);
     e.store_constant(Size::Qword, field::STARTED, 0);
     find_watch(e);
     test_watch(e, row::WATCH_BEFORE);
@@ -107,6 +130,7 @@ fn before_syscall(e: &mut Emitter, table: u32) -> Hole {
     let quiet = unless_asked(e, row::ASK_BEFORE);
     e.bind_here(watched);
     ask(e, Request::BeforeSyscall);
+    shrink_shadow(e);
     e.alu_constant(Alu::Cmp, Size::Qword, field::DISPATCHED, 0);
     let is_dispatched = e.branch(Branch::If(Cc::NOT_EQUAL));
     quiet.into_iter().for_each(|hole| e.bind_here(hole));
@@ -172,7 +196,7 @@ fn after_syscall(e: &mut Emitter, table: u32, dispatch: u32) {
     e.amend(|state| state.r11_live = false);
     save(e);
     let saved = e.state();
-    find_row(e, table);
+    find_row(e, table, row::LEN);
     e.alu_constant(Alu::Cmp, Size::Qword, field::REPORT_BACK, 0);
     let wanted = e.branch(Branch::If(Cc::NOT_EQUAL));
     argument(e, RCX, row::FLAGS_IN);
