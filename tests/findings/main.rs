@@ -7,4 +7,5 @@ mod cuda;
 mod evidence;
 mod explanations;
 mod heap_stacks;
+mod reads;
 mod understanding;

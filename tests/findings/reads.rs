@@ -1,0 +1,51 @@
+//! Bad reads of real programs, beside bad writes and crashes.
+
+use anyhow::Result;
+use support::{Case, Program, hunt_in};
+
+#[test]
+fn a_thousand_harmless_reads_do_not_hide_the_fatal_write() -> Result<()> {
+    let source = "#include <stdlib.h>
+        long sum;
+        void look(void) { for (int i = 0; i < 1000; i++) { char *it = malloc(100); sum += it[100]; } }
+        int main() { look();
+            char *name = malloc(24); long **table = malloc(24); table[0] = &sum;
+            for (int i = 0; i < 40; i++) name[i] = i < 24 || i >= 32 ? 'x' : i == 24 ? 0x21 : 0;
+            look();
+            return *table[0]; }";
+    let text = Program::from_c(source)?.record_faithfully()?.text()?;
+    assert!(text.contains("The cause is an overflow at app.c:6 in main. There are 2,000 other findings."), "{text}");
+    Ok(())
+}
+
+#[test]
+fn a_harmless_read_explains_no_later_null_pointer() -> Result<()> {
+    let source = "#include <stdlib.h>
+        long *unset;
+        int main() { long *it = malloc(40); it[3] = 7; free(it); return it[3] ? *unset : 0; }";
+    let text = Program::from_c(source)?.record_faithfully()?.text()?;
+    assert!(text.contains("1 finding: a read after free at app.c:3 in main. Nothing ties it to the crash."), "{text}");
+    Ok(())
+}
+
+#[test]
+fn the_report_says_what_the_fatal_read_saw() -> Result<()> {
+    let text = Case::named("reads/list-free-then-next.c")?.build()?.record_faithfully()?.text()?;
+    for words in ["The cause is a read after free", "at offset 0, in its free-list link", "that the bad read had loaded"] {
+        assert!(text.contains(words), "no {words:?} in:\n{text}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_read_fails_a_job_unless_reads_are_not_checked() -> Result<()> {
+    let program = Case::named("reads/one-byte-lookahead.c")?.build()?;
+    assert_eq!(program.record(&["--error-exitcode", "99"])?.run.status, 99);
+    let sql = ["query", "case.hunt", "SELECT size, block_offset, length(data) FROM reads", "--format", "csv"];
+    assert_eq!(hunt_in(program.folder(), &sql)?.stdout_text().lines().nth(1), Some("1,11,1"));
+
+    let unchecked = program.record(&["--error-exitcode", "99", "--no-reads"])?.run;
+    assert_eq!(unchecked.status, 0);
+    assert!(unchecked.stderr_text().contains("Reads were not checked."), "{}", unchecked.stderr_text());
+    Ok(())
+}
