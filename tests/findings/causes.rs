@@ -61,5 +61,5 @@ fn one_write_has_not_run_off_where_another_line_faults() -> Result<()> {
         mmap(large - 16 - 4096, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
         large[-16] = 0;
         for (long i = 0, sum = 0;; i--) sum += large[i]; }";
-    expect(source, UNTIED)
+    expect(source, "The cause is a read before a block's start")
 }

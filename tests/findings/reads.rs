@@ -29,9 +29,26 @@ fn a_harmless_read_explains_no_later_null_pointer() -> Result<()> {
 }
 
 #[test]
+fn an_update_in_two_instructions_is_one_finding() -> Result<()> {
+    let source = "#include <stdlib.h>
+        int main() { int *counts = calloc(2, 4), *other = calloc(2, 4);
+            for (int i = 0; i < 4; i++) counts[i] = counts[i] * 3 + 1;
+            other[2] = other[3]; }";
+    let program = Program::from_c(source)?;
+    program.record_faithfully()?;
+    let sql = "SELECT kind, count, (SELECT count(*) FROM reads WHERE finding = id) FROM findings";
+    let rows = hunt_in(program.folder(), &["query", "case.hunt", sql, "--format", "csv"])?.stdout_text();
+    let wanted = [r#""overflow",2,2"#, r#""read-overflow",1,1"#, r#""overflow",1,0"#];
+    assert_eq!(Vec::from_iter(rows.lines().skip(1)), wanted);
+    Ok(())
+}
+
+#[test]
 fn the_report_says_what_the_fatal_read_saw() -> Result<()> {
     let text = Case::named("reads/list-free-then-next.c")?.build()?.record_faithfully()?.text()?;
-    for words in ["The cause is a read after free", "at offset 0, in its free-list link", "that the bad read had loaded"] {
+    for words in
+        ["The cause is a read after free", "at offset 0, in its free-list link", "that the bad read had loaded"]
+    {
         assert!(text.contains(words), "no {words:?} in:\n{text}");
     }
     Ok(())

@@ -38,8 +38,10 @@ impl Inquest<'_> {
             let cause = self.spoiled_pointer(&values, tolerance, Evidence::PointerFollowed)?;
             self.weigh_null(cause, &suspects)
         };
-        let faulted =
-            |it: &Finding| self.recording.parts_of(it).any(|part| part.faulted && part.first == self.crash.event);
+        let faulted = |it: &Finding| {
+            let mut own = self.recording.parts_of(it).filter(|part| part.kind.is_read() == it.kind.is_read());
+            own.any(|part| part.faulted && part.first == self.crash.event)
+        };
         let first_read = |test: &dyn Fn(&Finding) -> bool| self.reads.iter().copied().find(|(_, it)| test(it));
         let inside = self.crash.inside.is_some() && !self.has_thrown() && !self.is_out_of_stack();
         None.or_else(|| self.first(faulted).map(plain(Evidence::Faulted)))

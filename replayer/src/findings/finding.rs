@@ -2,7 +2,7 @@
 //!
 //! First the parts of one library call on one buffer become one act: `memcpy` stores its head and then its far tail,
 //! which may lie in another block. Then the acts of one kind, on one block, by one line of the user's become one
-//! finding. Reads are joined in the same way, and never with writes.
+//! finding. Reads are joined in the same way. Last, a read that only fetches what its line then writes joins that write.
 
 use std::ops::Range;
 
@@ -119,6 +119,13 @@ impl Finding {
         self.parts.push(fault.id);
     }
 
+    /// Whether its writes are updates such as `*p += 1`, whose first halves are these reads.
+    fn writes_back(&self, read: &Finding) -> bool {
+        let is_plain = read.routine.is_none() && read.access == self.access;
+        // The last read of a loop may fault.
+        is_plain && read.event < self.event && read.count <= self.count.saturating_add(1)
+    }
+
     fn absorb(&mut self, later: Finding) {
         self.last = self.last.max(later.last);
         self.illegal = self.illegal.hull(later.illegal);
@@ -214,5 +221,15 @@ pub(crate) fn join<'a>(
             None => findings.push(act),
         }
     }
-    findings
+
+    let mut is_kept = vec![true; findings.len()];
+    for (&(kind, space, block, spot), &read) in indexes.iter().filter(|(key, _)| key.0.is_read()) {
+        let write = indexes.get(&(kind.as_write(), space, block, spot));
+        if let Some(&write) = write.filter(|write| findings[**write].writes_back(&findings[read])) {
+            let parts = std::mem::take(&mut findings[read].parts);
+            findings[write].parts.extend(parts);
+            is_kept[read] = false;
+        }
+    }
+    findings.into_iter().zip(is_kept).filter_map(|(finding, is_kept)| is_kept.then_some(finding)).collect()
 }

@@ -111,8 +111,8 @@ impl Recording {
         let reported = self.findings().iter().enumerate().map(|(index, finding)| (Some(index), finding));
         let all = reported.chain(self.suppressed().iter().map(|finding| (None, finding)));
         let mut by_stack = FxHashMap::<_, Vec<_>>::default();
-        for (index, finding) in all.filter(|(_, finding)| finding.kind.is_read()) {
-            for part in self.parts_of(finding) {
+        for (index, finding) in all {
+            for part in self.parts_of(finding).filter(|part| part.kind.is_read()) {
                 let charge = Charge { finding: index, block: finding.block, routine: part.routine };
                 by_stack.entry(part.stack).or_default().push((part, charge));
             }

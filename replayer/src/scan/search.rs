@@ -234,6 +234,10 @@ impl Recording {
 
     /// The finding that an event is part of, as an index into [`Recording::findings`].
     pub fn finding_of(&self, event: &Event) -> Option<usize> {
+        // The read of an update comes before the write at which its finding begins.
+        if let Some(read) = event.read() {
+            return self.findings().iter().position(|it| self.parts_of(it).any(|part| read.is_of_part(part)));
+        }
         let begun = self.findings().iter().enumerate().take_while(|(_, finding)| finding.event <= event.id);
         let mut open = begun.filter(|(_, finding)| event.id <= finding.last);
         let has_it = |finding: &Finding| {

@@ -7,6 +7,8 @@ use super::{explain, names};
 
 /// More bytes than these do not fit a line.
 const MOST_SHOWN: usize = 16;
+/// All bytes of one word have one use, and the next word may have another.
+const WORD: u64 = 8;
 
 pub(crate) const UNCHECKED: &str = "Reads were not checked.";
 
@@ -36,7 +38,8 @@ pub fn sight(recording: &Recording, finding: &Finding, sight: &Sight) -> String 
     let what = recording.target_of(finding, sight).map(|target| {
         let name = explain::target(recording, finding, target, sight.event);
         let needs_article = matches!(target, Target::Field(..) | Target::TopSize | Target::Block(_));
-        format!(", in {}{name}", if needs_article && !name.starts_with("its ") { "the " } else { "" })
+        let starting = if sight.span.aligned(WORD).len() > WORD { "starting " } else { "" };
+        format!(", {starting}in {}{name}", if needs_article && !name.starts_with("its ") { "the " } else { "" })
     });
     format!("{value} at {place}{}", what.unwrap_or_default())
 }
