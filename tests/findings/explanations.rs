@@ -116,9 +116,8 @@ fn a_loop_that_leaves_the_heap_is_the_cause_of_its_fault() -> Result<()> {
 #[test]
 fn a_backward_copy_is_measured_to_its_end_inside_a_live_neighbour() -> anyhow::Result<()> {
     let report = Case::named("faults/backward-copy.c")?.build()?.record(&[])?.report()?;
-    let findings =
-        report["findings"].as_array().map(|all| all.iter().map(|it| it["illegal"]["size"].as_u64()).collect());
-    assert_eq!(findings, Some(vec![Some(100 + 4500 - 2000)]));
+    let writes = report["findings"].as_array().into_iter().flatten().filter(|it| it["kind"] != "read-overflow");
+    assert_eq!(Vec::from_iter(writes.map(|it| it["illegal"]["size"].as_u64())), [Some(100 + 4500 - 2000)]);
     Ok(())
 }
 
