@@ -12,9 +12,12 @@ pub struct Reading {
     /// [default: whatever is outside system and toolchain folders]
     #[arg(long, value_name = "PATH")]
     own_code: Vec<PathBuf>,
-    /// Leave out the findings that match a rule of this file; may be repeated
+    /// Leave out the findings and leaks that match a rule of this file; may be repeated
     #[arg(long, value_name = "FILE")]
     suppressions: Vec<PathBuf>,
+    /// Search the whole history for the events that lost the leaks, however long that takes
+    #[arg(long)]
+    search_all: bool,
 }
 
 impl Reading {
@@ -32,7 +35,8 @@ impl Reading {
 
     pub fn open_with(&self, trace: &Path, suppressions: Suppressions) -> Result<Recording> {
         let recording = Recording::open(trace, OwnCode::under(self.own_code.iter().cloned()));
-        Ok(recording.map_err(|error| anyhow!("cannot read {}: {error}", trace.display()))?.suppressing(suppressions))
+        let recording = recording.map_err(|error| anyhow!("cannot read {}: {error}", trace.display()))?;
+        Ok(if self.search_all { recording.searching_all() } else { recording }.suppressing(suppressions))
     }
 }
 

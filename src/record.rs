@@ -29,6 +29,7 @@ The exit status is the program's, or 128 + N after signal N. It is 125 when hunt
 
 /// Run a program and record its allocations, frees and heap writes
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("on_failure").args(["error_exitcode", "until_failure"]).multiple(true))]
 #[command(after_help = EXAMPLES, override_usage = "hunt record [OPTIONS] [--] <PROGRAM> [ARG]...")]
 pub struct Arguments {
     /// Where to write the trace [default: <program>.<pid>.hunt]
@@ -41,6 +42,9 @@ pub struct Arguments {
     /// Exit with this status when there are findings
     #[arg(long, value_name = "N")]
     error_exitcode: Option<u8>,
+    /// Count leaks too, for --error-exitcode and --until-failure
+    #[arg(long, requires = "on_failure")]
+    fail_on_leaks: bool,
     /// Pad each request and delay each free, to expose writes that land inside another block. This changes the
     /// heap's layout, so the crash may change or go away
     #[arg(long)]
@@ -71,6 +75,10 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    fn minds_leaks_of(&self, recording: &Recording) -> bool {
+        self.fail_on_leaks && !recording.leaks().is_empty()
+    }
+
     fn options(&self) -> Options {
         let mut options = Options::new(self.command.clone());
         options.output.clone_from(&self.output);
@@ -100,7 +108,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
             }
         };
         let recording = arguments.reading.open_with(&recorded.trace, suppressions.clone());
-        let went_well = recording.as_ref().is_ok_and(|it| !has_failed(it, &recorded));
+        let went_well = recording.as_ref().is_ok_and(|it| !has_failed(it, &recorded) && !arguments.minds_leaks_of(it));
         let Some(most_runs) = arguments.until_failure else { return conclude(&arguments, recorded, recording) };
         if !went_well || loss(&recorded, &recording).is_some() {
             say(format_args!("this was run {runs}"));
@@ -162,7 +170,8 @@ fn conclude(arguments: &Arguments, recorded: Recorded, recording: Result<Recordi
     if let Some(snapshots) = &recorded.snapshots {
         verify(&recording, snapshots)?;
     }
-    let status = arguments.error_exitcode.filter(|_| !recording.findings().is_empty());
+    let status =
+        arguments.error_exitcode.filter(|_| !recording.findings().is_empty() || arguments.minds_leaks_of(&recording));
     Ok(status.map_or(exit_code(recorded.ending.status()), ExitCode::from))
 }
 

@@ -24,7 +24,7 @@ pub struct Arguments {
     /// The form of the report
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
-    /// Print a suppression rule for each finding, in place of the report
+    /// Print a suppression rule for each finding and leak, in place of the report
     #[arg(long, conflicts_with = "format")]
     print_suppressions: bool,
     #[command(flatten)]

@@ -24,6 +24,14 @@ pub const LARGEST_OWNED: u64 = 64 << 30;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slot(u32);
 
+impl Slot {
+    /// Less than [`Heap::slots`].
+    #[inline]
+    pub fn number(self) -> u32 {
+        self.0
+    }
+}
+
 /// Which routines may free a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
@@ -195,6 +203,35 @@ impl Heap {
     /// The live blocks, in no order.
     pub fn live(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().flatten().filter(|entry| entry.is_live())
+    }
+
+    /// As [`Heap::live`], with their slots.
+    pub fn live_slots(&self) -> impl Iterator<Item = (Slot, &Entry)> {
+        (0..).zip(&self.entries).filter_map(|(number, it)| Some((Slot(number), it.as_ref().filter(|it| it.is_live())?)))
+    }
+
+    /// How many slots there are, in use or not.
+    pub fn slots(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// The block of the slot with this number.
+    #[inline]
+    pub fn numbered(&self, number: u32) -> Option<&Entry> {
+        self.get(Slot(number))
+    }
+
+    /// The innermost live block at an address.
+    #[inline]
+    pub fn live_around(&self, address: Address) -> Option<(Slot, &Entry)> {
+        self.around(address).find(|found| found.1.is_live())
+    }
+
+    /// The live block that a pool's object lies in.
+    #[inline]
+    pub fn host(&self, entry: &Entry) -> Option<Slot> {
+        let found = self.on_level(entry.extent.start, entry.level.checked_sub(1)?)?;
+        found.1.is_live().then_some(found.0)
     }
 
     #[inline(always)]

@@ -160,6 +160,11 @@ pub fn mapped(tid: i32) -> Option<u64> {
     status(tid, "VmSize:", 0).map(|kibibytes| kibibytes << 10)
 }
 
+/// How many processes the kernel has killed for lack of memory, on the whole machine.
+pub fn out_of_memory_kills() -> Option<u64> {
+    fs::read_to_string("/proc/vmstat").ok()?.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+}
+
 /// Whether the thread is in another IPC namespace than the recorder.
 pub fn has_own_ipc(tid: i32) -> bool {
     let namespaces = (fs::read_link("/proc/self/ns/ipc"), fs::read_link(format!("/proc/{tid}/ns/ipc")));

@@ -37,6 +37,7 @@ mod blocks;
 mod explain;
 mod findings;
 mod history;
+mod leaks;
 mod memory;
 mod model;
 mod navigate;
@@ -75,6 +76,7 @@ pub use {
     memory::view::{Role, View},
     model::field::Field,
     model::index::Placement,
+    model::leak::{LastPointer, Leak, Loss},
     navigate::motion::{Arrival, DeadEnd, Motion, Remark, Sought},
     navigate::travel::Traveller,
     scan::blocks::{BlockFilter, BlockReader, BlockScan},

@@ -15,6 +15,7 @@ use crate::history::chunks::{Chunk, History};
 use crate::model::evidence::{Cause, Lead};
 use crate::model::index::{Index, Placement};
 use crate::model::known_calls::KnownCalls;
+use crate::model::leak::{Leaks, Loss};
 use crate::stacks::frame::{StackFrame, path_of};
 use crate::stacks::own_code::OwnCode;
 use crate::stacks::stack::{Stack, Stacks};
@@ -28,11 +29,14 @@ pub struct Recording {
     pub(crate) index: OnceLock<Index>,
     pub(crate) placements: Cache<usize, Vec<Placement>>,
     pub(crate) known_calls: KnownCalls,
-    suppressions: Suppressions,
+    pub(crate) suppressions: Suppressions,
     /// Those that are reported, and those that are suppressed.
-    findings: OnceLock<(Vec<Finding>, Vec<Finding>)>,
+    pub(crate) findings: OnceLock<(Vec<Finding>, Vec<Finding>)>,
     pub(crate) cause: OnceLock<Option<Cause>>,
     pub(crate) leads: OnceLock<Vec<Lead>>,
+    pub(crate) leaks: OnceLock<Leaks>,
+    pub(crate) losses: OnceLock<Vec<Loss>>,
+    pub(crate) searches_all: bool,
 }
 
 impl Recording {
@@ -49,6 +53,9 @@ impl Recording {
             findings: OnceLock::new(),
             cause: OnceLock::new(),
             leads: OnceLock::new(),
+            leaks: OnceLock::new(),
+            losses: OnceLock::new(),
+            searches_all: false,
         })
     }
 
@@ -57,10 +64,11 @@ impl Recording {
         self.tables().ended && self.history.trace.was_overwritten()
     }
 
-    /// The recording without the findings that these rules cover.
+    /// The recording without the findings and leaks that these rules cover.
     #[must_use]
     pub fn suppressing(self, suppressions: Suppressions) -> Recording {
-        Recording { suppressions, findings: OnceLock::new(), cause: OnceLock::new(), leads: OnceLock::new(), ..self }
+        let (findings, cause, leads, leaks, losses) = Default::default();
+        Recording { suppressions, findings, cause, leads, leaks, losses, ..self }
     }
 
     /// Who ran, and what was loaded. In a damaged trace any lookup can fail.

@@ -27,6 +27,8 @@ mod unwind;
 pub use dwarf::Types;
 pub use image::{Error, Image};
 pub use location::Location;
+pub use names::type_name;
 pub use resolver::Resolver;
 pub use room::allocation_may_fail;
 pub use symbol_table::Symbol;
+pub use unwind::function_around;

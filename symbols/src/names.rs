@@ -33,6 +33,14 @@ pub(crate) fn demangle(name: &[u8]) -> Option<String> {
     Some(demangled.0)
 }
 
+/// A C++ type as it is written, from the name in its `type_info`.
+pub fn type_name(mangled: &[u8]) -> String {
+    let mut name = Bounded(String::new());
+    let symbol = cpp_demangle::Symbol::new(mangled).ok();
+    let demangled = symbol.and_then(|it| it.structured_demangle(&mut name, &DemangleOptions::new()).ok());
+    demangled.map_or_else(|| String::from_utf8_lossy(mangled).into_owned(), |()| name.0)
+}
+
 /// A name that is not mangled, less the prefix of glibc's hidden aliases.
 pub(crate) fn plain(name: &[u8]) -> String {
     String::from_utf8_lossy(name.strip_prefix(b"__GI_").unwrap_or(name)).into_owned()

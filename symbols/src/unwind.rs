@@ -1,6 +1,7 @@
 //! The row of call frame information that holds at an instruction.
 
 use std::cell::OnceCell;
+use std::ops::Range;
 use std::sync::Arc;
 
 use gimli::{BaseAddresses, CfaRule, LittleEndian, RegisterRule, UnwindContext, UnwindSection, UnwindTableRow};
@@ -16,6 +17,14 @@ const REGISTERS: [u8; 16] = [0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 1
 
 pub(crate) fn general_register(register: gimli::Register) -> Option<u8> {
     REGISTERS.get(usize::from(register.0)).copied()
+}
+
+type Slice<'a> = gimli::EndianSlice<'a, LittleEndian>;
+type Entry<'a> = gimli::FrameDescriptionEntry<Slice<'a>>;
+
+/// The function that has this address. It needs no symbols.
+pub fn function_around(image: &Arc<Image>, address: u64) -> Option<Range<u64>> {
+    CallFrames::new(image).entry_at(address).map(|(.., entry)| entry.initial_address()..entry.end_address())
 }
 
 pub(crate) struct Row {
@@ -46,6 +55,11 @@ impl CallFrames {
     }
 
     fn in_eh_frame(&self, address: u64) -> Option<Row> {
+        let (frames, bases, entry) = self.entry_at(address)?;
+        entry.unwind_info_for_address(&frames, &bases, &mut UnwindContext::new(), address).ok().map(Row::of)
+    }
+
+    fn entry_at(&self, address: u64) -> Option<(gimli::EhFrame<Slice<'_>>, BaseAddresses, Entry<'_>)> {
         let start = |name| self.image.section(name).map_or(0, |section| section.sh_addr(LE));
         let bases = BaseAddresses::default().set_eh_frame(start(".eh_frame")).set_eh_frame_hdr(start(".eh_frame_hdr"));
         let [frames, index] = self.eh_frame.get_or_init(|| [".eh_frame", ".eh_frame_hdr"].map(|name| self.load(name)));
@@ -55,7 +69,7 @@ impl CallFrames {
             Some(table) => table.fde_for_address(&frames, &bases, address, gimli::EhFrame::cie_from_offset),
             None => frames.fde_for_address(&bases, address, gimli::EhFrame::cie_from_offset),
         };
-        entry.ok()?.unwind_info_for_address(&frames, &bases, &mut UnwindContext::new(), address).ok().map(Row::of)
+        Some((frames, bases, entry.ok()?))
     }
 
     fn in_debug_frame(&self, address: u64) -> Option<Row> {

@@ -72,6 +72,9 @@ fn check_report(case: &Case, native: &Run, recorded: &Run, report: &Value) -> Re
     if let Some(wanted) = &case.first {
         check_first_finding(case, wanted, counted[0])?;
     }
+    if let Some(wanted) = case.leaks {
+        check_leaks(case, wanted, report)?;
+    }
     if case.tier != Tier::Beyond && (case.status > 128 || case.crash.is_some()) {
         check_cause(case, &report["crash"], findings)?;
     }
@@ -115,8 +118,20 @@ fn check_first_finding(case: &Case, wanted: &FirstFinding, first: &Value) -> Res
     expect_line(case, "free", &block["freed"])
 }
 
+fn check_leaks(case: &Case, wanted: (u64, u64), report: &Value) -> Result<()> {
+    ensure!(report["leaks_checked"][0].is_u64(), "no process was searched for leaks");
+    let leaks = &report["leaks"];
+    let sum = |field| leaks.as_array().into_iter().flatten().filter_map(|leak| leak[field].as_u64()).sum();
+    expect("the sum of leaked blocks and bytes", (sum("blocks"), sum("bytes")), wanted)?;
+    expect_line(case, "leak", &leaks[0]["allocated"])?;
+    expect_line(case, "lost", &leaks[0]["lost"]["stack"])
+}
+
 fn check_cause(case: &Case, crash: &Value, findings: &[Value]) -> Result<()> {
     let cause = crash.get("cause").context("the report has no crash with a `cause`")?;
+    if case.lead.is_some() {
+        expect("the first lead", crash["leads"][0]["kind"].as_str(), case.lead.as_deref())?;
+    }
     expect_line(case, "lead", &crash["leads"][0]["stack"])?;
     if case.first.is_none() || case.crash.as_deref() == Some("unrelated") {
         return expect("the crash's cause", cause, &Value::Null);

@@ -41,6 +41,8 @@ pub enum Fact {
     /// The routine is of this allocator, which is no libc's. A space can have several.
     Provider(RoutineId, Allocator),
     Checks(Checks),
+    LeakCheck(LeakCheck),
+    Growth(Growth),
 }
 
 /// What the recorder looked for besides bad writes and frees. A trace without this fact had neither.

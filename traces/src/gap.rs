@@ -40,6 +40,7 @@ pub enum GapKind {
     LogOverwritten,
     TooManyFindings,
     Reads,
+    Leaks,
 }
 
 impl GapKind {
@@ -73,6 +74,7 @@ impl GapKind {
             GapKind::LogOverwritten => "log-overwritten",
             GapKind::TooManyFindings => "too-many-findings",
             GapKind::Reads => "reads",
+            GapKind::Leaks => "leaks",
         }
     }
 }

@@ -13,6 +13,7 @@ mod footprint;
 mod format;
 mod gap;
 mod ids;
+mod leak;
 mod owner;
 mod predict;
 #[doc(hidden)]
@@ -38,6 +39,7 @@ pub use {
     format::{MAX_CHUNK_EVENTS, MAX_FORK_DEPTH, MAX_STACK_DEPTH, VERSION, has_magic},
     gap::{Gap, GapKind},
     ids::*,
+    leak::*,
     owner::Owner,
     scope::*,
     snapshot::Snapshot,

@@ -178,5 +178,20 @@ fn facts_keep_their_numbers_and_layout() {
         (&[1, 2], "Earlier(Earlier { opaque_facts: 1, path_chunks: 2 })"),
         (&[3, 4], "Provider(RoutineId(3), Mimalloc)"),
         (&[1, 0], "Checks(Checks { reads: true, leaks: false })"),
+        (
+            &[1, 2, 3, 1, 4, 5, 1, 6, 7, 8, 9, 10, 11, 0, 1, 12, 13],
+            "LeakCheck(LeakCheck { space: SpaceId(1), process: ProcessId(2), at: EventId(3), parts: [LeakPart {
+                stack: StackId { frame: FrameId(4), callers: PathId(5) }, through: Some(Through {
+                root: StackId { frame: FrameId(6), callers: PathId(7) },
+                holder: StackId { frame: FrameId(8), callers: PathId(9) } }), blocks: 10, bytes: 11, samples: [] }],
+                lasting: [Span { start: 0xc, end: 0xd }] })",
+        ),
+        (
+            &[1, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 0, 11, 12, 13],
+            "Growth(Growth { process: ProcessId(1), failure: Some(EventId(2)), newest: Block { id: BlockId(3),
+                span: Span { start: 0x4, end: 0x5 }, allocated: Call { event: EventId(6), thread: ThreadId(7),
+                routine: RoutineId(8), stack: StackId { frame: FrameId(9), callers: PathId(10) } }, freed: None },
+                blocks: 11, bytes: 12, heap_bytes: 13 })",
+        ),
     ]);
 }

@@ -81,7 +81,8 @@ impl Check<'_> {
         let Some(address) = address else {
             if size > 0 || error.is_some() {
                 let failure = IncidentKind::FailedAllocation { routine: request.routine, size, error };
-                self.ledger.incident(Some(request.stack), failure);
+                let event = self.ledger.incident(Some(request.stack), failure);
+                self.model.shortage.on_failure(&self.model.heap, request.pool, event, size);
             }
             return false;
         };

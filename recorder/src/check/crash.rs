@@ -7,6 +7,7 @@ use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
 use super::model::Check;
 use super::reads::Walks;
 use crate::allocators::calls::{call_in_progress, fortified_calls};
+use crate::exception::Aborted;
 use crate::log::layout::PAGE;
 use crate::log::notice::Signal;
 use crate::log::site::Site;
@@ -93,8 +94,8 @@ impl Check<'_> {
         let Some(candidate) = candidate.filter(|_| FATAL.contains(&signal)) else { return };
         let Candidate { mut crash, verdict, activation, stack_end, site, callers } = *candidate;
         // A place has one scope. That of a call also holds for a fault on it, and not the other way round.
-        for caller in callers {
-            self.ledger.want_scope(self.caller.sites.detail(caller).site());
+        for caller in &callers {
+            self.ledger.want_scope(self.caller.sites.detail(*caller).site());
         }
         self.ledger.want_scope(&site);
         // After a stack overflow the lowest bytes are not mapped.
@@ -103,7 +104,11 @@ impl Check<'_> {
         }
         crash.stack_bytes =
             memory.bytes(crash.stack_start, Span { start: crash.stack_start, end: stack_end }.len() as usize);
-        crash.message = self.abort_message(memory).filter(|_| crash.signal == SIGABRT);
+        if crash.signal == SIGABRT {
+            let calls = callers.iter().map(|caller| self.caller.sites.detail(*caller).site().pc).collect();
+            let aborted = Aborted { crash: &crash, calls, modules: &self.model.mappings, memory };
+            crash.message = self.abort_message(memory).or_else(|| aborted.uncaught_exception());
+        }
         if let Some(verdict) = verdict {
             let offence = self.offence(verdict, crash.event, crash.stack, verdict.illegal);
             self.ledger.findings.add(&Offence { activation, faulted: true, ..offence });

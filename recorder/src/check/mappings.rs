@@ -23,6 +23,7 @@ impl Check<'_> {
             MemoryChange::Mapped { span, backing } => {
                 self.unmap(span);
                 self.remapped(span);
+                self.model.stacks.on_mapped(span);
                 let is_heap = backing != Backing::PrivateFile && self.give_to_allocator(span, true);
                 self.set(span, if backing == Backing::Zeroes { Contents::Zero } else { Contents::Unknown });
                 if backing == Backing::Shared {
@@ -98,6 +99,7 @@ impl Check<'_> {
         self.set(span, Contents::Unknown);
         self.model.heap.unmap(span);
         self.model.vacated.push(span);
+        self.model.stacks.on_unmapped(span);
         self.model.withheld.remove(span);
         for (mapping, _) in self.model.mappings.extract_if(.., |(mapping, _)| span.covers(mapping.span)) {
             self.ledger.note(Fact::Mapping(Mapping { unloaded_at: Some(self.ledger.last_event()), ..mapping }));

@@ -11,6 +11,7 @@ use super::opaque::OpaqueSpans;
 use super::runs::Run;
 use super::trust::Trust;
 use crate::allocators::{Allocators, Request};
+use crate::leaks::{Shortage, Stacks};
 use crate::module;
 use crate::output::{Ledger, Offence, Standing};
 use crate::sites::Caller;
@@ -26,6 +27,8 @@ pub struct Model {
     pub vacated: Vec<Span>,
     /// Unless reads are not checked.
     pub alarms: Option<Alarms>,
+    pub stacks: Stacks,
+    pub shortage: Shortage,
     pub(super) opaque: OpaqueSpans,
     /// Pages that a forked child may get empty, or not at all.
     pub(super) withheld: SpanSet,
@@ -60,6 +63,8 @@ impl Model {
             mappings: Vec::new(),
             vacated: Vec::new(),
             alarms: None,
+            stacks: Stacks::default(),
+            shortage: Shortage::default(),
             opaque: OpaqueSpans::new(id),
             withheld: SpanSet::default(),
             runs: FxHashMap::default(),
@@ -89,6 +94,8 @@ impl Model {
             mappings,
             vacated: Vec::new(),
             alarms: None,
+            stacks: self.stacks.fork(),
+            shortage: Shortage::default(),
             opaque: self.opaque.fork(id, ledger),
             withheld: self.withheld.clone(),
             runs: FxHashMap::default(),
@@ -157,6 +164,11 @@ impl Check<'_> {
     #[inline]
     pub fn is_distrusted(&self) -> bool {
         self.ledger.findings.is_withdrawn(Standing::On(self.model.fact.executable))
+    }
+
+    /// Whether every allocation and free is known.
+    pub fn knows_all_blocks(&self) -> bool {
+        self.model.has_allocator && self.model.unseen_threads == 0 && !self.is_distrusted()
     }
 
     /// Whether a verdict on this address can be stood behind.

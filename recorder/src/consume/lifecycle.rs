@@ -1,13 +1,15 @@
 //! Deals with the recorder's notices: threads, processes and spaces begin and end.
 
-use hunt_traces::{Ending, Fact, Gap, GapKind, IncidentKind, PathId, Pool, ProcessId, SpanSet};
+use hunt_traces::{Address, Ending, Fact, Gap, GapKind, IncidentKind, PathId, Pool, ProcessId, SpanSet};
 
 use super::state::{LiveSpace, Space, Thread, Turn};
 use crate::check::{Alarms, Model};
+use crate::leaks;
 use crate::log::layout::field;
 use crate::log::notice::{MemoryChange, NewSpace, Newcomer, Notice};
 use crate::log::site::Sites;
 use crate::output::Ledger;
+use crate::procfs;
 use crate::sites::SiteTable;
 use crate::threads::{Ground, Stack, Use};
 
@@ -51,6 +53,7 @@ impl LiveSpace {
         ledger.note(Fact::Thread(fact.clone()));
         if stack.ground.host.is_none() && stack.used_by == Use::Thread {
             newcomer.log.set(field::HOME, stack.high());
+            self.space.model.stacks.on_started(Address(stack.high()));
         }
         let mut thread = Thread::new(fact, newcomer.log.clone(), stack, is_first);
         Turn { ledger, space: &mut self.space, thread: &mut thread }.fence_own_memory();
@@ -84,7 +87,15 @@ impl LiveSpace {
             }
             Notice::Signal(signal) => turn.on_signal(&signal),
             Notice::Handler { rsp, alternate } => turn.on_handler(rsp.0, alternate),
-            Notice::Dying { killed_by, last_in_space, memory } => {
+            Notice::Parting(registers, how) => {
+                turn.rise_to(registers.rsp().0);
+                turn.path();
+                turn.check(|check| check.model.stacks.on_parting(check.caller, &registers, how));
+            }
+            Notice::Dying { killed_by, last_in_space, memory, exit } => {
+                if let Some(exit) = exit.filter(|_| turn.check(|check| check.knows_all_blocks())) {
+                    leaks::check(&turn.space.model, turn.thread.fact.process, &exit, &memory, turn.ledger);
+                }
                 if let Some(signal) = killed_by {
                     let candidate = turn.thread.candidate.take();
                     turn.check(|check| check.on_killed(candidate, signal, &memory));
@@ -147,6 +158,13 @@ impl LiveSpace {
         ledger.note(Fact::Thread(thread.fact.clone()));
         if let Some(ending) = ending {
             ledger.change_process(thread.fact.process, |process| process.ended = Some((event, ending)));
+            if ending != Ending::Exited(0) {
+                let was_culled =
+                    ending == Ending::Killed(libc::SIGKILL) && procfs::out_of_memory_kills() > ledger.earlier_kills;
+                let Model { shortage, heap, .. } = &self.space.model;
+                let growth = shortage.growth(heap, thread.fact.process, event, was_culled);
+                growth.into_iter().for_each(|growth| ledger.note(Fact::Growth(growth)));
+            }
         }
         if let Some(address) = thread.escaped_at {
             let detail = format!(

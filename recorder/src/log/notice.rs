@@ -34,11 +34,15 @@ pub enum Notice {
         /// The top of the alternate stack, if the handler is the first on that.
         alternate: Option<Address>,
     },
+    /// The thread has run its last instruction, and no signal has killed it.
+    Parting(Box<Registers>, Parting),
     /// The thread is about to end, and waits until this is read: its memory can still be looked at.
     Dying {
         killed_by: Option<i32>,
         last_in_space: bool,
         memory: Arc<Memory>,
+        /// With the last thread of a process that exits.
+        exit: Option<Box<Exit>>,
     },
     /// The last notice of a log. The process's ending comes with its last thread's.
     Ended(Option<Ending>),
@@ -51,6 +55,27 @@ pub enum Notice {
     Gap(Gap),
     /// Nothing but its ticket, which orders the thread after whatever it waited for.
     Resumed,
+}
+
+/// Why a thread ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Parting {
+    /// It called `exit`, the system call.
+    Alone,
+    /// It called `exit_group`.
+    WithAll,
+    /// Another thread did, wherever this one was.
+    Taken,
+}
+
+/// What the search for leaks needs to know of a process.
+pub struct Exit {
+    /// The thread that is still there.
+    pub tid: i32,
+    /// The text of `/proc/PID/maps`.
+    pub maps: Vec<u8>,
+    /// Where hunt's mappings are.
+    pub own: Span,
 }
 
 pub struct Newcomer {

@@ -29,6 +29,7 @@ pub struct Counts {
     pub space: SpaceId,
     pub thread: ThreadId,
     pub process: ProcessId,
+    pub leak_parts: usize,
     frame: FrameId,
     place: PlaceId,
     site: SiteId,
@@ -46,6 +47,8 @@ pub struct Ledger {
     pub directives: Directives,
     /// Which of the routines that the user described were found.
     pub described: FxHashSet<usize>,
+    /// How many processes the kernel had killed for lack of memory before the recording.
+    pub earlier_kills: Option<u64>,
     facts: Vec<Fact>,
     wanted: Vec<Wanted>,
     /// Those that still run.
@@ -85,6 +88,7 @@ impl Ledger {
             snapshots,
             directives,
             described: FxHashSet::default(),
+            earlier_kills: crate::procfs::out_of_memory_kills(),
         }
     }
 

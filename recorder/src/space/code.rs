@@ -7,12 +7,12 @@ use std::sync::Arc;
 use hunt_traces::{Address, Gap, GapKind, Span};
 
 use super::files::{is_open_for_writing, module_of};
-use super::maps::{Maps, lines};
 use super::tree::Tree;
 use crate::error::explain;
 use crate::limits;
 use crate::log::layout::PAGE;
 use crate::log::notice::{Notice, ThreadLog};
+use crate::maps::{Maps, lines};
 use crate::memory::Memory;
 use crate::module::{Module, Modules};
 use crate::tables::hooks::Hook;

@@ -12,8 +12,8 @@ use std::sync::Arc;
 use hunt_traces::Span;
 
 use super::descriptor::Descriptor;
-use super::maps::Line;
 use super::tree::Tree;
+use crate::maps::Line;
 use crate::module::{Module, Modules};
 
 /// Undoes the one escape in the kernel's list of mappings.

@@ -5,10 +5,10 @@ use libc::*;
 
 use super::State;
 use super::call::Call;
-use super::maps::lines;
 use crate::limits;
 use crate::log::layout::PAGE;
 use crate::log::notice::{Backing, MemoryChange, Notice, ThreadLog};
+use crate::maps::lines;
 
 const MADV_DONTNEED_LOCKED: c_int = 24;
 const MADV_GUARD_INSTALL: c_int = 102;
@@ -49,6 +49,11 @@ impl State {
             log.notice(Notice::Memory(MemoryChange::Moving(span)));
         }
         None
+    }
+
+    /// The text of `/proc/PID/maps`.
+    pub fn maps(&self, tid: i32) -> Vec<u8> {
+        self.code.maps().read(tid)
     }
 
     pub fn code_changed(&mut self, span: Span) {

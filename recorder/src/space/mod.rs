@@ -12,7 +12,6 @@ mod dispatch;
 mod files;
 mod foreign;
 mod mappings;
-mod maps;
 mod marks;
 mod message;
 mod outputs;

@@ -5,11 +5,11 @@ use libc::*;
 
 use super::call::{Call, MOST_BYTES};
 use super::descriptor::Descriptor;
-use super::maps::{Maps, lines};
 use super::message;
 use super::outputs::{self, KernelWrite, POINTERS};
 use super::writable::Writable;
 use crate::log::layout::PAGE;
+use crate::maps::{Maps, lines};
 use crate::memory::Memory;
 use crate::tables::outputs::{self as table, Output, Special, writes_nothing_in_32_bits};
 use crate::translate::emit::{RBX, RCX, RDI, RDX, RSI};

@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use hunt_traces::{Address, Span, SpanSet};
 
-use super::maps::{Maps, lines};
 use crate::log::layout::writable::{COUNT_BITS, MOST_PAGES, SLOT_SHIFT, SLOTS};
 use crate::log::layout::{PAGE, control};
 use crate::log::shared::Shared;
+use crate::maps::{Maps, lines};
 
 const PAGE_LEN: u64 = PAGE as u64;
 /// No call writes further.

@@ -3,14 +3,15 @@
 use std::io;
 use std::sync::Arc;
 
-use hunt_traces::{Address, Ending, Gap, GapKind};
+use hunt_traces::{Address, Ending, Gap, GapKind, Span};
 
 use super::ptrace::{self, Machine, Stop};
 use super::signals::go_on;
 use super::waiting::Errands;
 use super::{Supervisor, TracedThread};
 use crate::error::explain;
-use crate::log::notice::{Newcomer, Notice};
+use crate::log::layout::{DATA_LEN, RESERVED};
+use crate::log::notice::{Exit, Newcomer, Notice, Parting};
 use crate::space::{Recovered, Space};
 
 /// The gap for a thread that could not be given its place.
@@ -56,12 +57,21 @@ impl Supervisor<'_> {
         let (space, must_leave) = (traced.space.clone(), std::mem::take(&mut traced.must_leave));
         let mut state = space.lock();
         let was_delivering = traced.delivering.take().is_some();
-        if !was_delivering {
-            state.recover(tid, machine.registers());
-        }
+        let recovered = (!was_delivering).then(|| state.recover(tid, machine.registers()));
         std::mem::take(&mut traced.errands).log(&state, tid);
+        // A vfork child's stack and blocks are its parent's.
+        let exits = libc::WIFEXITED(status) && !traced.borrows_space;
+        if let Some(thread) = state.threads.get(&tid).filter(|_| exits) {
+            let how = match machine.0.orig_rax as i64 {
+                libc::SYS_exit => Parting::Alone,
+                libc::SYS_exit_group => Parting::WithAll,
+                _ => Parting::Taken,
+            };
+            let registers = recovered.map_or(machine.registers(), |it| it.registers);
+            thread.log.notice(Notice::Parting(Box::new(registers), how));
+        }
         drop(state);
-        self.log_death(&space, tid, killed_by.filter(|_| was_delivering));
+        self.log_death(&space, tid, killed_by.filter(|_| was_delivering), exits);
         if must_leave {
             self.finish_flush(&space, tid);
         }
@@ -75,14 +85,14 @@ impl Supervisor<'_> {
             return Ok(());
         };
         native.store(tid)?;
-        self.log_death(&space, tid, Some(signal));
+        self.log_death(&space, tid, Some(signal), false);
         ptrace::detach(tid, 0)?;
         self.forget(tid, Notice::Ended((pid == tid).then_some(Ending::Killed(signal))));
         Ok(())
     }
 
     /// The thread has been recovered, and its memory is still there.
-    fn log_death(&self, space: &Space, tid: i32, killed_by: Option<i32>) {
+    fn log_death(&self, space: &Space, tid: i32, killed_by: Option<i32>, exits: bool) {
         let mut state = space.lock();
         state.threads.entry(tid).and_modify(|thread| thread.dying = true);
         let last_in_space = state.threads.values().all(|thread| thread.dying);
@@ -91,10 +101,14 @@ impl Supervisor<'_> {
             Some(log) if last_in_space => state.check_code(log),
             _ => state.note_exit_writes(tid),
         }
+        let exit = (exits && last_in_space).then(|| {
+            let own = Span { start: space.base - DATA_LEN as u64, end: space.base + RESERVED };
+            Box::new(Exit { tid, maps: state.maps(tid), own })
+        });
         drop(state);
         if let Some(log) = log.filter(|_| killed_by.is_some() || last_in_space) {
             // Waiting also puts all of a process's events before whatever its parent does after `wait`.
-            log.notice(Notice::Dying { killed_by, last_in_space, memory: space.memory.clone() });
+            log.notice(Notice::Dying { killed_by, last_in_space, memory: space.memory.clone(), exit });
             log.wait_until_read();
         }
     }

@@ -38,8 +38,12 @@ impl Recording {
     }
 
     /// The events that may have led to the crash, likeliest first. There are none where a bad write is its cause.
+    /// Without a crash there is one only if a process has failed for lack of memory.
     pub fn leads(&self) -> &[Lead] {
-        self.leads.get_or_init(|| self.inquest().map(|inquest| inquest.leads()).unwrap_or_default())
+        self.leads.get_or_init(|| {
+            let others = self.inquest().map(|inquest| inquest.leads()).unwrap_or_default();
+            self.growth(&others).into_iter().chain(others).take(MOST_LEADS).collect()
+        })
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod cause;
 mod damage;
+mod growth;
 mod inquest;
 mod leads;
 mod reach;

@@ -14,13 +14,16 @@ use wildmatch::WildMatchPattern;
 
 use crate::{Finding, Stack, StackFrame};
 
+/// A rule is about leaks only if it says so: one that was written for a bad write must not hide them.
+const LEAK: &str = "leak";
+
 /// A list of rules.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Suppressions(Vec<Rule>);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Rule {
-    kind: Option<FindingKind>,
+    kind: Option<&'static str>,
     function: Option<Pattern>,
     file: Option<Pattern>,
     module: Option<Pattern>,
@@ -81,8 +84,9 @@ impl Rule {
         for (key, value) in terms(line)? {
             let was_given = match key.to_ascii_lowercase().as_str() {
                 "kind" => {
-                    let kind = FindingKind::ALL.iter().copied().find(|kind| kind.name().eq_ignore_ascii_case(value));
-                    let kinds = || Vec::from_iter(FindingKind::ALL.iter().map(|kind| kind.name())).join(", ");
+                    let names = || FindingKind::ALL.iter().map(|kind| kind.name()).chain([LEAK]);
+                    let kind = names().find(|name| name.eq_ignore_ascii_case(value));
+                    let kinds = || Vec::from_iter(names()).join(", ");
                     rule.kind
                         .replace(kind.ok_or_else(|| format!("`{value}` is no kind; the kinds are {}", kinds()))?)
                         .is_some()
@@ -119,13 +123,31 @@ impl Suppressions {
     }
 
     pub(crate) fn cover<'a>(&self, finding: &Finding, stack: impl FnOnce() -> Stack<'a>) -> bool {
-        let mut rules = self.0.iter().filter(|rule| rule.kind.is_none_or(|kind| kind == finding.kind)).peekable();
+        self.any_fits(|kind| kind.is_none_or(|kind| kind == finding.kind.name()), stack)
+    }
+
+    /// Whether the leaks of this allocation stack are left out.
+    pub(crate) fn cover_leak<'a>(&self, stack: impl FnOnce() -> Stack<'a>) -> bool {
+        self.any_fits(|kind| kind == Some(LEAK), stack)
+    }
+
+    fn any_fits<'a>(&self, is_meant: impl Fn(Option<&str>) -> bool, stack: impl FnOnce() -> Stack<'a>) -> bool {
+        let mut rules = self.0.iter().filter(|rule| is_meant(rule.kind)).peekable();
         let frames = rules.peek().map(|_| stack().frames).unwrap_or_default();
         rules.any(|rule| frames.iter().chain([&StackFrame::default()]).any(|frame| rule.fits_frame(frame)))
     }
 
     /// A rule for this finding and others like it, by the names of the user's frame.
     pub fn rule_for(finding: &Finding, stack: &Stack) -> String {
+        Suppressions::rule_of_kind(finding.kind.name(), stack)
+    }
+
+    /// As [`Suppressions::rule_for`], for the leaks of an allocation stack.
+    pub fn rule_for_leak(stack: &Stack) -> String {
+        Suppressions::rule_of_kind(LEAK, stack)
+    }
+
+    fn rule_of_kind(kind: &str, stack: &Stack) -> String {
         let term = |key: &str, value: &str| {
             let value: String = value
                 .chars()
@@ -142,7 +164,7 @@ impl Suppressions {
         let file = name(frame.file()).map(|file| term("file", &file));
         let place = file.or_else(|| name(frame.module_path()).map(|module| term("module", &module)));
         let function = frame.function.filter(|name| !name.is_empty()).map(|name| term("function", name));
-        format!("kind={}{}{}", finding.kind.name(), function.unwrap_or_default(), place.unwrap_or_default())
+        format!("kind={kind}{}{}", function.unwrap_or_default(), place.unwrap_or_default())
     }
 }
 
@@ -194,7 +216,7 @@ mod tests {
     fn a_bad_line_is_named_with_its_problem() {
         for (line, wanted) in [
             ("overflow", "line 2: `overflow` is no term"),
-            ("kind=leak", "line 2: `leak` is no kind; the kinds are overflow, "),
+            ("kind=race", "line 2: `race` is no kind; the kinds are overflow, "),
             ("fun=f", "line 2: `fun` is none of"),
             ("file=\"a", "line 2: the quote after `file=` is not closed"),
             ("file=a file=b", "line 2: `file` is given twice"),

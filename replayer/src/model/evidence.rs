@@ -158,6 +158,17 @@ pub enum Reason {
         /// Its status code, where it has one.
         error: Option<i32>,
     },
+    /// Memory ran out, and the blocks of this allocation's stack had most of it.
+    Growth {
+        /// How many were live.
+        blocks: u64,
+        /// The sum of their sizes.
+        bytes: u64,
+        /// That of all live blocks.
+        heap_bytes: u64,
+        /// The kernel killed the process; else an allocation failed.
+        was_killed: bool,
+    },
     /// The write left the value in a word.
     Stored {
         /// The word.

@@ -5,3 +5,4 @@ pub mod evidence;
 pub mod field;
 pub mod index;
 pub mod known_calls;
+pub mod leak;

@@ -1,5 +1,6 @@
 //! The report as JSON. Fields may be added within a schema, but none is renamed or removed.
 
+mod leaks;
 mod variables;
 
 use std::io::{self, Write};
@@ -31,13 +32,19 @@ struct Report<'a> {
     #[serde(serialize_with = "findings")]
     findings: &'a Recording,
     suppressed: usize,
+    /// The processes that were searched for leaks; null where the recorder could not do that.
+    leaks_checked: Option<Vec<u32>>,
+    #[serde(serialize_with = "leaks::leaks")]
+    leaks: &'a Recording,
+    suppressed_leaks: usize,
+    growth: Option<Value>,
     failed_allocations: Vec<Value>,
     crash: Option<Value>,
 }
 
 /// Writes the report as one JSON object. This reads the whole trace, to tell whether it is complete.
 pub fn write_json(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {
-    let (flaws, totals) = (recording.flaws(), recording.totals());
+    let (flaws, totals, tables) = (recording.flaws(), recording.totals(), recording.tables());
     let report = Report {
         schema: SCHEMA,
         complete: flaws.is_empty(),
@@ -60,6 +67,14 @@ pub fn write_json(recording: &Recording, out: &mut dyn Write) -> io::Result<()> 
             .filter_map(|it| failure(recording, it))
             .collect(),
         suppressed: recording.suppressed().len(),
+        leaks_checked: tables.checks.leaks.then(|| tables.leak_checks.values().map(|it| it.process.0).collect()),
+        leaks: recording,
+        suppressed_leaks: recording.suppressed_leaks(),
+        growth: recording
+            .leads()
+            .iter()
+            .find(|it| matches!(it.reason, Reason::Growth { .. }))
+            .map(|it| lead(recording, it)),
         crash: recording.crash().map(|it| crash(recording, it)),
     };
     serde_json::to_writer_pretty(SafeJson(out), &report)?;
@@ -152,7 +167,13 @@ fn failure(recording: &Recording, failure: Lead) -> Option<Value> {
 }
 
 fn lead(recording: &Recording, lead: &Lead) -> Value {
+    let kind = match lead.reason {
+        Reason::FailedAllocation { .. } => "failed-allocation",
+        Reason::Growth { .. } => "growth",
+        _ => "stored",
+    };
     json!({
+        "kind": kind,
         "event": lead.event.0,
         "why": words::lead(recording, lead),
         "address": lead.address().map(|address| address.to_string()),

@@ -4,6 +4,7 @@
 //! addresses, sizes, offsets and counts can all be its data, and so can its arguments, its last message and the detail of a
 //! gap. Text from the other reports is therefore not used here unless it is known to have none of those.
 
+mod leaks;
 mod line_hash;
 mod location;
 mod rules;
@@ -42,7 +43,7 @@ struct Group<'a> {
     is_cause: bool,
 }
 
-/// Writes one run, with a result for each faulty line and one for a crash that no finding explains.
+/// Writes one run, with a result for each faulty or leaking line and one for a crash that no finding explains.
 ///
 /// Suppressed findings are left out: GitHub ignores SARIF's `suppressions`, and would open an alert for each.
 pub fn write_sarif(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {
@@ -62,6 +63,13 @@ pub fn write_sarif(recording: &Recording, out: &mut dyn Write) -> io::Result<()>
         results.push(result);
     }
     results.extend(unexplained.map(|it| result(recording, &crash(recording, it), &mut hashes)));
+    let mut leaks = leaks::alerts(recording);
+    for leak in leaks.by_ref().take(MOST_RESULTS - results.len()) {
+        results.push(result(recording, &leak, &mut hashes));
+    }
+    if leaks.next().is_some() {
+        notes.push(notification("warning", "There are more leaks than results; `hunt report` has them all."));
+    }
     let log = json!({
         "$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
         "version": "2.1.0",
@@ -71,7 +79,12 @@ pub fn write_sarif(recording: &Recording, out: &mut dyn Write) -> io::Result<()>
             "originalUriBaseIds": {ROOT: {"uri": root_uri(recording)}},
             "columnKind": "utf16CodeUnits",
             "results": results,
-            "properties": {"suppressed": recording.suppressed().len(), "readsChecked": recording.tables().checks.reads},
+            "properties": {
+                "suppressed": recording.suppressed().len(),
+                "suppressedLeaks": recording.suppressed_leaks(),
+                "readsChecked": recording.tables().checks.reads,
+                "leaksChecked": recording.tables().checks.leaks,
+            },
         }],
     });
     serde_json::to_writer_pretty(SafeJson(out), &log)?;
@@ -155,6 +168,7 @@ fn crash(recording: &Recording, crash: &Crash) -> Alert {
             Reason::FailedAllocation { routine: id, .. } => {
                 format!("{} failed, and the program then used a null pointer", routine(id))
             }
+            Reason::Growth { .. } => "the blocks from here had piled up when memory ran out".to_owned(),
             Reason::Stored { .. } => "this stored the value that the program died on".to_owned(),
             _ => "this may have led to the crash".to_owned(),
         };
@@ -197,7 +211,7 @@ fn result(recording: &Recording, alert: &Alert, hashes: &mut LineHashes) -> Valu
     let line_hash = hashes.of(&frame).unwrap_or_else(|| format!("{:x}:1", crc32fast::hash(fingerprint.as_bytes())));
     json!({
         "ruleId": alert.rule,
-        "level": "error",
+        "level": rules::level(alert.rule),
         "message": {"text": text},
         "locations": [location(recording, &frame)],
         "relatedLocations": related,

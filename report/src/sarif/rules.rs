@@ -4,6 +4,7 @@ use hunt_replayer::FindingKind;
 use serde_json::{Value, json};
 
 pub(super) const CRASH: &str = "crash";
+pub(super) const LEAK: &str = "leak";
 
 /// What it is, why it matters, and what to check.
 type Texts = [&'static str; 3];
@@ -13,6 +14,17 @@ const OF_CRASH: Texts = [
     "The program died of a fault or an abort, and hunt found no bad access or free that is tied to it.",
     "Look at the leads, or record again with --guard to expose accesses that land inside another block.",
 ];
+
+pub(super) const OF_LEAK: Texts = [
+    "A heap block that nothing pointed to when its process exited.",
+    "The program can no longer free it, so its memory grows each time that this happens.",
+    "Free the block before its last pointer is overwritten, goes out of scope, or is freed with its holder.",
+];
+
+/// A leak fails a job only on request.
+pub(super) fn level(rule: &str) -> &'static str {
+    if rule == LEAK { "warning" } else { "error" }
+}
 
 fn texts(kind: FindingKind) -> Texts {
     match kind {
@@ -85,14 +97,15 @@ pub(super) fn summary(kind: FindingKind) -> &'static str {
 }
 
 pub(super) fn all() -> Vec<Value> {
-    let rules = FindingKind::ALL.iter().map(|&kind| (kind.name(), texts(kind))).chain([(CRASH, OF_CRASH)]);
+    let rules =
+        FindingKind::ALL.iter().map(|&kind| (kind.name(), texts(kind))).chain([(CRASH, OF_CRASH), (LEAK, OF_LEAK)]);
     let rule = |(id, [what, why, check]): (&str, Texts)| {
         json!({
             "id": id,
             "shortDescription": {"text": what},
             "fullDescription": {"text": format!("{what} {why}")},
             "help": {"text": format!("{check} `hunt report` on the trace has the sizes and values, which are left out here.")},
-            "defaultConfiguration": {"level": "error"},
+            "defaultConfiguration": {"level": level(id)},
         })
     };
     rules.map(rule).collect()

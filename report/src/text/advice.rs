@@ -37,8 +37,8 @@ pub(super) fn failures(recording: &Recording) -> Vec<String> {
 
 pub(super) fn next_steps(page: &mut Page, crash: &Crash) {
     let recording = page.recording;
-    let is_failed_allocation =
-        recording.leads().first().is_some_and(|lead| matches!(lead.reason, Reason::FailedAllocation { .. }));
+    let is_about_memory = |lead: &Lead| matches!(lead.reason, Reason::FailedAllocation { .. } | Reason::Growth { .. });
+    let is_failed_allocation = recording.leads().first().is_some_and(is_about_memory);
     let is_open = recording.cause().is_none() || !recording.leads().is_empty();
     // A failed assertion is the program's own verdict, and says more than another recording would.
     let is_deliberate = crash.signal == SIGABRT && crash.inside.is_none();

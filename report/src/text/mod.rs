@@ -4,6 +4,7 @@ mod advice;
 mod crash;
 mod excerpt;
 mod finding;
+mod leaks;
 mod page;
 mod palette;
 mod report;

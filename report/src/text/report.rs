@@ -10,7 +10,7 @@ use super::palette::{Palette, Tone};
 use super::{advice, crash, finding};
 use crate::words::escape::printable;
 use crate::words::grammar::counted;
-use crate::words::{reads, summary, titles};
+use crate::words::{leaks, reads, summary, titles};
 
 /// Further findings get a line each.
 const MOST_IN_FULL: usize = 5;
@@ -32,6 +32,7 @@ pub fn write_text(recording: &Recording, palette: Palette, out: &mut dyn Write) 
     let mut page = Page::new(recording, palette);
     page.line(palette.paint(Tone::Strong, summary::ending(recording)));
     page.line(palette.paint(Tone::Strong, summary::outcome(recording, flaws.is_empty())));
+    leaks::total(recording).into_iter().for_each(|total| page.line(format_args!("Leaked {total}.")));
     if recording.tables().run.guard {
         page.line(
             "It ran under --guard, which changes the heap's layout, so it may have ended otherwise than natively.",
@@ -52,7 +53,11 @@ pub fn write_text(recording: &Recording, palette: Palette, out: &mut dyn Write) 
         }
     }
     findings(&mut page, others);
-    recording.crash().into_iter().for_each(|crash| advice::next_steps(&mut page, crash));
+    match recording.crash() {
+        Some(crash) => advice::next_steps(&mut page, crash),
+        None => advice::leads(&mut page),
+    }
+    super::leaks::show(&mut page);
     list(&mut page, "failed allocations", "the program may have handled them", &advice::failures(recording));
     let gaps: Vec<_> = recording.gaps().iter().map(|gap| printable(format!("{}: {}", gap.kind, gap.detail))).collect();
     list(&mut page, "gaps", "what hunt could not see", &gaps);
@@ -75,7 +80,7 @@ pub fn write_text(recording: &Recording, palette: Palette, out: &mut dyn Write) 
     if !recording.tables().checks.reads && !recording.findings().is_empty() {
         page.line(reads::UNCHECKED);
     }
-    summary::suppressed(recording).into_iter().for_each(|line| page.line(line));
+    summary::suppressed(recording).into_iter().chain(leaks::unchecked(recording)).for_each(|line| page.line(line));
     out.write_all(page.finish().as_bytes())
 }
 

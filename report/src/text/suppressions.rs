@@ -6,9 +6,9 @@ use std::io::{self, Write};
 use hunt_replayer::{Recording, Suppressions};
 
 use crate::words::escape::is_hazard;
-use crate::words::{summary, titles};
+use crate::words::{leaks, summary, titles};
 
-/// Writes a rule for each finding, under a comment that says what it is.
+/// Writes a rule for each finding and direct leak, under a comment that says what it is.
 pub fn write_suppressions(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {
     let mut written = HashSet::new();
     for it in recording.findings() {
@@ -17,6 +17,12 @@ pub fn write_suppressions(recording: &Recording, out: &mut dyn Write) -> io::Res
         if written.insert(rule.clone()) {
             // The empty line also ends the last one of a file that this is appended to.
             writeln!(out, "\n# {}{}\n{rule}", titles::finding(recording, it), summary::at(recording, it))?;
+        }
+    }
+    for leak in recording.leaks().iter().filter(|leak| leak.is_direct()) {
+        let rule = Suppressions::rule_for_leak(&recording.stack(leak.stack)).replace(is_hazard, "*");
+        if written.insert(rule.clone()) {
+            writeln!(out, "\n# {}\n{rule}", leaks::title(leak))?;
         }
     }
     Ok(())

@@ -9,9 +9,10 @@ use hunt_replayer::Recording;
 
 use super::palette::{Palette, Tone};
 use crate::words::escape::{printable, shell_word};
-use crate::words::{explain, names, summary, titles};
+use crate::words::{explain, leaks, names, summary, titles};
 
-/// Writes how the run ended, what was found and the command to run next. Only a crash or a finding makes it read any events.
+/// Writes how the run ended, what was found and the command to run next. Of a long trace it reads events only after
+/// a crash or a finding.
 pub fn write_verdict(recording: &Recording, trace: &Path, palette: Palette, out: &mut dyn Write) -> io::Result<()> {
     let flaws = recording.evident_flaws();
     let findings = recording.findings();
@@ -29,6 +30,7 @@ pub fn write_verdict(recording: &Recording, trace: &Path, palette: Palette, out:
         let place = recording.stack(lead.stack).lead().map(|frame| names::place_and_function(recording, frame));
         lines.push(format!("Lead at {}: {}.", place.unwrap_or_default(), explain::lead(recording, lead)));
     }
+    lines.extend(leaks::verdict(recording));
     lines.extend(summary::suppressed(recording));
     let gaps: BTreeSet<_> = recording.gaps().iter().map(|gap| printable(&gap.kind)).collect();
     if !gaps.is_empty() {

@@ -147,6 +147,12 @@ pub fn lead(recording: &Recording, lead: &Lead) -> String {
             let over = old.filter(|old| *old != value && *old != 0).map(|old| format!(" in place of {old:#x}"));
             format!("stored {value:#x}, the value that the program died on,{} at {place}", over.unwrap_or_default())
         }
+        Reason::Growth { blocks, bytes, heap_bytes, was_killed } => {
+            let when = if was_killed { "the kernel killed it, likely for lack of memory" } else { "memory ran out" };
+            let share = u128::from(bytes) * 100 / u128::from(heap_bytes.max(1));
+            let (blocks, bytes) = (grouped(blocks), grouped(bytes));
+            format!("{blocks} blocks from here had {bytes} bytes, {share}% of the heap, when {when}")
+        }
         _ => "may have led to the crash".to_owned(),
     }
 }

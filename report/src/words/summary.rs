@@ -40,7 +40,11 @@ fn death(crash: &Crash) -> String {
         number => format!("crashed with {}", signal::name(number)),
     };
     match (&crash.message, crash.address) {
-        (Some(message), _) => format!("{verb}: \"{}\"", shortened(printable(message.trim_ascii()), LONGEST_MESSAGE)),
+        (Some(message), _) => {
+            // libstdc++ takes two lines for an exception.
+            let text = printable(message.trim_ascii()).replacen(&printable("\n  what():  "), ", what(): ", 1);
+            format!("{verb}: \"{}\"", shortened(text, LONGEST_MESSAGE))
+        }
         (None, Some(address)) => format!("{verb} on address {address}."),
         (None, None) => format!("{verb}."),
     }
@@ -77,10 +81,11 @@ fn there_are(count: u64, noun: &str) -> String {
     format!("{} {}", if count == 1 { "is" } else { "are" }, counted(count, noun))
 }
 
-/// How many findings were suppressed, if any.
+/// How many findings and leaks were suppressed, if any.
 pub(crate) fn suppressed(recording: &Recording) -> Option<String> {
-    let count = recording.suppressed().len() as u64;
-    (count > 0).then(|| format!("{} suppressed.", counted(count, "finding")))
+    let counts = [(recording.suppressed().len(), "finding"), (recording.suppressed_leaks(), "leak")];
+    let counts = Vec::from_iter(counts.iter().filter(|it| it.0 > 0).map(|&(count, noun)| counted(count as u64, noun)));
+    (!counts.is_empty()).then(|| format!("{} suppressed.", counts.join(" and ")))
 }
 
 fn nothing_found(recording: &Recording, is_complete: bool) -> &'static str {

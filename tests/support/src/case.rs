@@ -10,8 +10,9 @@ use crate::program::Program;
 use crate::toolchain::Need;
 
 const COMMENT_STARTS: [&str; 4] = ["//", "#", "--", "!"];
-const DIRECTIVES: [&str; 9] = ["about", "build", "run", "needs", "ends", "first", "crash", "tier", "flags"];
-const MARKERS: [&str; 5] = ["bad", "alloc", "free", "cause", "lead"];
+const DIRECTIVES: [&str; 11] =
+    ["about", "build", "run", "needs", "ends", "first", "crash", "tier", "flags", "leaks", "lead"];
+const MARKERS: [&str; 7] = ["bad", "alloc", "free", "cause", "lead", "leak", "lost"];
 const SIGNALS: [(&str, i32); 8] = [
     ("SIGABRT", libc::SIGABRT),
     ("SIGBUS", libc::SIGBUS),
@@ -54,6 +55,10 @@ pub struct Case {
     pub first: Option<FirstFinding>,
     /// The value of the `crash:` directive.
     pub crash: Option<String>,
+    /// The kind of the first lead.
+    pub lead: Option<String>,
+    /// The sums of leaked blocks and bytes.
+    pub leaks: Option<(u64, u64)>,
     /// Extra options of `hunt record`.
     pub flags: Vec<String>,
     pub needs: Vec<Need>,
@@ -138,6 +143,8 @@ impl Case {
             status: parse_ending(optional("ends").unwrap_or("exit 0"))?,
             first: parse_first(required("first")?)?,
             crash: optional("crash").map(parse_crash).transpose()?,
+            lead: optional("lead").map(str::to_owned),
+            leaks: optional("leaks").map(parse_leaks).transpose()?,
             flags: words(optional("flags").unwrap_or_default())?,
             needs: Need::of_case(optional("needs").unwrap_or_default(), build)?,
             build: build.to_owned(),
@@ -168,6 +175,15 @@ fn is_in_word(character: char) -> bool {
 fn parse_crash(text: &str) -> Result<String> {
     ensure!(matches!(text, "caused" | "unrelated"), "unknown kind of crash `{text}`");
     Ok(text.to_owned())
+}
+
+fn parse_leaks(text: &str) -> Result<(u64, u64)> {
+    if text == "none" {
+        return Ok((0, 0));
+    }
+    let sums = text.strip_prefix("blocks=").and_then(|rest| rest.split_once(" bytes="));
+    let (blocks, bytes) = sums.with_context(|| format!("`{text}` is not `blocks=N bytes=N` or `none`"))?;
+    Ok((blocks.parse()?, bytes.parse()?))
 }
 
 fn parse_tier(text: &str) -> Result<Tier> {

@@ -9,7 +9,7 @@ use hunt_report::Palette;
 use hunt_tui::App;
 
 /// A tiny trace can hold billions of rows, so each statement takes only the first.
-const STATEMENTS: [&str; 14] = [
+const STATEMENTS: [&str; 15] = [
     "SELECT * FROM writes WHERE size < 4096 LIMIT 300",
     "SELECT event FROM writes WHERE block = 2 ORDER BY event DESC LIMIT 20",
     "SELECT * FROM reads LIMIT 100",
@@ -19,6 +19,7 @@ const STATEMENTS: [&str; 14] = [
     "SELECT frames.* FROM findings JOIN frames USING (stack) LIMIT 100",
     "SELECT bytes_at(event, address, 16) FROM findings LIMIT 5",
     "SELECT w.event FROM findings AS f, writes_to(f.address, 8) AS w LIMIT 20",
+    "SELECT * FROM leaks",
     "SELECT * FROM processes",
     "SELECT * FROM threads",
     "SELECT * FROM modules",

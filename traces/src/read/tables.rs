@@ -32,6 +32,8 @@ pub struct Tables {
     pub parts: BTreeMap<PartId, FindingPart>,
     /// In the order in which the processes died.
     pub crashes: Vec<Crash>,
+    pub leak_checks: BTreeMap<SpaceId, LeakCheck>,
+    pub growths: BTreeMap<ProcessId, Growth>,
     pub opaque: BTreeMap<(SpaceId, EventId, Address), Opaque>,
     pub gaps: Vec<Gap>,
     pub totals: Totals,
@@ -79,6 +81,8 @@ impl Tables {
             Fact::Part(part) if part.count == 0 => _ = self.parts.remove(&part.id),
             Fact::Part(part) => _ = self.parts.insert(part.id, part),
             Fact::Crash(crash) => self.crashes.push(*crash),
+            Fact::LeakCheck(check) => _ = self.leak_checks.insert(check.space, check),
+            Fact::Growth(growth) => _ = self.growths.insert(growth.process, growth),
             Fact::Opaque(it) => {
                 self.opaque_facts += 1;
                 self.opaque.insert((it.space, it.from, it.span.start), it);

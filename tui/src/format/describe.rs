@@ -8,6 +8,9 @@ use hunt_report::words::{self, counted};
 pub fn verdict(recording: &Recording) -> [String; 2] {
     let is_complete = recording.evident_flaws().is_empty();
     let mut outcome = words::outcome(recording, is_complete);
+    if let Some(total) = words::leak_total(recording) {
+        outcome += &format!(" Leaked {total}: press e.");
+    }
     if !is_complete {
         outcome += " The trace is incomplete.";
     }

@@ -6,6 +6,8 @@ use hunt_report::words;
 /// Each needs a look at the history, so only the cause and the first few findings have their damage listed.
 const MOST_WITH_DAMAGE: usize = 3;
 const MOST_HITS: usize = 6;
+/// More would bury the rest of the story.
+const MOST_LEAKS: usize = 50;
 
 pub struct Step {
     /// Escaped.
@@ -19,7 +21,7 @@ fn step(recording: &Recording, what: String, stack: StackId, event: EventId, add
     Step { text: place.map_or(what.clone(), |place| format!("{what}, at {place}")), event, address }
 }
 
-/// The findings with their blocks and damage, the leads and the crash, in the order in which they happened.
+/// The findings with their blocks and damage, the leads, the crash and the leaks, in the order in which they happened.
 pub fn steps(recording: &Recording) -> Vec<Step> {
     let mut steps = Vec::new();
     let cause = recording.cause();
@@ -62,6 +64,7 @@ pub fn steps(recording: &Recording) -> Vec<Step> {
             address: focus,
         }));
     }
+    steps.extend(of_leaks(recording));
     steps.sort_by_key(|step| step.event);
     steps.dedup_by(|later, first| later.event == first.event && later.text == first.text);
     steps
@@ -82,6 +85,23 @@ fn of_finding(recording: &Recording, finding: &Finding, is_cause: bool) -> Vec<S
         let (routine, size) = (words::routine(recording, Some(call.routine)), block.span.len());
         let what = format!("{routine} {verb} block {} ({})", block.id, words::counted(size, "byte"));
         steps.push(step(recording, what, call.stack, call.event, Some(block.span.start)));
+    }
+    steps
+}
+
+/// The screen must open at once, so the losses of a long trace are searched for only on request.
+fn of_leaks(recording: &Recording) -> Vec<Step> {
+    let losses = recording.quick_losses();
+    let mut steps = Vec::new();
+    for (index, leak) in recording.leaks().iter().enumerate().take(MOST_LEAKS) {
+        let last = losses.get(index).and_then(|loss| loss.last_pointer()).filter(|_| leak.is_direct());
+        let block = last.map_or(leak.sample, |last| last.block);
+        let what = format!("leak: {}, such as block {}", words::leak_title(leak), block.id);
+        steps.push(step(recording, what, leak.stack, block.allocated.event, Some(block.span.start)));
+        steps.extend(last.map(|last| {
+            let what = format!("lost: {}", words::last_pointer(leak, last));
+            step(recording, what, last.stack, last.event, Some(last.address))
+        }));
     }
     steps
 }

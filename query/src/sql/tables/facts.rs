@@ -153,7 +153,7 @@ struct List {
     row: Option<usize>,
 }
 
-fn list(rows: impl Iterator<Item = Row>) -> Box<dyn Rows> {
+pub(super) fn list(rows: impl Iterator<Item = Row>) -> Box<dyn Rows> {
     Box::new(List { rows: rows.collect(), left: 0..0, row: None })
 }
 
