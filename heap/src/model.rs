@@ -61,6 +61,8 @@ pub struct Entry {
     pub maker: Maker,
     /// The recorder cannot see all writes to it.
     pub opaque: bool,
+    /// An allocator's library asked for it, for its own use.
+    pub is_allocators: bool,
     /// Where the program may write: the block, or its usable size once that was asked for. Once it is freed, what
     /// has not been given out again.
     pub(crate) extent: Span,
@@ -82,6 +84,7 @@ impl Entry {
             family,
             maker: Maker::Plain,
             opaque: false,
+            is_allocators: false,
             extent,
             hosts_pool: false,
             fills_host: false,

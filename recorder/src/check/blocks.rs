@@ -49,7 +49,17 @@ impl Check<'_> {
         if request.maker != Maker::Plain || request.arena.is_some() {
             self.mark_newest(span, request);
         }
+        if self.model.has_dedicated_allocator && self.caller.stack.calls.is_empty() {
+            self.note_allocators_own(span);
+        }
         true
+    }
+
+    fn note_allocators_own(&mut self, span: Span) {
+        let asker = self.caller.stack.call_sites().next().and_then(|site| self.caller.module(site));
+        if let Some((slot, _)) = asker.filter(|it| it.is_dedicated).and_then(|_| self.model.heap.at(span.start)) {
+            self.model.heap.get_mut(slot).into_iter().for_each(|entry| entry.is_allocators = true);
+        }
     }
 
     /// An object with just the bytes of a live one of its pool may lie in that, or follow its unseen free.

@@ -41,6 +41,8 @@ pub struct Model {
     pub(super) trust: Trust,
     /// Some module defines `malloc`.
     pub(super) has_allocator: bool,
+    /// Some module holds an allocator and nothing else.
+    pub(super) has_dedicated_allocator: bool,
     /// How many threads run unseen. While any does, nothing can be judged.
     pub(super) unseen_threads: usize,
     blindness: Option<Opaque>,
@@ -72,6 +74,7 @@ impl Model {
             estimates: FxHashMap::default(),
             trust: Trust::default(),
             has_allocator: false,
+            has_dedicated_allocator: false,
             unseen_threads: 0,
             blindness: None,
         }

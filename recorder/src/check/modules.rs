@@ -23,6 +23,7 @@ impl Check<'_> {
             return;
         }
         self.model.has_allocator |= module.allocator.is_some() || !module.described.is_empty();
+        self.model.has_dedicated_allocator |= module.is_dedicated;
         self.ledger.described.extend(&module.described);
         self.allocators.operators.are_replaced |= module.replaces_operators;
         let (space, loaded_at) = (self.model.fact.id, self.ledger.batch.next_event());

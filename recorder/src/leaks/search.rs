@@ -27,7 +27,9 @@ pub fn check(model: &Model, process: ProcessId, exit: &Exit, memory: &Memory, le
     let mut check =
         LeakCheck { space: model.fact.id, process, at: ledger.last_event(), parts: Vec::new(), lasting: Vec::new() };
     // A forked child's inherited blocks are its parent's to lose, and only a device knows what points to its memory.
-    let can_leak = |entry: &Entry| entry.block.allocated.event >= model.fact.started_at && !entry.pool.is_cuda();
+    let can_leak = |entry: &Entry| {
+        entry.block.allocated.event >= model.fact.started_at && !entry.pool.is_cuda() && !entry.is_allocators
+    };
     let heap = &model.heap;
     if heap.live().any(can_leak) {
         let mut marker = Marker { heap, graph: Graph::new(heap.slots()) };

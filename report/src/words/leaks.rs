@@ -54,7 +54,7 @@ pub fn title(leak: &Leak) -> String {
 /// What the event that lost a leak did.
 pub fn last_pointer(leak: &Leak, last: &LastPointer) -> String {
     let what = if last.was_freed { "frees the block with" } else { "overwrites" };
-    let holder = if leak.is_direct() { "" } else { ", which heads such a lost structure" };
+    let holder = if leak.is_direct() { "" } else { ", from which one of them hangs" };
     format!("{what} the last pointer to block {}{holder}", last.block.id)
 }
 

@@ -28,7 +28,7 @@ const fn hardware(name: &'static str, probe: &'static str) -> Need {
 }
 
 /// What a `needs:` directive may name. `.ci/run` installs the packages that the cases name.
-const DECLARED: [Need; 16] = [
+const DECLARED: [Need; 17] = [
     software("clang", "clang --version"),
     software("gfortran", "gfortran --version"),
     software("ghc", "ghc --version"),
