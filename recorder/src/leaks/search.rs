@@ -118,8 +118,11 @@ impl Marker<'_> {
         for (offset, word) in (0..).step_by(WORD as usize).zip(bytes.as_chunks().0) {
             let (at, value) = (start + offset, Address(u64::from_le_bytes(*word)));
             let Some((target, entry)) = heap.holds(value).then(|| heap.live_around(value)).flatten() else { continue };
-            if let Some((holder, _)) = heap.live_around(at) {
-                self.graph.link(holder.number(), target.number());
+            if let Some((holder, block)) = heap.live_around(at) {
+                // A short string over an old pointer's low bytes makes a new one, with the slack behind its block.
+                if at + WORD <= block.extent().end {
+                    self.graph.link(holder.number(), target.number());
+                }
                 continue;
             }
             match if heap.holds(at) && heap.owns(Span::at(at, WORD)) { Ground::Allocator } else { ground } {
