@@ -125,7 +125,7 @@ fn each_view_names_the_line_that_lost_them() -> Result<()> {
 
     let sql = "SELECT DISTINCT direct, line, lost_by, stack_line(lost_stack) FROM leaks";
     let rows = hunt_in(program.folder(), &["query", "case.hunt", "--format=csv", sql])?.stdout_text();
-    assert_eq!(Vec::from_iter(rows.lines().skip(1)), ["1,15,free,25", "0,16,free,25"]);
+    assert_eq!(Vec::from_iter(rows.lines().skip(1)), [r#"1,15,"free",25"#, r#"0,16,"free",25"#]);
 
     let opened = Recording::open(&recording.trace, OwnCode::default())?;
     let screen = hunt_tui::App::with(&opened, hunt_tui::Options::sized((160, 40)), |app| {

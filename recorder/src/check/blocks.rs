@@ -49,15 +49,18 @@ impl Check<'_> {
         if request.maker != Maker::Plain || request.arena.is_some() {
             self.mark_newest(span, request);
         }
-        if self.model.has_dedicated_allocator && self.caller.stack.calls.is_empty() {
+        if self.model.has_dedicated_allocator {
             self.note_allocators_own(span);
         }
         true
     }
 
+    /// The loader has called a constructor of an allocator's library, and no other code has a part in the request.
     fn note_allocators_own(&mut self, span: Span) {
-        let asker = self.caller.stack.call_sites().next().and_then(|site| self.caller.module(site));
-        if let Some((slot, _)) = asker.filter(|it| it.is_dedicated).and_then(|_| self.model.heap.at(span.start)) {
+        let modules = || self.caller.stack.call_sites().map(|site| self.caller.module(site));
+        let is_own = modules().next().flatten().is_some_and(|it| it.is_dedicated)
+            && modules().all(|it| it.is_some_and(|it| it.is_dedicated || it.file_name().starts_with("ld-")));
+        if let Some((slot, _)) = is_own.then(|| self.model.heap.at(span.start)).flatten() {
             self.model.heap.get_mut(slot).into_iter().for_each(|entry| entry.is_allocators = true);
         }
     }

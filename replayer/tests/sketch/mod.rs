@@ -54,7 +54,7 @@ impl Sketch {
             module(LIBC, "/lib/libc.so.6"),
             routine(MALLOC, "malloc"),
             routine(FREE, "free"),
-            Fact::Checks(Checks { reads: true, ..Checks::default() }),
+            Fact::Checks(Checks { reads: true, leaks: true }),
         ];
         let (incidents, sources, paths, ending) = (HashMap::new(), Vec::new(), Vec::new(), Ending::Exited(0));
         Sketch { facts, ending, ends: true, event_chunks: 3, lost_chunk: None, incidents, sources, paths, last_id: 0 }

@@ -34,7 +34,7 @@ pub(crate) fn verdict(recording: &Recording) -> Option<String> {
 /// Why no leak of the first process can be listed, where neither its crash nor a gap tells.
 pub(crate) fn unchecked(recording: &Recording) -> Option<String> {
     if !recording.tables().checks.leaks {
-        return Some("Leaks were not checked in this recording.".to_owned());
+        return Some("Leaks were not checked.".to_owned());
     }
     let first = recording.first_process().filter(|it| matches!(it.ended, Some((_, Ending::Killed(_)))));
     let program = names::program(recording, Some(first.filter(|_| recording.crash().is_none())?));

@@ -41,7 +41,7 @@ const DECLARED: [Need; 17] = [
     software("libjemalloc-dev", "test -f \"$(cc -print-file-name=libjemalloc_pic.a)\""),
     software("libjansson-dev", "echo '#include <jansson.h>' | cc -E - > /dev/null"),
     software("libclang-rt-dev", "echo 'int main() {}' | clang++ -fsanitize=scudo -xc++ - -o /dev/null"),
-    software("libc++-dev", "echo '#include <string>' | clang++ -stdlib=libc++ -fsyntax-only -xc++ -"),
+    software("libc++-dev", "echo 'int main() {}' | clang++ -stdlib=libc++ -lc++abi -xc++ - -o /dev/null"),
     software("musl-tools", "musl-gcc --version"),
     software("nodejs", "node --version"),
     software("python3", "/usr/bin/python3 -c 'import ctypes'"),
