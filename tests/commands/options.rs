@@ -26,7 +26,8 @@ const TWO_HARMLESS_FINDINGS: &str = r#"
 static void terminate(char *name) { name[10] = 0; }
 static void release(long *counts) { counts[4]--; }
 int main(void) {
-    terminate(malloc(10));
+    static char *name;
+    terminate(name = malloc(10));
     long *counts = calloc(8, sizeof *counts);
     free(counts);
     release(counts);
@@ -178,8 +179,8 @@ fn printed_suppressions_cover_their_findings_and_the_trace_keeps_them() -> Resul
 #[test]
 fn a_bad_suppressions_file_gets_one_line_before_the_program_runs() -> Result<()> {
     let program = Program::from_c(FAILS_THE_THIRD_TIME)?;
-    fs::write(program.folder().join("bad"), "# known\nkind=leak\n")?;
-    for (file, wanted) in [("bad", "hunt: bad: line 2: `leak` is no kind"), ("gone", "hunt: cannot read gone: ")] {
+    fs::write(program.folder().join("bad"), "# known\nkind=race\n")?;
+    for (file, wanted) in [("bad", "hunt: bad: line 2: `race` is no kind"), ("gone", "hunt: cannot read gone: ")] {
         hunt_in(program.folder(), &["record", "--suppressions", file, "./app"])?.assert_refused(125, wanted);
     }
     assert_eq!((program.folder().join("runs").exists(), traces_in(program.folder())?.len()), (false, 0));
