@@ -2,8 +2,8 @@
 
 #![deny(unsafe_code)]
 
+mod allocator;
 mod demo;
-mod out_of_memory;
 mod output;
 mod progress;
 mod query;

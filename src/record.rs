@@ -95,7 +95,7 @@ impl Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    crate::out_of_memory::exits_with(status::RECORD_FAILED);
+    crate::allocator::exits_with(status::RECORD_FAILED);
     let (options, suppressions) = (arguments.options(), arguments.reading.suppressions()?);
     let mut runs = 0;
     loop {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::layout::{GLOBALS_LEN, GS_BASE, REGISTERS, WINDOW, WINDOW_LEN};
+use crate::layout::{FREED_LEN, GLOBALS_LEN, GS_BASE, REGISTERS, WINDOW, WINDOW_LEN};
 use crate::random::Random;
 
 /// A general register, by the processor's number for it.
@@ -35,6 +35,8 @@ pub struct Sequence {
     pub flags: u64,
     /// For each byte of the window.
     pub written: Vec<Written>,
+    /// The same for loads, and each byte of the freed block.
+    pub read: Vec<Written>,
 }
 
 /// A memory operand.
@@ -111,7 +113,8 @@ impl<'a> Builder<'a> {
             _ => WINDOW + random.within(0..WINDOW_LEN) as u64,
         });
         let (flags, written) = (random.word() & ARITHMETIC_FLAGS, vec![Written::Never; WINDOW_LEN]);
-        let sequence = Sequence { assembly: String::new(), general, flags, written };
+        let sequence =
+            Sequence { assembly: String::new(), general, flags, written, read: vec![Written::Never; FREED_LEN] };
         let known = general.map(Some);
         Builder { random, sequence, known, certainty: Written::Surely, depth: 0, in_loop: false, number, labels: 0 }
     }

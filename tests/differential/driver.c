@@ -51,6 +51,14 @@ static void *allocate_around_window(void) {
     return block && block < window && (uint8_t *)(marks + 2) < block + 4 * 4096 ? block : NULL;
 }
 
+static int fill_and_free(volatile uint8_t *block) {
+    volatile uint8_t *freed = (uint8_t *)FREED;
+    if (block + 64 > freed || freed + FREED_LEN + 64 > block + 2 * 4096) return 0;
+    for (int at = 0; at < FREED_LEN; at++) freed[at] = 7 * at;
+    free((void *)block);
+    return 1;
+}
+
 static void on_timer(int number) {
     ++*signal_count;
     timer_is_set = 0;
@@ -73,6 +81,10 @@ int main(int argc, char **argv) {
     int rounds = atoi(argv[2]), signals = 0;
     void *block = allocate_around_window();
     if (!block || syscall(SYS_arch_prctl, ARCH_SET_GS, GS_BASE)) return fputs("cannot set up memory\n", stderr), 2;
+    /* Nothing may be allocated once the next block is freed. */
+    static char output[4096];
+    setvbuf(stdout, output, _IOFBF, sizeof output);
+    void *next = malloc(2 * 4096);
     signal_count = calloc(1, sizeof *signal_count);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_timer, .sa_flags = SA_RESTART}, NULL);
     for (int i = 3; i < argc; i++) {
@@ -81,6 +93,7 @@ int main(int argc, char **argv) {
         if (strcmp(argv[i], "threads")) continue;
         if (pthread_create(&thread, NULL, do_nothing, NULL) || pthread_join(thread, NULL)) return 2;
     }
+    if (!fill_and_free(next)) return fputs("the next block is elsewhere\n", stderr), 2;
 
     for (const struct sequence *sequence = sequences; sequence < sequences_end; sequence++) {
         static struct machine first;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::builder::{Builder, Sequence};
 use crate::random::Random;
 use crate::vector::vector_len;
-use crate::{flow, integer, vector};
+use crate::{flow, integer, loads, vector};
 
 const MAX_DEPTH: usize = 2;
 
@@ -20,9 +20,16 @@ enum Needs {
 type Step = fn(&mut Builder);
 
 /// Each kind of step, after how often it is chosen.
-const STEPS: [(usize, Needs, Step); 31] = [
+const STEPS: [(usize, Needs, Step); 38] = [
     (12, Needs::Nothing, integer::compute),
     (4, Needs::Nothing, integer::load),
+    (10, Needs::Nothing, loads::integer),
+    (1, Needs::Nothing, loads::distant_bit),
+    (3, Needs::Nothing, loads::string),
+    (4, Needs::Nothing, loads::wide),
+    (2, Needs::Vectors(32), loads::sign_masked),
+    (2, Needs::Vectors(32), loads::gather),
+    (3, Needs::Vectors(64), loads::masked),
     (12, Needs::Nothing, integer::store),
     (10, Needs::Nothing, integer::modify),
     (3, Needs::Nothing, integer::high_byte),

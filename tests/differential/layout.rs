@@ -6,6 +6,9 @@ pub const WINDOW: u64 = 0x5000_1e00;
 pub const WINDOW_LEN: usize = 1024;
 /// Two words further on in the block, which the driver writes before and after each run.
 pub const MARKS: u64 = WINDOW + 2048;
+/// A part of the next block, which is freed. Each byte holds the low byte of seven times its offset.
+pub const FREED: u64 = WINDOW + 0x4000;
+pub const FREED_LEN: usize = 1024;
 pub const GLOBALS_LEN: usize = 128;
 pub const GS_BASE: u64 = WINDOW - 0x1230;
 
@@ -14,7 +17,8 @@ pub const REGISTERS: [&str; 16] = hunt_traces::Registers::NAMES;
 /// The compiler's options that tell the driver these constants.
 pub fn defines() -> String {
     format!(
-        "-DWINDOW={WINDOW}L -DWINDOW_LEN={WINDOW_LEN} -DMARKS={MARKS}L -DGLOBALS_LEN={GLOBALS_LEN} -DGS_BASE={GS_BASE}L"
+        "-DWINDOW={WINDOW}L -DWINDOW_LEN={WINDOW_LEN} -DMARKS={MARKS}L -DGLOBALS_LEN={GLOBALS_LEN} -DGS_BASE={GS_BASE}L \
+         -DFREED={FREED}L -DFREED_LEN={FREED_LEN}"
     )
 }
 

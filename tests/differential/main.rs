@@ -1,5 +1,5 @@
 //! The translator's differential test: random instruction sequences leave the same registers, flags and memory
-//! natively and recorded, and the trace holds exactly the bytes that they wrote.
+//! natively and recorded, and the trace holds exactly the bytes that they wrote, and that they read from a freed block.
 //!
 //! `HUNT_SEED=7 cargo test --test differential` runs every variant with another seed. What a seed generates depends on
 //! the processor's vector extensions.
@@ -9,6 +9,7 @@ mod flow;
 mod generate;
 mod integer;
 mod layout;
+mod loads;
 mod random;
 mod replay;
 mod vector;
@@ -16,6 +17,7 @@ mod vector;
 use std::env;
 
 use anyhow::{Context, Result, bail, ensure};
+use hunt_traces::FindingKind;
 use hunt_traces::read::Trace;
 
 use builder::Sequence;
@@ -90,7 +92,11 @@ fn compare(variant: &Variant) -> Result<()> {
     ensure!(replay.runs == variant.sequences * variant.rounds, "the trace holds {} runs", replay.runs);
     ensure!((replay.signals > 0) == variant.options.contains(&"signals"), "the trace holds {} signals", replay.signals);
     let tables = trace.tables();
-    ensure!(tables.parts.is_empty(), "a correct program has findings:\n{}", recording.run.stderr_text());
+    ensure!(
+        tables.parts.values().all(|part| part.kind == FindingKind::ReadAfterFree),
+        "there are other findings:\n{}",
+        recording.run.stderr_text()
+    );
     ensure!(tables.gaps.is_empty(), "the trace has gaps: {:?}", tables.gaps);
     Ok(())
 }

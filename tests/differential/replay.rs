@@ -2,10 +2,10 @@
 
 use anyhow::{Result, bail, ensure};
 use hunt_traces::read::Trace;
-use hunt_traces::{Address, IncidentKind, Span, Write};
+use hunt_traces::{Address, Incident, IncidentKind, Span, Write};
 
 use crate::builder::{Sequence, Written};
-use crate::layout::{MARKS, WINDOW, WINDOW_LEN};
+use crate::layout::{FREED, FREED_LEN, MARKS, WINDOW, WINDOW_LEN};
 
 pub struct Replay<'a> {
     sequences: &'a [Sequence],
@@ -15,6 +15,8 @@ pub struct Replay<'a> {
     /// How often each byte was logged in this run, and in the sequence's first.
     logged: [u8; WINDOW_LEN],
     first_logged: Option<[u8; WINDOW_LEN]>,
+    /// Which bytes of the freed block were read in this run.
+    read: [bool; FREED_LEN],
     is_running: bool,
     /// The sequence that is running, or ran last.
     pub current: usize,
@@ -31,6 +33,7 @@ impl<'a> Replay<'a> {
             window,
             logged,
             first_logged: None,
+            read: [false; FREED_LEN],
             is_running: false,
             current: 0,
             runs: 0,
@@ -43,7 +46,35 @@ impl<'a> Replay<'a> {
             let outline = trace.outline(chunk)?;
             self.signals +=
                 outline.incidents.iter().filter(|it| matches!(it.kind, IncidentKind::Signal { .. })).count();
-            trace.writes(chunk, &outline)?.iter().try_for_each(|write| self.apply(&write))?;
+            let mut incidents = outline.incidents.iter().peekable();
+            for write in trace.writes(chunk, &outline)?.iter() {
+                while let Some(incident) = incidents.next_if(|it| it.event < write.event) {
+                    self.note_read(incident)?;
+                }
+                self.apply(&write)?;
+            }
+            incidents.try_for_each(|incident| self.note_read(incident))?;
+        }
+        Ok(())
+    }
+
+    fn note_read(&mut self, incident: &Incident) -> Result<()> {
+        let IncidentKind::BadRead { span, bytes } = &incident.kind else { return Ok(()) };
+        ensure!(Span::at(Address(FREED), FREED_LEN as u64).covers(*span), "a read of {span:?} is logged");
+        let offsets = (span.start.0 - FREED) as usize..(span.end.0 - FREED) as usize;
+        ensure!(
+            bytes.is_empty() || offsets.clone().map(|at| (7 * at) as u8).eq(bytes.iter().copied()),
+            "{span:?} has {bytes:?}"
+        );
+        self.read[offsets].fill(true);
+        Ok(())
+    }
+
+    fn check_reads(&mut self) -> Result<()> {
+        let logged = std::mem::replace(&mut self.read, [false; FREED_LEN]);
+        for (at, pair) in self.sequences[self.current].read.iter().zip(logged).enumerate() {
+            ensure!(pair != (&Written::Never, true), "freed+{at} is logged and was not read");
+            ensure!(pair != (&Written::Surely, false), "freed+{at} was read and is not logged");
         }
         Ok(())
     }
@@ -64,6 +95,7 @@ impl<'a> Replay<'a> {
             (self.logged, self.is_running) = ([0; WINDOW_LEN], true);
         } else if write.span.start == Address(MARKS + 8) {
             (self.runs, self.is_running) = (self.runs + 1, false);
+            self.check_reads()?;
             self.check_run()?;
         } else {
             // The signal handler's counter lies further away.

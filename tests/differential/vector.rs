@@ -16,11 +16,11 @@ pub fn vector_len() -> usize {
 }
 
 /// One of the first `count` registers of this length.
-fn vector(b: &mut Builder, len: usize, count: usize) -> String {
+pub fn vector(b: &mut Builder, len: usize, count: usize) -> String {
     format!("{}mm{}", ["x", "y", "z"][len / 32], b.random.within(0..count))
 }
 
-fn lanes(mask: u64, count: usize, lane: usize) -> impl Iterator<Item = Range<usize>> {
+pub fn lanes(mask: u64, count: usize, lane: usize) -> impl Iterator<Item = Range<usize>> {
     (0..count).filter(move |index| mask >> index & 1 != 0).map(move |index| index * lane..(index + 1) * lane)
 }
 
@@ -30,7 +30,7 @@ fn mask_bits(b: &mut Builder) -> u64 {
 }
 
 /// Loads a mask register, and gives it as a suffix, with its bits.
-fn opmask(b: &mut Builder) -> (String, u64) {
+pub fn opmask(b: &mut Builder) -> (String, u64) {
     let (number, bits) = (b.random.within(1..8), mask_bits(b));
     emit!(b, "kmovq k{number}, {}", b.literal(&format!(".quad {bits:#x}")));
     (format!("{{k{number}}}"), bits)
@@ -123,7 +123,7 @@ pub fn part(b: &mut Builder) {
 }
 
 /// Loads the lanes' top bits from `bits`; their other bits are noise.
-fn sign_mask(b: &mut Builder, load: &str, len: usize, lane: usize) -> u64 {
+pub fn sign_mask(b: &mut Builder, load: &str, len: usize, lane: usize) -> u64 {
     let bits = mask_bits(b);
     let byte = |at: usize| match b.random.word() & 0xff {
         noise if at % lane == lane - 1 => (noise & 0x7f | (bits >> (at / lane) & 1) << 7).to_string(),

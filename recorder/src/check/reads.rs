@@ -4,7 +4,7 @@
 //! known by its bad reads alone: each adjoins the last, or lies just beyond a neighbour that the last adjoined.
 
 use hunt_heap::{Access, Heap, Judgement, Verdict};
-use hunt_traces::{Address, FindingKind, Gap, GapKind, IncidentKind, PathId, Span, StackId};
+use hunt_traces::{Address, Blame, Block, FindingKind, Gap, GapKind, IncidentKind, PathId, Span, StackId};
 
 use super::model::Check;
 use super::runs::extend;
@@ -26,7 +26,8 @@ pub struct Read<'a> {
     pub site: DetailId,
     pub span: Span,
     pub pointers: [Option<Address>; 2],
-    /// What a plain load saw. Any other read has none.
+    /// At a plain load, all general registers and the bytes that it saw. Any other read has neither.
+    pub registers: &'a [Address],
     pub bytes: &'a [u8],
     /// Its lanes were chosen by a mask, which the shadow knows nothing of.
     pub is_masked: bool,
@@ -115,6 +116,19 @@ fn is_widened(read: &Read, heap: &Heap) -> bool {
         && (span.start.0..span.end.0).step_by(SMALLEST_WIDENED.into()).map(Address).any(is_live)
 }
 
+/// A read between two blocks belongs to the one that the registers lead to, where nothing better is known.
+fn by_registers(judged: Verdict, read: &Read, heap: &Heap) -> Verdict {
+    let is_held = |block: Block| {
+        let is_apart = |pointer: &&Address| pointer.0.abs_diff(read.span.start.0) > read.span.len() || **pointer == block.span.start;
+        read.registers.iter().filter(is_apart).any(|pointer| block.span.contains(*pointer))
+    };
+    let rival = judged.rival.filter(|rival| judged.blame == Blame::Nearest && is_held(*rival) && !judged.block.is_some_and(is_held));
+    match rival.and_then(|rival| heap.at(rival.span.start)).filter(|it| it.1.is_live()) {
+        Some((_, entry)) => Verdict { rival: judged.block, ..Verdict::against(entry, read.span, Blame::Nearest) },
+        None => judged,
+    }
+}
+
 impl Check<'_> {
     /// `walks` are the thread's.
     pub fn on_read(&mut self, read: &Read, stack: StackId, walks: &mut Walks) {
@@ -139,6 +153,7 @@ impl Check<'_> {
             let detail = format!("some reads of {} looked bad and were not judged: {why}", self.model.name);
             return self.ledger.gap(Gap::new(GapKind::Reads, detail));
         }
+        let judged = by_registers(judged, read, &self.model.heap);
         let verdict = walks.follow(judged, read, (stack.callers, self.caller.stack.activation()), &self.model.heap);
         let event = self.ledger.incident(Some(stack), IncidentKind::BadRead { span, bytes: read.bytes.to_vec() });
         let routine = read.routine.map(|name| self.ledger.reader(name));

@@ -148,6 +148,9 @@ pub mod field {
     pub const ORDER: Field = Field(1032);
     pub const READER: Field = Field(1040);
 
+    /// Not 0 from before a string instruction until what it has read is checked: the registers that it reads through.
+    pub const REPEATING: Field = Field(784);
+
     pub const fn operand(index: usize) -> Field {
         Field(1048 + 8 * index)
     }

@@ -280,6 +280,14 @@ impl<Notice> Log<Notice> {
         self.append(self.stamp(false), &[&header, &address.0.to_le_bytes(), &origin.0.to_le_bytes(), &len, bytes]);
     }
 
+    pub fn read(&self, site: u32, span: Span) {
+        let header = (site << record::SITE_SHIFT | record::READ).to_le_bytes();
+        self.append(
+            self.stamp(false),
+            &[&header, [span.start.0, span.len()].map(u64::to_le_bytes).as_flattened(), &[0; 4]],
+        );
+    }
+
     pub fn fill(&self, site: u32, span: Span, value: u64) {
         let header = (site << record::SITE_SHIFT | record::FILL).to_le_bytes();
         self.append(

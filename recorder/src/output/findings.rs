@@ -1,4 +1,4 @@
-//! Gathers bad writes and frees into the parts of findings.
+//! Gathers bad writes, reads and frees into the parts of findings.
 
 use hunt_heap::Verdict;
 use hunt_traces::*;
@@ -99,7 +99,7 @@ impl Findings {
 
     /// Makes the bad writes of one call an overflow of `block`, if they lead up to its `end` from beyond.
     pub fn hold_against(&mut self, block: Block, end: Address, space: SpaceId, call: (ThreadId, u64)) {
-        let recent = (0..self.parts.len()).rev().take(MOST_PARTS_OF_COPY);
+        let recent = (0..self.parts.len()).rev().take(MOST_PARTS_OF_COPY).filter(|it| !self.parts[*it].kind.is_read());
         let own: Vec<_> =
             recent.filter(|index| (self.parts[*index].thread, self.parts[*index].activation) == call).collect();
         let Some(all) = own.iter().map(|index| self.parts[*index].illegal).reduce(Span::hull) else { return };

@@ -13,6 +13,7 @@ use crate::log::site::{Excerpt, SWITCH_LEN, Site, SiteKind, Value};
 use crate::translate::Code;
 use crate::translate::emit::{R11, RAX, RCX, RDI, RDX, RSI, RSP, Reg};
 use crate::translate::routines::{SAVED_REGISTERS, SIGNAL_FRAME_RIP};
+use crate::translate::shadow::{THROUGH_RDI, THROUGH_RSI};
 use crate::translate::state::{Fix, Pc, Saved};
 
 /// Where a handler's frame has the `stack_t` of the alternate stack.
@@ -45,6 +46,24 @@ fn general(registers: &mut Registers, register: Reg) -> &mut u64 {
     &mut registers.general[usize::from(register.0)]
 }
 
+/// The elements that a string instruction has gone through, in either direction.
+fn passed_over(start: Address, reached: Address, width: u64) -> Span {
+    if reached < start { Span { start: reached + width, end: start + width } } else { Span { start, end: reached } }
+}
+
+/// Leaves it to the consumer to check what an interrupted string instruction has read.
+fn log_repeated_reads(log: &ThreadLog, registers: &Registers) {
+    let through = if registers.rsp().0 > log.get(field::AWAITED) { log.get(field::REPEATING) as u32 } else { 0 };
+    for (operand, (bit, register)) in [(THROUGH_RSI, RSI), (THROUGH_RDI, RDI)].into_iter().enumerate() {
+        if through & bit != 0 {
+            let (start, reached) = (log.get(field::operand(operand)), registers.general[usize::from(register.0)]);
+            let span = passed_over(Address(start), Address(reached), log.get(field::operand(2)));
+            log.read(log.get(field::READER) as u32, span);
+        }
+    }
+    log.set(field::REPEATING, 0);
+}
+
 impl State {
     /// Rolls the stopped thread back or forward, and logs what it still owed.
     pub fn recover(&mut self, tid: i32, machine: Registers) -> Recovered {
@@ -64,6 +83,7 @@ impl State {
                 .get_or_insert(self.cache.address(self.cache.runtime.syscall_instruction) + SYSCALL_LEN);
             self.threads.entry(tid).and_modify(|thread| thread.suspect_calls -= 1);
         }
+        log_repeated_reads(&log, &recovered.registers);
         self.settle(tid, &mut recovered.registers);
         self.threads.entry(tid).and_modify(|thread| thread.referred = false);
         // A call that was rolled back has not been settled.
@@ -174,13 +194,8 @@ impl State {
     /// Logs what the thread owes, as far as it has not done so itself.
     pub(super) fn settle(&mut self, tid: i32, registers: &mut Registers) {
         let Some(log) = self.threads.get(&tid).map(|thread| thread.log.clone()) else { return };
-        let (start, width) = (Address(log.get(field::START)), log.get(field::WIDTH));
-        let reached = Address(*general(registers, RDI));
-        let string = if reached < start {
-            Span { start: reached + width, end: start + width }
-        } else {
-            Span { start, end: reached }
-        };
+        let start = Address(log.get(field::START));
+        let string = passed_over(start, Address(*general(registers, RDI)), log.get(field::WIDTH));
         match Owed::from_word(log.get(field::OWED)) {
             Some(Owed::Syscall) => self.after_syscall(tid, registers),
             Some(Owed::LegacySyscall) => self.before_legacy_syscall(&log, registers),

@@ -95,8 +95,8 @@ impl Translator<'_> {
             self.e.store(field::operand(0), RSI);
             self.e.store(field::operand(1), RDI);
             self.e.store_constant(Size::Qword, field::operand(2), width.into());
-            self.e.store_constant(Size::Dword, field::ORDER, through);
             self.e.store_constant(Size::Dword, field::READER, site);
+            self.e.store_constant(Size::Qword, field::REPEATING, through);
         }
         self.e.raw(decoded.bytes());
         self.e.mark(State::at(decoded.next_pc()));

@@ -18,7 +18,7 @@ mod probe;
 mod region;
 pub mod routines;
 pub mod runtime;
-mod shadow;
+pub mod shadow;
 pub mod state;
 mod store;
 mod syscall;

@@ -13,7 +13,7 @@ const LARGEST_MARKED: u64 = 64 << 20;
 const LONGEST_COPY: u64 = 1 << 30;
 const LONGEST_SENT: u64 = 1 << 20;
 
-/// The bits of the order for a `rep` instruction.
+/// The bits of [`field::REPEATING`].
 pub const THROUGH_RSI: u32 = 1;
 pub const THROUGH_RDI: u32 = 2;
 
@@ -79,6 +79,7 @@ std::arch::global_asm!(
     DEPTH = const field::DEPTH.0,
     FAULTED = const field::FAULTED.0,
     READER = const field::READER.0,
+    REPEATING = const field::REPEATING.0,
     ORDER = const field::ORDER.0,
     OPERANDS = const field::operand(0).0,
     CALLS = const field::CALLS.0,

@@ -189,11 +189,11 @@
     mov rdi, r9
     jmp .Lcheck
 
-.Lrepeated: // After a `rep` instruction. The operands are rsi and rdi as they were before it, and an element's size.
+.Lrepeated: // After a string instruction. The operands are rsi and rdi as they were before it, and an element's size.
     mov rax, gs:[{SAVED} + 8 * 4]
     cmp rax, gs:[{AWAITED}]
-    jbe .Ldone
-    mov ebx, gs:[{ORDER}]
+    jbe .Lrepeated_done
+    mov ebx, gs:[{REPEATING}]
     test bl, {THROUGH_RSI}
     jz .Lrepeated_rdi
     mov rdi, gs:[{OPERANDS}]
@@ -201,9 +201,13 @@
     call .Lcheck_between
 .Lrepeated_rdi:
     test bl, {THROUGH_RDI}
-    jz .Ldone
+    jz .Lrepeated_done
     mov rdi, gs:[{OPERANDS} + 8]
     mov rsi, gs:[{SAVED} + 8 * 7]
+    call .Lcheck_between
+.Lrepeated_done:
+    mov qword ptr gs:[{REPEATING}], 0
+    ret
 .Lcheck_between:
     sub rsi, rdi
     jae .Lcheck

@@ -1,4 +1,5 @@
-//! Ends hunt with one line when memory runs out, as under `ulimit -v`. Rust would abort.
+//! hunt's own allocator: the system's, with huge pages for large blocks, and one line in place of Rust's abort when
+//! memory runs out, as under `ulimit -v`.
 //!
 //! A program that is being recorded is killed with hunt, and its trace keeps what was written.
 
@@ -25,6 +26,20 @@ fn checked(block: *mut u8) -> *mut u8 {
     if block.is_null() && !hunt_recorder::allocation_may_fail() { give_up() } else { block }
 }
 
+/// The heap model is looked up at random, and with small pages most look-ups miss the TLB.
+#[inline]
+fn on_huge_pages(block: *mut u8, size: usize) -> *mut u8 {
+    const PAGE: usize = 4 << 10;
+    const SMALLEST: usize = 4 << 20;
+    if size >= SMALLEST && !block.is_null() {
+        // Advice for a part of a mapping would split it, and `realloc` could then no longer move it whole.
+        let skipped = block.addr() % PAGE;
+        // SAFETY: the advice changes no byte and no permission.
+        unsafe { libc::madvise(block.wrapping_sub(skipped).cast(), skipped + size, libc::MADV_HUGEPAGE) };
+    }
+    block
+}
+
 /// Allocates nothing.
 #[cold]
 fn give_up() -> ! {
@@ -37,17 +52,17 @@ fn give_up() -> ! {
 unsafe impl GlobalAlloc for Checked {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are passed on.
-        checked(unsafe { System.alloc(layout) })
+        on_huge_pages(checked(unsafe { System.alloc(layout) }), layout.size())
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as above.
+        // SAFETY: as above. Much of such a block may stay untouched, so it keeps its small pages.
         checked(unsafe { System.alloc_zeroed(layout) })
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: as above.
-        checked(unsafe { System.realloc(block, layout, size) })
+        on_huge_pages(checked(unsafe { System.realloc(block, layout, size) }), size)
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
