@@ -119,10 +119,14 @@ fn is_widened(read: &Read, heap: &Heap) -> bool {
 /// A read between two blocks belongs to the one that the registers lead to, where nothing better is known.
 fn by_registers(judged: Verdict, read: &Read, heap: &Heap) -> Verdict {
     let is_held = |block: Block| {
-        let is_apart = |pointer: &&Address| pointer.0.abs_diff(read.span.start.0) > read.span.len() || **pointer == block.span.start;
+        let is_apart = |pointer: &&Address| {
+            pointer.0.abs_diff(read.span.start.0) > read.span.len() || **pointer == block.span.start
+        };
         read.registers.iter().filter(is_apart).any(|pointer| block.span.contains(*pointer))
     };
-    let rival = judged.rival.filter(|rival| judged.blame == Blame::Nearest && is_held(*rival) && !judged.block.is_some_and(is_held));
+    let rival = judged
+        .rival
+        .filter(|rival| judged.blame == Blame::Nearest && is_held(*rival) && !judged.block.is_some_and(is_held));
     match rival.and_then(|rival| heap.at(rival.span.start)).filter(|it| it.1.is_live()) {
         Some((_, entry)) => Verdict { rival: judged.block, ..Verdict::against(entry, read.span, Blame::Nearest) },
         None => judged,

@@ -46,7 +46,15 @@ impl Turn<'_> {
             _ => return Ok(()),
         };
         let pointers = [Some(span.start), None];
-        self.judge_read(&Read { site, span, pointers, registers: &[], bytes: &[], is_masked: false, routine: routine.as_deref() });
+        self.judge_read(&Read {
+            site,
+            span,
+            pointers,
+            registers: &[],
+            bytes: &[],
+            is_masked: false,
+            routine: routine.as_deref(),
+        });
         Ok(())
     }
 

@@ -190,9 +190,9 @@ impl Translator<'_> {
         direct.and_then(|it| it.index).into_iter().for_each(|(index, _)| self.e.store(open.at(12), index));
         match load.value {
             Value::ReadBack => {
- self.read_back(direct, scratch, &layout, open);
- self.log_registers(scratch, open, layout.record_len());
- }
+                self.read_back(direct, scratch, &layout, open);
+                self.log_registers(scratch, open, layout.record_len());
+            }
             Value::Scattered { lane, .. } if instruction.encoding() == EncodingKind::VEX => {
                 self.log_gather_mask(instruction, lane, scratch, open.at(layout.extra_at()));
                 let indices = instruction.memory_index();
