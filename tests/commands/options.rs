@@ -202,7 +202,7 @@ fn guard_changes_nothing_for_a_correct_program() -> Result<()> {
 fn sarif_places_each_finding_and_marks_the_cause() -> Result<()> {
     let case = Case::named("faults/two-bugs.c")?;
     let program = case.build_unfortified()?;
-    let log = sarif(&program.record(&[])?, &[])?;
+    let log = sarif(&program.record(&["--no-reads"])?, &[])?;
     assert_eq!((&log["version"], each(&log["runs"], "/tool/driver/name")), (&json!("2.1.0"), json!(["hunt"])));
     let (run, results) = (&log["runs"][0], &log["runs"][0]["results"]);
     assert_eq!(run["invocations"][0]["executionSuccessful"], true);

@@ -3,6 +3,7 @@
 mod allocators;
 mod attribution;
 mod causes;
+mod contracts;
 mod cuda;
 mod evidence;
 mod exceptions;

@@ -145,7 +145,7 @@ fn the_loss_of_a_chunk_makes_no_byte_wrong() {
 
 #[test]
 fn an_intact_trace_answers_every_statement() {
-    for name in ["crash", "family", "shapes", "bare", "limited"] {
+    for name in ["crash", "family", "shapes", "bare", "limited", "hoard"] {
         assert_eq!(questions::query(Box::leak(Box::new(open(&sample(name)).unwrap()))), [""; 0], "{name}");
     }
 }
@@ -154,7 +154,7 @@ fn an_intact_trace_answers_every_statement() {
 #[test]
 fn any_numbers_behind_valid_checksums_get_an_answer() {
     let first_seed = env::var("HUNT_SEED").map_or(0, |seed| seed.parse::<u64>().unwrap() << 32);
-    let samples = ["crash", "crash", "family", "shapes", "bare", "limited"].map(|name| {
+    let samples = ["crash", "crash", "family", "shapes", "bare", "limited", "hoard"].map(|name| {
         let mut pieces = forge::take_apart(&sample(name));
         pieces.retain(|piece| piece.sections.iter().all(|section| section.len() < 1 << 20));
         pieces

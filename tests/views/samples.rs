@@ -14,7 +14,11 @@ use hunt_traces::{Fact, Shape};
 use support::{forge, hunt, json_report, run};
 
 const VERSIONS: [&str; 2] = ["v1", "v2"];
-const SAMPLES: [&str; 5] = ["crash", "family", "shapes", "bare", "limited"];
+
+/// A later version has more, for what it adds.
+fn names(version: &str) -> impl Iterator<Item = &'static str> + use<> {
+    ["crash", "family", "shapes", "bare", "limited"].into_iter().chain((version != "v1").then_some("hoard"))
+}
 
 /// The columns are named, since a later version may add some.
 const QUESTIONS: &str = "
@@ -35,7 +39,7 @@ fn folder(version: &str) -> PathBuf {
 
 /// Each version with each name.
 fn samples() -> impl Iterator<Item = (&'static str, &'static str)> {
-    VERSIONS.into_iter().flat_map(|version| SAMPLES.map(|name| (version, name)))
+    VERSIONS.into_iter().flat_map(|version| names(version).map(move |name| (version, name)))
 }
 
 fn path(version: &str, name: &str) -> PathBuf {
@@ -78,13 +82,13 @@ fn each_sample_gives_the_same_answers() -> Result<()> {
 }
 
 fn pieces_of(version: &str) -> Vec<forge::Piece> {
-    SAMPLES.iter().flat_map(|name| forge::take_apart(&fs::read(path(version, name)).unwrap())).collect()
+    names(version).flat_map(|name| forge::take_apart(&fs::read(path(version, name)).unwrap())).collect()
 }
 
 #[test]
 fn the_samples_have_every_kind_of_chunk_section_fact_and_write() {
     has_every_kind("v1", 20);
-    has_every_kind("v2", 21);
+    has_every_kind("v2", 24);
 }
 
 fn has_every_kind(version: &str, kinds_of_fact: usize) {

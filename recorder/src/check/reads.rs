@@ -4,7 +4,7 @@
 //! known by its bad reads alone: each adjoins the last, or lies just beyond a neighbour that the last adjoined.
 
 use hunt_heap::{Access, Heap, Judgement, Verdict};
-use hunt_traces::{Address, Blame, Block, FindingKind, Gap, GapKind, IncidentKind, PathId, Span, StackId};
+use hunt_traces::{Address, Blame, FindingKind, Gap, GapKind, IncidentKind, PathId, Span, StackId};
 
 use super::model::Check;
 use super::runs::extend;
@@ -26,8 +26,7 @@ pub struct Read<'a> {
     pub site: DetailId,
     pub span: Span,
     pub pointers: [Option<Address>; 2],
-    /// At a plain load, all general registers and the bytes that it saw. Any other read has neither.
-    pub registers: &'a [Address],
+    /// What a plain load saw. Any other read has none.
     pub bytes: &'a [u8],
     /// Its lanes were chosen by a mask, which the shadow knows nothing of.
     pub is_masked: bool,
@@ -87,13 +86,25 @@ impl Walks {
                 && walk.leads_to(span, activation, heap)
         };
         let walk = self.0.iter().position(goes_on).map(|index| self.0.remove(index));
-        let verdict = walk.and_then(|walk| extend(walk.verdict, span)).unwrap_or(judged);
+        let verdict = walk.and_then(|walk| extend(walk.verdict, span)).or_else(|| self.other_end(judged, span, heap));
+        let verdict = verdict.unwrap_or(judged);
         if matches!(verdict.kind, FindingKind::Overflow | FindingKind::Underflow) {
             let reached = walk.map_or(verdict.illegal, |walk| walk.reached.hull(verdict.illegal));
             self.0.insert(0, Walk { verdict, reached, callers, activation });
             self.0.truncate(MOST_WALKS);
         }
         verdict
+    }
+
+    /// Between two blocks, a read belongs to the one whose other end the thread has just read past.
+    fn other_end(&self, judged: Verdict, span: Span, heap: &Heap) -> Option<Verdict> {
+        let rival = judged.rival.filter(|_| judged.blame == Blame::Nearest)?;
+        let is_beside = rival.span.hull(span).len() - rival.span.len() <= span.len() + 2 * GRANULE;
+        let is_known = |block| self.0.iter().any(|walk| walk.verdict.block == block);
+        let (_, entry) =
+            heap.at(rival.span.start).filter(|_| is_beside && is_known(Some(rival)) && !is_known(judged.block))?;
+        let verdict = Verdict { rival: judged.block, ..Verdict::against(entry, span, Blame::Nearest) };
+        (entry.is_live() && verdict.kind == FindingKind::Underflow).then_some(verdict)
     }
 
     /// The verdict on a read that faults at `address`, if a walk has led there.
@@ -114,23 +125,6 @@ fn is_widened(read: &Read, heap: &Heap) -> bool {
         && len.is_power_of_two()
         && span.start.0.is_multiple_of(len)
         && (span.start.0..span.end.0).step_by(SMALLEST_WIDENED.into()).map(Address).any(is_live)
-}
-
-/// A read between two blocks belongs to the one that the registers lead to, where nothing better is known.
-fn by_registers(judged: Verdict, read: &Read, heap: &Heap) -> Verdict {
-    let is_held = |block: Block| {
-        let is_apart = |pointer: &&Address| {
-            pointer.0.abs_diff(read.span.start.0) > read.span.len() || **pointer == block.span.start
-        };
-        read.registers.iter().filter(is_apart).any(|pointer| block.span.contains(*pointer))
-    };
-    let rival = judged
-        .rival
-        .filter(|rival| judged.blame == Blame::Nearest && is_held(*rival) && !judged.block.is_some_and(is_held));
-    match rival.and_then(|rival| heap.at(rival.span.start)).filter(|it| it.1.is_live()) {
-        Some((_, entry)) => Verdict { rival: judged.block, ..Verdict::against(entry, read.span, Blame::Nearest) },
-        None => judged,
-    }
 }
 
 impl Check<'_> {
@@ -157,7 +151,6 @@ impl Check<'_> {
             let detail = format!("some reads of {} looked bad and were not judged: {why}", self.model.name);
             return self.ledger.gap(Gap::new(GapKind::Reads, detail));
         }
-        let judged = by_registers(judged, read, &self.model.heap);
         let verdict = walks.follow(judged, read, (stack.callers, self.caller.stack.activation()), &self.model.heap);
         let event = self.ledger.incident(Some(stack), IncidentKind::BadRead { span, bytes: read.bytes.to_vec() });
         let routine = read.routine.map(|name| self.ledger.reader(name));

@@ -20,14 +20,12 @@ impl Turn<'_> {
         })?;
         let pointers = [Some(Address(record.word(4))), (layout.scale == 1).then(|| Address(record.word(12)))];
         let is_masked = layout.value != Value::ReadBack;
-        let registers = (layout.record_len()..layout.load_len()).step_by(8).map(|at| Address(record.word(at)));
-        let registers = &Vec::from_iter(registers);
         layout.for_each_piece(record, |span, data| {
             let bytes = match data {
                 Data::Bytes(bytes) if !is_masked => bytes,
                 _ => &[],
             };
-            self.judge_read(&Read { site, span, pointers, registers, bytes, is_masked, routine: None });
+            self.judge_read(&Read { site, span, pointers, bytes, is_masked, routine: None });
         });
         Ok(())
     }
@@ -46,15 +44,7 @@ impl Turn<'_> {
             _ => return Ok(()),
         };
         let pointers = [Some(span.start), None];
-        self.judge_read(&Read {
-            site,
-            span,
-            pointers,
-            registers: &[],
-            bytes: &[],
-            is_masked: false,
-            routine: routine.as_deref(),
-        });
+        self.judge_read(&Read { site, span, pointers, bytes: &[], is_masked: false, routine: routine.as_deref() });
         Ok(())
     }
 

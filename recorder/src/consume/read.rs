@@ -131,7 +131,7 @@ impl Turn<'_> {
                         self.on_store((number, site), &store, record, window).map(|()| store.record_len())
                     }
                     Kind::Load(layout) if header & record::KIND_MASK == record::SPECIAL => {
-                        self.on_load(site, &layout, record, window).map(|()| layout.load_len())
+                        self.on_load(site, &layout, record, window).map(|()| layout.record_len())
                     }
                     Kind::Switch if header & record::KIND_MASK == record::SPECIAL => {
                         self.on_switch(site, record.word(4), record.word(12));

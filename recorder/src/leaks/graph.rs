@@ -64,17 +64,16 @@ impl Graph {
 
         let mut heads: Vec<u32> = blocks.filter(|block| !is_kept[*block as usize]).collect();
         heads.sort_by_cached_key(|block| age(*block));
-        let (mut is_seen, mut is_held) = (is_kept.clone(), vec![false; is_kept.len()]);
-        for &head in &heads {
-            if claim(&mut is_seen, head) {
-                self.flood(head, &mut open, |_, block| {
-                    is_held[block as usize] |= block != head;
-                    claim(&mut is_seen, block)
-                });
+        let mut is_seen = is_kept.clone();
+        heads.retain(|&head| {
+            let is_new = claim(&mut is_seen, head);
+            is_new.then(|| self.flood(head, &mut open, |_, block| claim(&mut is_seen, block))).is_some()
+        });
+        // Whatever leads to one of these from outside its cycle was first seen from a later one.
+        for head in heads.into_iter().rev() {
+            if !claim(&mut is_kept, head) {
+                continue;
             }
-        }
-        for head in heads.into_iter().filter(|head| !is_held[*head as usize]) {
-            is_kept[head as usize] = true;
             visit(Lost { block: head, through: None });
             self.flood(head, &mut open, |holder, block| {
                 let is_new = claim(&mut is_kept, block);

@@ -130,11 +130,6 @@ impl Store {
         len + if self.is_locked { AFTERMATH_LEN } else { 0 }
     }
 
-    /// The record of a plain load ends with all general registers, which tell the blocks that were in use.
-    pub fn load_len(&self) -> usize {
-        self.record_len() + if self.value == Value::ReadBack { 8 * 16 } else { 0 }
-    }
-
     pub fn aftermath_at(&self) -> usize {
         self.record_len() - AFTERMATH_LEN
     }

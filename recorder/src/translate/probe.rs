@@ -189,10 +189,7 @@ impl Translator<'_> {
         self.e.store(open.at(4), direct.and_then(|it| it.base).unwrap_or(scratch));
         direct.and_then(|it| it.index).into_iter().for_each(|(index, _)| self.e.store(open.at(12), index));
         match load.value {
-            Value::ReadBack => {
-                self.read_back(direct, scratch, &layout, open);
-                self.log_registers(scratch, open, layout.record_len());
-            }
+            Value::ReadBack => self.read_back(direct, scratch, &layout, open),
             Value::Scattered { lane, .. } if instruction.encoding() == EncodingKind::VEX => {
                 self.log_gather_mask(instruction, lane, scratch, open.at(layout.extra_at()));
                 let indices = instruction.memory_index();
@@ -203,19 +200,9 @@ impl Translator<'_> {
         self.e.amend(|state| state.fix = fix);
         self.holds = Holds::Junk;
         let unmarked = load.is_indirect().then(|| self.unless_any_marked(&layout, open, scratch, cursor));
-        self.publish(open, layout.load_len());
+        self.publish(open, layout.record_len());
         self.check_room();
         unmarked
-    }
-
-    fn log_registers(&mut self, scratch: Reg, open: Open, at: usize) {
-        for register in (0..16).map(Reg) {
-            let is_spilled = self.e.state().spilled & register.bit() != 0;
-            if is_spilled {
-                self.e.load(scratch, field::spilled(register.0));
-            }
-            self.e.store(open.at(at + 8 * usize::from(register.0)), if is_spilled { scratch } else { register });
-        }
     }
 
     fn log_gather_mask(&mut self, instruction: &Instruction, lane: u8, scratch: Reg, to: Mem) {
