@@ -41,6 +41,7 @@ mod leaks;
 mod memory;
 mod model;
 mod navigate;
+mod pointers;
 mod recording;
 mod scan;
 mod stacks;
@@ -77,6 +78,8 @@ pub use {
     model::field::Field,
     model::index::Placement,
     model::leak::{LastPointer, Leak, Loss},
+    model::pointer::Pointer,
+    model::story::{Rival, Step, StepKind, Story},
     navigate::motion::{Arrival, DeadEnd, Motion, Remark, Sought},
     navigate::travel::Traveller,
     scan::blocks::{BlockFilter, BlockReader, BlockScan},

@@ -8,11 +8,11 @@ use hunt_traces::read::{ChunkRange, Error, Tables, Trace};
 use hunt_traces::{Crash, EventId, FindingPart, Gap, Process, RoutineId, StackId, ThreadId, Totals};
 use rustc_hash::FxHashSet;
 
-use crate::findings::finding::{self, Finding};
+use crate::findings::finding::Finding;
 use crate::findings::suppress::Suppressions;
 use crate::history::cache::Cache;
 use crate::history::chunks::{Chunk, History};
-use crate::model::evidence::{Cause, Lead};
+use crate::model::account::Account;
 use crate::model::index::{Index, Placement};
 use crate::model::known_calls::KnownCalls;
 use crate::model::leak::{Leaks, Loss};
@@ -30,10 +30,7 @@ pub struct Recording {
     pub(crate) placements: Cache<usize, Vec<Placement>>,
     pub(crate) known_calls: KnownCalls,
     pub(crate) suppressions: Suppressions,
-    /// Those that are reported, and those that are suppressed.
-    pub(crate) findings: OnceLock<(Vec<Finding>, Vec<Finding>)>,
-    pub(crate) cause: OnceLock<Option<Cause>>,
-    pub(crate) leads: OnceLock<Vec<Lead>>,
+    pub(crate) account: OnceLock<Account>,
     pub(crate) leaks: OnceLock<Leaks>,
     pub(crate) losses: OnceLock<Vec<Loss>>,
     pub(crate) searches_all: bool,
@@ -50,9 +47,7 @@ impl Recording {
             placements: Cache::new(PLACEMENT_CACHE_BYTES, |blocks| size_of_val(blocks.as_slice())),
             known_calls: KnownCalls::default(),
             suppressions: Suppressions::default(),
-            findings: OnceLock::new(),
-            cause: OnceLock::new(),
-            leads: OnceLock::new(),
+            account: OnceLock::new(),
             leaks: OnceLock::new(),
             losses: OnceLock::new(),
             searches_all: false,
@@ -67,8 +62,8 @@ impl Recording {
     /// The recording without the findings and leaks that these rules cover.
     #[must_use]
     pub fn suppressing(self, suppressions: Suppressions) -> Recording {
-        let (findings, cause, leads, leaks, losses) = Default::default();
-        Recording { suppressions, findings, cause, leads, leaks, losses, ..self }
+        let (account, leaks, losses) = Default::default();
+        Recording { suppressions, account, leaks, losses, ..self }
     }
 
     /// Who ran, and what was loaded. In a damaged trace any lookup can fail.
@@ -149,33 +144,15 @@ impl Recording {
         self.stacks.is_foreign(&self.history.trace, frame)
     }
 
-    /// The findings, in order of first occurrence.
-    pub fn findings(&self) -> &[Finding] {
-        &self.sorted_findings().0
-    }
-
-    /// The findings that [`Recording::suppressing`] left out.
-    pub fn suppressed(&self) -> &[Finding] {
-        &self.sorted_findings().1
-    }
-
-    fn sorted_findings(&self) -> &(Vec<Finding>, Vec<Finding>) {
-        self.findings.get_or_init(|| {
-            let mut all =
-                finding::join(self.tables().parts.values(), |id| self.stack(id), |thread| self.space_of(thread));
-            self.follow_overflows(&mut all);
-            all.sort_by_key(|finding| finding.event);
-            all.into_iter().partition(|finding| !self.suppressions.cover(finding, || self.stack(finding.stack)))
-        })
-    }
-
     pub(crate) fn parts_of<'a>(&'a self, finding: &'a Finding) -> impl Iterator<Item = &'a FindingPart> {
         finding.parts.iter().filter_map(|part| self.tables().parts.get(part))
     }
 
-    /// The first fault or abort that killed a process.
+    /// The fault or abort that ended the first process, else the earliest that killed any.
     pub fn crash(&self) -> Option<&Crash> {
-        self.tables().crashes.first()
+        let crashes = &self.tables().crashes;
+        let is_of_first = |crash: &&Crash| self.process_of(crash.thread).is_some_and(|it| it.parent.is_none());
+        crashes.iter().find(is_of_first).or(crashes.first())
     }
 
     /// Why the trace is incomplete, as far as that shows without reading its events.

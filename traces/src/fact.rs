@@ -43,6 +43,18 @@ pub enum Fact {
     Checks(Checks),
     LeakCheck(LeakCheck),
     Growth(Growth),
+    CrashCode(CrashCode),
+}
+
+/// What it takes to follow a value backward through the calls on a crash's stack.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CrashCode {
+    /// The crash.
+    pub event: EventId,
+    /// The whole functions of the innermost calls, each with its start.
+    pub functions: Vec<(Address, Vec<u8>)>,
+    /// The words of globals that they name, as those were at the crash.
+    pub globals: Vec<(Address, u64)>,
 }
 
 /// What the recorder looked for besides bad writes and frees. A trace without this fact had neither.

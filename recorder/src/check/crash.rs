@@ -4,6 +4,7 @@ use hunt_heap::Verdict;
 use hunt_traces::{Address, Blame, Crash, EventId, Fact, RawText, Span, StackId};
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
 
+use super::crash_code;
 use super::model::Check;
 use super::reads::Walks;
 use crate::allocators::calls::{call_in_progress, fortified_calls};
@@ -114,6 +115,8 @@ impl Check<'_> {
             self.ledger.findings.add(&Offence { activation, faulted: true, ..offence });
         }
         self.ledger.findings.troubled.insert(self.model.fact.id);
+        let sites = [&site].into_iter().chain(callers.iter().map(|caller| self.caller.sites.detail(*caller).site()));
+        self.ledger.note(Fact::CrashCode(crash_code::of(crash.event, sites, memory)));
         self.ledger.note(Fact::Crash(Box::new(crash)));
     }
 

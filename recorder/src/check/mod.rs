@@ -5,6 +5,7 @@ mod blocks;
 mod changes;
 mod copies;
 mod crash;
+mod crash_code;
 mod devices;
 mod doubts;
 mod faults;

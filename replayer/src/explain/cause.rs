@@ -1,78 +1,119 @@
-//! Ties a crash to the finding that caused it, where there is evidence.
+//! Finds what a crash came from: the finding that it noticed, and then whatever that only followed from.
 
 use hunt_heap::glibc::WORD;
-use hunt_traces::{Address, FindingKind, FindingPart, Span};
+use hunt_traces::{Address, FindingKind, FindingPart, Origin, Span};
 
-use super::inquest::{Inquest, MOST_TRIED, NULL_PAGES};
+use super::inquest::{Inquest, NULL_PAGES, Writer};
+use super::origin::{Source, Stale};
 use super::rejected::rejected;
-use super::suspects::Suspect;
-use crate::memory::view::{PAGE, number_in};
-use crate::model::evidence::{Cause, Evidence, Hit, Target};
-use crate::{Finding, PATIENT, Recording};
+use super::slice::{Trail, Word, fault_trail, freed_trail};
+use crate::memory::view::PAGE;
+use crate::model::evidence::{Cause, Evidence, Loaded, Target};
+use crate::{Finding, Placement};
 
-/// The written bytes of one finding that are searched for a pointer.
-const MOST_SEARCHED: u64 = 4 << 20;
-/// A pointer may have had a field's offset added before it faulted.
+/// The members of a struct that is too short lie no further from its block.
 const NEAR: u64 = 256;
 
-impl Recording {
-    /// The finding that [`Recording::crash`] is known to come from.
-    pub fn cause(&self) -> Option<&Cause> {
-        self.cause.get_or_init(|| self.inquest()?.cause()).as_ref()
-    }
+/// What the evidence at the crash comes to.
+#[derive(Default)]
+pub(super) struct Diagnosis {
+    pub trail: Option<Trail>,
+    pub sources: Vec<Source>,
+    /// The findings that lead to the crash, from the one that noticed to the one that came first.
+    pub causes: Vec<Cause>,
+    /// What came before those, and is no finding of the recorder's.
+    pub unseen: Option<Unseen>,
+}
+
+/// A bad access that looked lawful, since it reached a live block.
+#[derive(Clone, Copy)]
+pub(super) enum Unseen {
+    Stale(Stale),
+    Beyond(Word, Placement),
+}
+
+fn plain(evidence: Evidence) -> impl Fn((usize, &Finding)) -> Cause {
+    move |(finding, _)| Cause::of(finding, evidence)
 }
 
 impl Inquest<'_> {
-    fn cause(&self) -> Option<Cause> {
-        let plain = |evidence| move |(finding, _): (usize, &Finding)| Cause::of(finding, evidence);
-        if let Some(bad_free) = self.fatal_free().filter(|it| it.1.kind != FindingKind::MismatchedFree) {
-            let pointer = self.crash.inside.filter(|_| bad_free.1.kind == FindingKind::InvalidFree);
-            let spoiled = pointer.and_then(|(_, pointer)| self.spoiled_pointer(&[pointer], 0, Evidence::PointerFreed));
-            let spoiled = spoiled.or_else(|| self.read_of(&[pointer?.1], Evidence::ReadFreed));
-            let spoiled = spoiled.map(|cause| Cause { consequence: Some(bad_free.0), ..cause });
-            return spoiled.or(Some(plain(Evidence::InsideBadFree)(bad_free)));
+    pub(super) fn diagnose(&self) -> Diagnosis {
+        let bad_free = self.fatal_free().filter(|it| it.1.kind != FindingKind::MismatchedFree);
+        let inside = self.crash.inside.is_some() && !self.has_thrown();
+        if self.is_out_of_stack() {
+            return Diagnosis { causes: self.fault(&self.findings).into_iter().collect(), ..Diagnosis::default() };
         }
-        let suspects = self.suspects();
-        let values: Vec<_> = suspects.iter().map(|suspect| suspect.value).collect();
-        let followed = |tolerance| {
-            let cause = self.spoiled_pointer(&values, tolerance, Evidence::PointerFollowed)?;
-            self.weigh_null(cause, &suspects)
+        let noticed = bad_free.map(plain(Evidence::InsideBadFree)).or_else(|| self.fault(&self.findings));
+        if let Some(cause) = (noticed.is_none() && inside).then(|| rejected(self)).flatten() {
+            return Diagnosis { causes: vec![cause], ..Diagnosis::default() };
+        }
+        let trail = match (bad_free, self.crash.inside) {
+            (Some(_), Some((_, pointer))) => Some(freed_trail(self.recording, self.crash, pointer)),
+            _ => fault_trail(self.recording, self.crash),
         };
+        let sources = trail.as_ref().map(|trail| self.sources(trail)).unwrap_or_default();
+        let causes = noticed.or_else(|| self.fault(&self.reads)).into_iter().collect();
+        let mut diagnosis = Diagnosis { trail, sources, causes, unseen: None };
+        let is_freed = bad_free.is_some();
+        for source in diagnosis.sources.clone() {
+            self.take_source(source, is_freed, &mut diagnosis);
+        }
+        let is_sound = |(_, it): (usize, &Finding)| it.kind == FindingKind::DoubleFree;
+        if !diagnosis.sources.iter().any(Source::is_fault) && !bad_free.is_some_and(is_sound) {
+            let by_value = self.by_value(&diagnosis, is_freed).or_else(|| self.by_neighbour(&diagnosis));
+            diagnosis.add(by_value.filter(|it| diagnosis.causes.is_empty() || !it.evidence.is_circumstantial()));
+        }
+        if diagnosis.causes.is_empty() && diagnosis.unseen.is_none() && inside {
+            diagnosis.add(self.only_bad_free().map(plain(Evidence::AcceptedBadFree)));
+        }
+        diagnosis
+    }
+
+    fn take_source(&self, source: Source, is_freed: bool, diagnosis: &mut Diagnosis) {
+        let [written, read] = match is_freed {
+            true => [Evidence::PointerFreed, Evidence::ReadFreed],
+            false => [Evidence::PointerFollowed, Evidence::ReadFollowed],
+        };
+        match source {
+            Source::Spoilt(word, _, finding) => {
+                let hit = self.recording.hits(&self.all[finding], word.span).into_iter().next();
+                diagnosis.add(Some(Cause { hit, ..Cause::of(finding, written) }));
+            }
+            Source::Misread(word, finding) => {
+                let loaded =
+                    Loaded { event: self.last_read(finding, word), address: word.span.start, value: word.value };
+                diagnosis.add(Some(Cause { loaded: Some(loaded), ..Cause::of(finding, read) }));
+            }
+            Source::Stale(stale) => diagnosis.unseen = Some(Unseen::Stale(stale)),
+            Source::Beyond(word, block) => match self.overrun_of(block) {
+                Some((finding, _)) => diagnosis.add(Some(Cause::of(finding, Evidence::Overrun))),
+                None => diagnosis.unseen = Some(Unseen::Beyond(word, block)),
+            },
+            Source::Unset(..) | Source::Written(..) => {}
+        }
+    }
+
+    /// The first finding past an edge of the block.
+    fn overrun_of(&self, block: Placement) -> Option<(usize, &Finding)> {
+        let is_past_edge = |it: &Finding| matches!(it.kind.as_write(), FindingKind::Overflow | FindingKind::Underflow);
+        self.earlier().into_iter().find(|(_, it)| is_past_edge(it) && it.block.is_some_and(|it| it.id == block.id))
+    }
+
+    /// The finding that faulted, or went on until it did.
+    fn fault(&self, among: &[(usize, &Finding)]) -> Option<Cause> {
         let faulted = |it: &Finding| {
             let mut own = self.recording.parts_of(it).filter(|part| part.kind.is_read() == it.kind.is_read());
             own.any(|part| part.faulted && part.first == self.crash.event)
         };
-        let first_read = |test: &dyn Fn(&Finding) -> bool| self.reads.iter().copied().find(|(_, it)| test(it));
-        let inside = self.crash.inside.is_some() && !self.has_thrown() && !self.is_out_of_stack();
-        None.or_else(|| self.first(faulted).map(plain(Evidence::Faulted)))
-            .or_else(|| self.first(|it| self.ran_off(it)).map(plain(Evidence::RanOff)))
-            .or_else(|| inside.then(|| rejected(self)).flatten())
-            .or_else(|| followed(0))
-            .or_else(|| followed(NEAR))
-            .or_else(|| self.only_bad_free().filter(|_| inside).map(plain(Evidence::AcceptedBadFree)))
-            .or_else(|| first_read(&faulted).map(plain(Evidence::Faulted)))
-            .or_else(|| first_read(&|it| self.ran_off(it)).map(plain(Evidence::RanOff)))
-            .or_else(|| self.read_followed(&suspects))
+        let first = |test: &dyn Fn(&Finding) -> bool| among.iter().copied().find(|(_, it)| test(it));
+        first(&faulted)
+            .map(plain(Evidence::Faulted))
+            .or_else(|| first(&|it| self.ran_off(it)).map(plain(Evidence::RanOff)))
     }
 
     /// An exception that nobody catches aborts with the calls that threw it still under way.
     fn has_thrown(&self) -> bool {
         self.recording.stack(self.crash.stack).frames.iter().any(|frame| frame.function == Some("__cxa_throw"))
-    }
-
-    /// A null pointer is too common to be known by its value. Only the place that it was loaded from tells.
-    fn weigh_null(&self, cause: Cause, suspects: &[Suspect]) -> Option<Cause> {
-        let Some(hit) = cause.hit.as_ref().filter(|hit| hit.word.is_some_and(|(_, new)| new < NULL_PAGES)) else {
-            return Some(cause);
-        };
-        let mut sources = suspects.iter().filter_map(|suspect| suspect.loaded_from);
-        if sources.clone().any(|source| hit.span.aligned(WORD).contains(source)) {
-            return Some(cause);
-        }
-        // Unoptimised code copies the pointer to a local first.
-        let stack = self.stack();
-        let may_be_it = matches!(hit.target, Target::Block(_)) && sources.all(|source| stack.contains(source));
-        may_be_it.then_some(Cause { evidence: Evidence::NullFollowed, ..cause })
     }
 
     fn only_bad_free(&self) -> Option<(usize, &Finding)> {
@@ -90,52 +131,72 @@ impl Inquest<'_> {
             |part: &FindingPart| (part.thread, part.stack.callers) == (self.crash.thread, self.crash.stack.callers);
         let line = |stack| self.recording.stack(stack).lead().map(|frame| (frame.function, frame.line));
         !finding.kind.is_free()
-            && (finding.count > 1 || line(finding.stack) == line(self.crash.stack))
             && self.crash.address.is_some_and(|fault| reach.contains(fault))
+            && (finding.count > 1 || line(finding.stack) == line(self.crash.stack))
             && self.recording.parts_of(finding).any(is_same_call)
     }
 
-    /// The bytes at the crash. Where the history since a finding was dropped, they are taken to be as it left them.
-    fn left_by(&self, finding: &Finding, span: Span) -> Option<Vec<Option<u8>>> {
-        let recording = self.recording;
-        let mut bytes = recording.memory(self.space, self.crash.event, span, PATIENT).ok()?;
-        if let Some(next) = recording.dropped().iter().find(|it| finding.event < *it.start()) {
-            let left = recording.memory(self.space, finding.last.min(next.start().previous()), span, PATIENT).ok()?;
-            bytes.iter_mut().zip(left).for_each(|(byte, left)| *byte = byte.or(left));
+    /// Where the slice has lost the value, or has found only a copy, a finding that had the very value stands in.
+    fn by_value(&self, diagnosis: &Diagnosis, is_freed: bool) -> Option<Cause> {
+        let trail = diagnosis.trail.as_ref()?;
+        let value = trail.words.first().map_or(trail.value, |word| word.value);
+        let is_pattern = value == u64::from_le_bytes([value as u8; 8]);
+        let is_made_there =
+            |source: &Source| matches!(source, Source::Written(_, writer, _) if writer.span.len() < WORD || is_pattern);
+        let is_global = !trail.words.is_empty() && diagnosis.sources.is_empty();
+        if diagnosis.sources.iter().any(is_made_there) || (is_global && value < NULL_PAGES) {
+            return None;
         }
-        Some(bytes)
+        let [written, read] = match is_freed {
+            true => [Evidence::PointerFreed, Evidence::ReadFreed],
+            false => [Evidence::PointerFollowed, Evidence::ReadFollowed],
+        };
+        if value >= NULL_PAGES {
+            return self.written_value(value, written).or_else(|| self.read_of(value, read));
+        }
+        // A null pointer is too common to be known by its value.
+        let cleared = self.written_value(value, Evidence::NullFollowed);
+        let cleared = cleared.filter(|it| it.hit.as_ref().is_some_and(|hit| matches!(hit.target, Target::Block(_))));
+        cleared.or_else(|| self.recent_read(value)).filter(|_| trail.words.is_empty() && !is_freed)
     }
 
-    /// The latest finding that changed a word into one of `values`, which the word still holds.
-    fn spoiled_pointer(&self, values: &[u64], tolerance: u64, evidence: Evidence) -> Option<Cause> {
-        let recording = self.recording;
-        // Many words are zero or small, so such a value counts only where it took a pointer's place.
-        let is_pointer = |word: u64| (NULL_PAGES..1 << 47).contains(&word);
-        let matches = |word: u64| {
-            values.iter().any(|value| value.abs_diff(word) <= if *value < NULL_PAGES { 0 } else { tolerance })
+    /// A write that lands wholly in a neighbour looks lawful, but its block has often been overrun by others too.
+    fn by_neighbour(&self, diagnosis: &Diagnosis) -> Option<Cause> {
+        let Some(&Source::Written(word, writer @ Writer { origin: Origin::Program, .. }, _)) =
+            diagnosis.sources.first()
+        else {
+            return None;
         };
-        let writers = self.findings.iter().rev().filter(|(_, it)| !it.kind.is_free() && !values.is_empty());
-        writers.take(MOST_TRIED).find_map(|&(index, finding)| {
-            let words = Span::at(finding.illegal.start, MOST_SEARCHED).intersect(finding.illegal).aligned(WORD);
-            let bytes = self.left_by(finding, words)?;
-            let values = bytes.chunks(WORD as usize).map(|word| number_in(word.iter().copied()));
-            let held = (words.start.0..words.end.0).step_by(WORD as usize).zip(values);
-            let places =
-                held.filter_map(|(address, word)| Some((Address(address), word.filter(|word| matches(*word))?)));
-            let mut hits = places.take(MOST_TRIED).filter_map(|(address, word)| {
-                let is_telling = |(old, new)| new == word && old != new && (word >= NULL_PAGES || is_pointer(old));
-                let is_read =
-                    |hit: &Hit| hit.target != Target::Padding && hit.word.map_or(word >= NULL_PAGES, is_telling);
-                recording.hits(finding, Span::at(address, WORD)).into_iter().find(is_read)
-            });
-            // A fill leaves the value in the allocator's words too, but the program reads its own blocks.
-            let first = hits.next()?;
-            let hit = [first.clone()]
-                .into_iter()
-                .chain(hits)
-                .find(|hit| matches!(hit.target, Target::Block(_)))
-                .unwrap_or(first);
-            Some(Cause { hit: Some(hit), ..Cause::of(index, evidence) })
-        })
+        let is_beside = |(_, it): &(usize, &Finding)| {
+            let Some(block) = it.block.filter(|_| it.kind.as_write() == FindingKind::Overflow) else { return false };
+            let reach = Span { start: block.span.end, end: it.illegal.end.max(block.span.end + NEAR) };
+            reach.contains(word.span.start)
+                && self
+                    .block_at(block.span.start, writer.event)
+                    .is_some_and(|it| it.id == block.id && it.is_live_at(writer.event))
+        };
+        let beside = Vec::from_iter(self.earlier().into_iter().filter(is_beside));
+        let is_of_same_call = |(_, it): &&(usize, &Finding)| {
+            self.recording.parts_of(it).any(|part| {
+                (part.thread, part.stack.callers) == (writer.thread, writer.stack.callers)
+                    && (part.first.0.saturating_sub(16)..=part.last.0.saturating_add(16)).contains(&writer.event.0)
+            })
+        };
+        let same_call = beside.iter().find(is_of_same_call).copied().map(plain(Evidence::Overrun));
+        same_call.or(beside.first().copied().map(plain(Evidence::Beside)))
+    }
+}
+
+impl Diagnosis {
+    pub fn add(&mut self, cause: Option<Cause>) {
+        if let Some(cause) = cause.filter(|it| self.causes.iter().all(|known| known.finding != it.finding)) {
+            self.causes.push(cause);
+            self.unseen = None;
+        }
+    }
+
+    /// The address that the crash used, where that is one.
+    pub fn used(&self) -> Option<Address> {
+        self.trail.as_ref().map(|trail| Address(trail.value)).filter(|it| (NULL_PAGES..1 << 47).contains(&it.0))
     }
 }

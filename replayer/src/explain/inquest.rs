@@ -1,45 +1,65 @@
 //! The facts from which every attempt to explain a crash starts.
 
-use hunt_traces::{Crash, FindingPart, SpaceId, Span};
+use std::cell::Cell;
+use std::ops::ControlFlow;
 
-use super::suspects::{Suspect, suspects};
+use hunt_traces::*;
+
 use crate::history::lineage::Lineage;
 use crate::memory::view::PAGE;
-use crate::{Finding, Recording};
+use crate::scan::event::Seen;
+use crate::{Direction, Finding, PATIENT, Placement, Recording, Search, Subject};
 
-/// Each needs a look at the history, so of more findings than this only the latest are tried.
+/// Each needs a look at the history, so of more findings than this only the likeliest are tried.
 pub(super) const MOST_TRIED: usize = 200;
-/// A value is looked for in this many chunks before the crash, some 30 million events.
-pub(super) const MOST_CHUNKS: usize = 128;
+/// A search that no index helps reads this many events before the crash, unless it is told to read all.
+const MOST_SEARCHED: u64 = 1 << 25;
 /// Addresses below this are a null pointer and an offset.
 pub(super) const NULL_PAGES: u64 = 1 << 16;
 
-/// A crash, and the findings that came before it in its address space.
+/// A crash, and the findings that came before it in its address space. Each has its index among all that were recorded.
 pub(super) struct Inquest<'a> {
     pub recording: &'a Recording,
     pub crash: &'a Crash,
     pub space: SpaceId,
+    pub all: &'a [Finding],
     /// The bad writes and frees.
     pub findings: Vec<(usize, &'a Finding)>,
     /// These stand apart, so that no number of them can crowd out a write.
     pub reads: Vec<(usize, &'a Finding)>,
+    pub is_cut_short: Cell<bool>,
 }
 
-impl Recording {
-    pub(super) fn inquest(&self) -> Option<Inquest<'_>> {
-        let crash = self.crash()?;
-        let space = self.space_of(crash.thread)?;
-        let lineage = Lineage::of(self.tables(), space);
+/// A write without its bytes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Writer {
+    pub event: EventId,
+    pub thread: ThreadId,
+    pub stack: StackId,
+    pub origin: Origin,
+    pub span: Span,
+    /// The finding that it is part of.
+    pub finding: Option<usize>,
+}
+
+impl<'a> Inquest<'a> {
+    pub fn new(recording: &'a Recording, crash: &'a Crash, all: &'a [Finding]) -> Inquest<'a> {
+        let space = recording.space_of(crash.thread).unwrap_or_default();
+        let lineage = Lineage::of(recording.tables(), space);
         let is_earlier = |(_, it): &(usize, &Finding)| it.event <= crash.event && lineage.has_felt(it.thread, it.event);
-        let earlier = self.findings().iter().enumerate().filter(is_earlier);
-        let (reads, findings) = earlier.partition(|(_, it)| it.kind.is_read());
-        Some(Inquest { recording: self, crash, space, findings, reads })
+        let (reads, findings) = all.iter().enumerate().filter(is_earlier).partition(|(_, it)| it.kind.is_read());
+        Inquest { recording, crash, space, all, findings, reads, is_cut_short: false.into() }
     }
-}
 
-impl Inquest<'_> {
     pub fn first(&self, test: impl Fn(&Finding) -> bool) -> Option<(usize, &Finding)> {
         self.findings.iter().copied().find(|(_, finding)| test(finding))
+    }
+
+    /// Of any kind, in order.
+    pub fn earlier(&self) -> Vec<(usize, &'a Finding)> {
+        let mut all = [&self.findings[..], &self.reads].concat();
+        all.sort_by_key(|it| it.0);
+        all
     }
 
     /// The bad free that was running.
@@ -52,16 +72,58 @@ impl Inquest<'_> {
         Lineage::of(self.recording.tables(), self.space)
     }
 
-    /// The top of the thread's stack.
-    pub fn stack(&self) -> Span {
-        Span::at(self.crash.stack_start, self.crash.stack_bytes.len() as u64)
+    /// Where a search through all events begins.
+    pub fn horizon(&self) -> EventId {
+        let start = self.lineage().start;
+        let limit = EventId(self.crash.event.0.saturating_sub(if self.recording.searches_all {
+            u64::MAX
+        } else {
+            MOST_SEARCHED
+        }));
+        self.is_cut_short.set(self.is_cut_short.get() || limit > start);
+        start.max(limit)
     }
 
     pub fn is_out_of_stack(&self) -> bool {
-        self.crash.address.is_some_and(|fault| fault.0.abs_diff(self.crash.registers.rsp().0) < PAGE)
+        let rsp = self.crash.registers.rsp();
+        // A stack pointer that was itself spoilt is far from the calls on its stack.
+        let is_on_stack = self.crash.return_slots.first().is_none_or(|slot| slot.0.abs_diff(rsp.0) < 1 << 30);
+        is_on_stack && self.crash.address.is_some_and(|fault| fault.0.abs_diff(rsp.0) < PAGE)
     }
 
-    pub fn suspects(&self) -> Vec<Suspect> {
-        suspects(self.crash, self.recording.stack(self.crash.stack).frames.first().and_then(|frame| frame.code))
+    /// The block that has an address just after an event, or had it last.
+    pub fn block_at(&self, address: Address, at: EventId) -> Option<Placement> {
+        let blocks = self.recording.blocks_in(self.space, at, Span::at(address, 1), PATIENT).ok()?;
+        blocks.into_iter().rfind(|block| block.extent().contains(address))
+    }
+
+    /// The block as it was at the crash.
+    pub fn block(&self, placement: Placement) -> Option<Block> {
+        let block = self.recording.life_of(placement)?.block;
+        Some(Block { freed: block.freed.filter(|free| free.event <= self.crash.event), ..block })
+    }
+
+    /// The last write to any of these bytes within the events, unless their pages have changed since.
+    pub fn last_write(&self, span: Span, events: (EventId, EventId), skips_allocator: bool) -> Option<Writer> {
+        let (search, mut found) = (Search::of(Subject::Bytes(self.space, span)), None);
+        _ = self.recording.scan(&search, events, Direction::Backward, PATIENT, |seen| {
+            match seen {
+                Seen::Write(write) if skips_allocator && write.origin == Origin::Allocator => {
+                    return ControlFlow::Continue(());
+                }
+                Seen::Write(Write { event, thread, stack, origin, span, .. }) => {
+                    let has_it = |it: &Finding| {
+                        (it.event..=it.last).contains(&event)
+                            && (it.has_followed(event, thread, span)
+                                || self.recording.parts_of(it).any(|part| seen.is_of_part(part)))
+                    };
+                    found =
+                        Some(Writer { event, thread, stack, origin, span, finding: self.first(has_it).map(|it| it.0) });
+                }
+                _ => {}
+            }
+            ControlFlow::Break(())
+        });
+        found
     }
 }

@@ -6,18 +6,16 @@ use hunt_heap::glibc::WORD;
 use hunt_traces::*;
 use rustc_hash::FxHashSet;
 
-use super::inquest::{Inquest, MOST_CHUNKS, NULL_PAGES};
+use super::cause::Diagnosis;
+use super::inquest::{Inquest, NULL_PAGES};
+use super::origin::Source;
 use crate::model::evidence::{Evidence, Lead, Reason};
 use crate::scan::event::Seen;
-use crate::{Direction, PATIENT, Recording, Search, Subject};
+use crate::{Direction, PATIENT, Recording, Search};
 
 /// Of a value that was stored more often than this, the stores say nothing.
 const MOST_STORES: usize = 256;
-const MOST_LEADS: usize = 3;
-/// A pointer may have been given a tag or a field's offset after it was loaded.
-const NEAR: u64 = 64;
-/// A write of at most four bytes changes a word by less than this.
-const AKIN: u64 = 1 << 32;
+pub(super) const MOST_LEADS: usize = 3;
 
 impl Recording {
     /// The allocations that failed, in order.
@@ -28,53 +26,39 @@ impl Recording {
     fn failures_in(&self, chunks: impl Iterator<Item = usize>) -> impl Iterator<Item = Lead> {
         chunks.flat_map(|chunk| self.history.trace.incidents(chunk).unwrap_or_default()).filter_map(|it| {
             let IncidentKind::FailedAllocation { routine, size, error } = it.kind else { return None };
-            Some(Lead {
-                event: it.event,
-                thread: it.thread,
-                stack: it.stack?,
-                reason: Reason::FailedAllocation { routine, size, error },
-            })
-        })
-    }
-
-    /// The events that may have led to the crash, likeliest first. There are none where a bad write is its cause.
-    /// Without a crash there is one only if a process has failed for lack of memory.
-    pub fn leads(&self) -> &[Lead] {
-        self.leads.get_or_init(|| {
-            let others = self.inquest().map(|inquest| inquest.leads()).unwrap_or_default();
-            self.growth(&others).into_iter().chain(others).take(MOST_LEADS).collect()
+            let reason = Reason::FailedAllocation { routine, size, error };
+            Some(Lead { event: it.event, thread: it.thread, stack: it.stack?, reason })
         })
     }
 }
 
 impl Inquest<'_> {
-    fn leads(&self) -> Vec<Lead> {
-        let (suspects, mut leads) = (self.suspects(), Vec::new());
-        let values: Vec<_> = match self.recording.cause().map(|cause| cause.evidence) {
-            None | Some(Evidence::NullRead | Evidence::StaleRead) => {
-                suspects.iter().map(|suspect| suspect.value).collect()
-            }
+    /// There are none where a bad access is proven to be the cause.
+    pub(super) fn leads(&self, diagnosis: &Diagnosis) -> Vec<Lead> {
+        let is_open = diagnosis.causes.last().is_none_or(|cause| match cause.evidence {
             // The free is only where the pointer turned out to be bad.
-            Some(Evidence::InsideBadFree)
-                if self.fatal_free().is_some_and(|it| it.1.kind == FindingKind::InvalidFree) =>
-            {
-                self.crash.inside.map(|(_, pointer)| pointer).into_iter().collect()
-            }
-            Some(_) => return leads,
+            Evidence::InsideBadFree => self.all[cause.finding].kind == FindingKind::InvalidFree,
+            Evidence::NullRead | Evidence::StaleRead | Evidence::FirstHarm | Evidence::Beside => true,
+            _ => false,
+        });
+        let Some(trail) = diagnosis.trail.as_ref().filter(|_| is_open && diagnosis.unseen.is_none()) else {
+            return Vec::new();
         };
-        if values.contains(&0) || self.crash.address.is_some_and(|address| address.0 < NULL_PAGES) {
-            leads.extend(self.failed_allocation());
-        }
-        for suspect in suspects {
-            let held = suspect
-                .loaded_from
-                .filter(|at| self.recording.word_at(self.space, self.crash.event, *at) == Some(suspect.value));
-            leads.extend(held.and_then(|address| self.last_writer(address, suspect.value, true)));
-        }
-        let values: Vec<_> =
-            values.into_iter().filter(|value| (NULL_PAGES..u64::MAX - NULL_PAGES).contains(value)).collect();
-        if !values.is_empty() {
-            leads.extend(self.stores_of(&values));
+        let mut leads = Vec::from_iter((trail.value < NULL_PAGES).then(|| self.failed_allocation()).flatten());
+        let Crash { event, thread, stack, .. } = *self.crash;
+        leads.extend(diagnosis.sources.iter().rev().filter_map(|source| match *source {
+            Source::Unset(word, block) => {
+                let reason = Reason::Uninitialised { address: word.span.start, block: self.block(block)? };
+                Some(Lead { event, thread, stack, reason })
+            }
+            Source::Written(word, it, _) => {
+                Some(self.stored((it.event, it.thread, it.stack), word.span.start, word.value, true))
+            }
+            _ => None,
+        }));
+        let value = trail.words.first().map_or(trail.value, |word| word.value);
+        if (NULL_PAGES..u64::MAX - NULL_PAGES).contains(&value) && !diagnosis.sources.iter().any(Source::is_fault) {
+            leads.extend(self.stores_of(value));
         }
         // A write of the user's own says more than a runtime's copy of the value.
         let is_foreign =
@@ -82,23 +66,18 @@ impl Inquest<'_> {
         leads.sort_by_cached_key(|lead| matches!(lead.reason, Reason::Stored { .. }) && is_foreign(lead));
         let mut seen = FxHashSet::default();
         leads.retain(|lead| seen.insert(lead.stack));
-        leads.truncate(MOST_LEADS);
         leads
     }
 
-    fn chunks_back(&self) -> impl Iterator<Item = usize> {
-        (0..self.recording.history.count_through(self.crash.event)).rev().take(MOST_CHUNKS)
-    }
-
     fn failed_allocation(&self) -> Option<Lead> {
-        let lineage = self.lineage();
-        let failures = self.recording.failures_in(self.chunks_back());
-        failures
-            .filter(|it| it.event < self.crash.event && lineage.has_felt(it.thread, it.event))
-            .max_by_key(|it| it.event)
+        let (lineage, history) = (self.lineage(), &self.recording.history);
+        let is_earlier = |it: &Lead| it.event < self.crash.event && lineage.has_felt(it.thread, it.event);
+        let mut chunks =
+            (history.count_through(self.horizon()).saturating_sub(1)..history.count_through(self.crash.event)).rev();
+        chunks.find_map(|chunk| self.recording.failures_in([chunk].into_iter()).filter(is_earlier).last())
     }
 
-    fn lead(
+    fn stored(
         &self,
         (event, thread, stack): (EventId, ThreadId, StackId),
         address: Address,
@@ -106,75 +85,37 @@ impl Inquest<'_> {
         was_loaded: bool,
     ) -> Lead {
         let word_at = |event| self.recording.word_at(self.space, event, address);
-        let reason = Reason::Stored {
-            address,
-            value,
-            old: word_at(event.previous()),
-            was_loaded,
-            lasted: word_at(self.crash.event) == Some(value),
-        };
-        Lead { event, thread, stack, reason }
-    }
-
-    fn last_writer(&self, address: Address, value: u64, was_loaded: bool) -> Option<Lead> {
-        let search = Search::of(Subject::Bytes(self.space, Span::at(address, WORD)));
-        let event = self.recording.find(&search, self.crash.event, Direction::Backward, PATIENT).ok()??;
-        Some(self.lead((event.id, event.thread, event.stack?), address, value, was_loaded))
+        let (old, lasted) = (word_at(event.previous()), was_loaded || word_at(self.crash.event) == Some(value));
+        let block = self.block_at(address, event).and_then(|block| self.block(block));
+        Lead { event, thread, stack, reason: Reason::Stored { address, value, old, was_loaded, lasted, block } }
     }
 
     /// Those whose word still holds the value come first, and of those the earliest: later ones are its copies.
-    fn stores_of(&self, values: &[u64]) -> Vec<Lead> {
-        let lineage = self.lineage();
-        let first = self.chunks_back().last().map_or(EventId(1), |chunk| self.recording.chunks()[chunk].first);
-        let (mut exact, mut near, mut akin) = (Vec::new(), Vec::new(), Vec::new());
-        _ = self.recording.scan(&Search::default(), (first, self.crash.event), Direction::Backward, PATIENT, |seen| {
-            let Seen::Write(write) = seen else { return ControlFlow::Continue(()) };
-            if write.origin == Origin::Allocator {
-                return ControlFlow::Continue(());
-            }
-            let skipped = write.span.start.0.wrapping_neg() % WORD;
-            // All words of a fill are the same, and a few bytes of trace can hold terabytes of fills.
-            let is_fill = matches!(write.data, Data::Word(_));
-            for offset in (0..write.span.len().saturating_sub(skipped) / WORD).rev().map(|word| skipped + word * WORD) {
-                let mut word = [0; WORD as usize];
-                write.data.copy_to(offset, &mut word);
-                let word = u64::from_le_bytes(word);
-                let list = match values.iter().map(|value| value.abs_diff(word)).min() {
-                    Some(0) => Some(&mut exact),
-                    Some(..=NEAR) => Some(&mut near),
-                    Some(..AKIN) => Some(&mut akin),
-                    _ => None,
-                };
-                match list.filter(|list| list.len() < MOST_STORES && lineage.has_felt(write.thread, write.event)) {
-                    Some(list) => {
-                        list.push(((write.event, write.thread, write.stack), write.span.start + offset, word))
-                    }
-                    None if is_fill => break,
-                    None => {}
+    fn stores_of(&self, value: u64) -> Vec<Lead> {
+        let (lineage, mut found) = (self.lineage(), Vec::new());
+        _ = self.recording.scan(
+            &Search::default(),
+            (self.horizon(), self.crash.event),
+            Direction::Backward,
+            PATIENT,
+            |seen| {
+                let Seen::Write(write) = seen else { return ControlFlow::Continue(()) };
+                let skipped = write.span.start.0.wrapping_neg() % WORD;
+                // All words of a fill are the same, and a few bytes of trace can hold terabytes of fills.
+                let most = if matches!(write.data, Data::Word(_)) { 1 } else { u64::MAX };
+                let offsets =
+                    (0..(write.span.len().saturating_sub(skipped) / WORD).min(most)).map(|word| skipped + word * WORD);
+                let offset = offsets.into_iter().find(|offset| write.data.word_at(*offset, WORD) == value);
+                if let Some(offset) = offset.filter(|_| lineage.has_felt(write.thread, write.event)) {
+                    found.push((write.origin, (write.event, write.thread, write.stack), write.span.start + offset));
                 }
-            }
-            if exact.len() < MOST_STORES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        });
-        if exact.is_empty() {
-            // A narrow write may have turned a good pointer into the value.
-            let now = |address| {
-                self.recording.word_at(self.space, self.crash.event, address).filter(|word| values.contains(word))
-            };
-            if let Some(lead) =
-                near.iter().chain(&akin).find_map(|&(_, address, _)| self.last_writer(address, now(address)?, false))
-            {
-                return vec![lead];
-            }
-            // Near a real pointer lie other real pointers, which are no leads.
-            let is_heap = |word: u64| {
-                self.recording
-                    .live_in(self.space, self.crash.event, Span::at(Address(word), 1), PATIENT)
-                    .is_ok_and(|it| !it.is_empty())
-            };
-            exact = near.into_iter().filter(|store| !is_heap(store.2)).collect();
-        }
-        let mut leads: Vec<_> =
-            exact.into_iter().rev().map(|(write, address, value)| self.lead(write, address, value, false)).collect();
+                if found.len() < MOST_STORES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            },
+        );
+        // The allocator's own stores count only where the program made none, as for a link that `free` wrote.
+        let is_programs = found.iter().any(|it| it.0 != Origin::Allocator);
+        let stores = found.into_iter().rev().filter(|it| (it.0 != Origin::Allocator) == is_programs);
+        let mut leads = Vec::from_iter(stores.map(|(_, write, address)| self.stored(write, address, value, false)));
         leads.sort_by_key(|lead| !matches!(lead.reason, Reason::Stored { lasted: true, .. }));
         leads
     }

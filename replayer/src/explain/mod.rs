@@ -2,16 +2,21 @@
 //!
 //! A cause needs evidence that ties it to the crash. Being the first finding, or the last, is none.
 
+mod account;
 mod cause;
 mod damage;
+mod danglers;
+mod doubt;
 mod growth;
 mod inquest;
 mod leads;
+mod origin;
 mod reach;
-mod reads;
 mod rejected;
 mod sight;
-mod suspects;
+mod slice;
+mod story;
+mod values;
 
 pub use crate::model::evidence::{Cause, Evidence, Hit, Lead, Link, Loaded, Reason, Target};
 pub use damage::Damage;

@@ -38,11 +38,12 @@ pub(super) fn rejected(inquest: &Inquest) -> Option<Cause> {
         subject,
         block: live.into_iter().rfind(|block| block.span.start.0 == subject),
     };
-    let mut candidates: Vec<_> = inquest.findings.iter().filter(|(_, it)| check.can_have_harmed(it)).collect();
-    candidates.sort_by_key(|(_, it)| (!check.edges().any(|edge| edge.overlaps(it.illegal)), Reverse(it.last)));
+    let mut candidates = inquest.harmful_writes();
+    candidates.sort_by_key(|(_, it)| !check.edges().any(|edge| edge.overlaps(it.illegal)));
+    inquest.is_cut_short.set(inquest.is_cut_short.get() || candidates.len() > MOST_TRIED);
 
     let mut scored = Vec::new();
-    for &&(index, finding) in candidates.iter().take(MOST_TRIED) {
+    for &(index, finding) in candidates.iter().take(MOST_TRIED) {
         let at_edges = check.edges().flat_map(|edge| recording.hits(finding, edge));
         let hits = recording.damage(finding).hits.into_iter().chain(at_edges);
         // Among equals, the first that the writes reached.
@@ -55,13 +56,20 @@ pub(super) fn rejected(inquest: &Inquest) -> Option<Cause> {
         .then_some(Cause { hit: Some(hit), ..Cause::of(finding, Evidence::Rejected(tie)) })
 }
 
-impl Check<'_> {
-    fn can_have_harmed(&self, finding: &Finding) -> bool {
-        let slack = finding.block.filter(|block| self.is_glibc && block.freed.is_none());
-        let slack = slack.map(|block| Span::at(block.span.start, chunk_size(block.span.len()) - WORD));
-        !finding.kind.is_free() && slack.is_none_or(|slack| !slack.covers(finding.illegal))
+impl Inquest<'_> {
+    /// Whether all that a finding reached is its own block's slack.
+    pub(super) fn is_in_slack(&self, finding: &Finding) -> bool {
+        let block = finding.block.filter(|it| it.freed.is_none() && self.recording.is_libcs(it.allocated.routine));
+        let block = block.filter(|_| self.recording.has_glibc_layout(self.space));
+        block.is_some_and(|it| Span::at(it.span.start, chunk_size(it.span.len()) - WORD).covers(finding.illegal))
     }
 
+    pub(super) fn can_have_harmed(&self, finding: &Finding) -> bool {
+        !finding.kind.is_free() && !self.is_in_slack(finding)
+    }
+}
+
+impl Check<'_> {
     /// The bytes around both ends of the block that the call was given.
     fn edges(&self) -> impl Iterator<Item = Span> {
         let around = |at: Address| Span::at(at - BESIDE, 2 * BESIDE);

@@ -79,6 +79,28 @@ impl Finding {
         }
     }
 
+    /// An access that the recorder took to be lawful, and that a crash has shown not to be.
+    pub(crate) fn at_crash(crash: &Crash, kind: FindingKind, access: Span, block: Block) -> Finding {
+        Finding {
+            kind,
+            event: crash.event,
+            last: crash.event,
+            thread: crash.thread,
+            stack: crash.stack,
+            access: if kind.is_free() { Span::at(access.start, 0) } else { access },
+            offset: Some(access.start.offset_from(block.span.start)),
+            illegal: access,
+            count: 1,
+            block: Some(block),
+            blame: Blame::BaseRegister,
+            rival: None,
+            routine: crash.inside.filter(|_| kind.is_free()).map(|it| it.0),
+            faulted: false,
+            parts: Vec::new(),
+            followed: Default::default(),
+        }
+    }
+
     /// The order of a library call's stores means nothing to the user, so its lowest illegal byte speaks for it.
     fn of_library_call(part: &FindingPart) -> Finding {
         let offset = part.block.map(|block| part.illegal.start.offset_from(block.span.start));

@@ -6,8 +6,9 @@ use std::ops::RangeInclusive;
 use hunt_traces::{BlockChange, BlockId, EventId, Origin, SpaceId, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::watch::{Sieve, Watch};
+use super::watch::Watch;
 use crate::model::leak::{LastPointer, Leak, Loss};
+use crate::pointers::Sieve;
 use crate::scan::event::Seen;
 use crate::{PATIENT, Recording};
 
@@ -17,10 +18,11 @@ const MOST_CHUNKS: usize = 128;
 const FEW_CHUNKS: usize = 4;
 
 impl Recording {
-    /// The recording, set to search any length of history for [`Recording::losses`].
+    /// The recording, set to search any length of history for [`Recording::losses`] and [`Recording::stories`].
     #[must_use]
     pub fn searching_all(self) -> Recording {
-        Recording { searches_all: true, losses: Default::default(), ..self }
+        let (account, losses) = Default::default();
+        Recording { searches_all: true, account, losses, ..self }
     }
 
     /// [`Recording::losses`] for a view that must not wait: none of a long trace, unless all were asked for.

@@ -9,37 +9,11 @@ use hunt_traces::*;
 use rustc_hash::FxHashMap;
 
 use crate::model::leak::LastPointer;
+use crate::pointers::Sieve;
 
 const WORD: u64 = 8;
-const GRANULE_SHIFT: u32 = 6;
-const SIEVE_BITS: u64 = 1 << 22;
 /// Of a fill with a pointer only the first words are followed: a few bytes of trace can hold terabytes of fills.
 const LONGEST_FILL: u64 = 4096;
-
-/// The addresses that may be in a watched block or word. Nearly all events end at this test.
-pub struct Sieve(Vec<u64>);
-
-impl Default for Sieve {
-    fn default() -> Sieve {
-        Sieve(vec![0; SIEVE_BITS as usize / 64])
-    }
-}
-
-fn bits(span: Span) -> impl Iterator<Item = (usize, u64)> {
-    let granules = span.start.0 >> GRANULE_SHIFT..(span.end.0.saturating_sub(1) >> GRANULE_SHIFT) + 1;
-    granules.take(SIEVE_BITS as usize).map(|it| ((it % SIEVE_BITS / 64) as usize, 1 << (it % 64)))
-}
-
-impl Sieve {
-    fn add(&mut self, span: Span) {
-        bits(span).for_each(|(index, bit)| self.0[index] |= bit);
-    }
-
-    #[inline]
-    fn may_have(&self, span: Span) -> bool {
-        span.len() > LONGEST_FILL || bits(span).any(|(index, bit)| self.0[index] & bit != 0)
-    }
-}
 
 /// A directly lost block.
 pub struct Target {

@@ -1,9 +1,10 @@
 //! What an explanation says: the finding that caused a crash, the evidence for that, and the leads where none did.
 
-use hunt_traces::{Address, EventId, RoutineId, Span, StackId, ThreadId};
+use hunt_traces::{Address, Block, EventId, RoutineId, Span, StackId, ThreadId};
 
 use super::field::Field;
 use super::index::Placement;
+use super::pointer::Pointer;
 
 /// The finding that caused a crash.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,6 +66,18 @@ pub enum Evidence {
     ReadFreed,
     /// It read a null pointer, and the program then followed a null pointer that may be another.
     NullRead,
+    /// Its block's address was given out again, and the crash came through those bytes.
+    StalePointer,
+    /// The program died on a word that it reached through a pointer which is older than the word's block.
+    OlderPointer,
+    /// The program died on a word that it reached through a pointer into another block.
+    OtherBlock,
+    /// The program died on a word beyond its block, which the same overrun reached.
+    Overrun,
+    /// The program died on a word just beyond its block, whose last write looked lawful.
+    Beside,
+    /// It is the first finding that can have done harm, and the crash has no other origin.
+    FirstHarm,
     /// Just before the fault, it read bytes of a freed block that had changed since the free.
     StaleRead,
 }
@@ -73,7 +86,7 @@ impl Evidence {
     /// Whether it rests on there being no other candidate.
     pub fn is_circumstantial(self) -> bool {
         matches!(self, Evidence::AcceptedBadFree | Evidence::NullFollowed | Evidence::Rejected(Link::OnlyDamage))
-            || matches!(self, Evidence::NullRead | Evidence::StaleRead)
+            || matches!(self, Evidence::NullRead | Evidence::StaleRead | Evidence::Beside | Evidence::FirstHarm)
     }
 }
 
@@ -169,6 +182,22 @@ pub enum Reason {
         /// The kernel killed the process; else an allocation failed.
         was_killed: bool,
     },
+    /// The event probably used a pointer to a dead block.
+    Stale {
+        /// The block that the pointer was made for.
+        block: Block,
+        /// The block that had its address by then.
+        owner: Option<Placement>,
+        /// The word that kept the pointer.
+        kept: Option<Pointer>,
+    },
+    /// The program died on the value of a word that nothing had written since its block was allocated.
+    Uninitialised {
+        /// The word.
+        address: Address,
+        /// Its block.
+        block: Block,
+    },
     /// The write left the value in a word.
     Stored {
         /// The word.
@@ -181,12 +210,27 @@ pub enum Reason {
         was_loaded: bool,
         /// The word still held it at the crash.
         lasted: bool,
+        /// The block, live or dead, that has the word.
+        block: Option<Block>,
     },
 }
 
 impl Lead {
-    /// The word that it wrote.
+    /// The word that it is about.
     pub fn address(&self) -> Option<Address> {
-        if let Reason::Stored { address, .. } = self.reason { Some(address) } else { None }
+        match self.reason {
+            Reason::Stored { address, .. } | Reason::Uninitialised { address, .. } => Some(address),
+            Reason::Stale { block, .. } => Some(block.span.start),
+            Reason::FailedAllocation { .. } | Reason::Growth { .. } => None,
+        }
+    }
+
+    /// The block that it is about.
+    pub fn block(&self) -> Option<Block> {
+        match self.reason {
+            Reason::Stored { block, .. } => block,
+            Reason::Uninitialised { block, .. } | Reason::Stale { block, .. } => Some(block),
+            Reason::FailedAllocation { .. } | Reason::Growth { .. } => None,
+        }
     }
 }

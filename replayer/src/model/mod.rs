@@ -1,8 +1,11 @@
 //! The plain values that a recording works out once and keeps.
 
+pub mod account;
 pub mod dropped;
 pub mod evidence;
 pub mod field;
 pub mod index;
 pub mod known_calls;
 pub mod leak;
+pub mod pointer;
+pub mod story;

@@ -11,7 +11,7 @@ use crate::{Direction, Placement, Recording, Search, StackFrame, Subject};
 const RSP: u8 = 4;
 
 /// A stack just before an event. A *depth* counts calls from the innermost; inlined frames share theirs.
-pub(super) struct Frames<'a, 'p> {
+pub(crate) struct Frames<'a, 'p> {
     recording: &'a Recording,
     thread: ThreadId,
     space: SpaceId,
@@ -92,7 +92,7 @@ impl<'a, 'p> Frames<'a, 'p> {
     }
 
     /// A caller's register is where the nearest callee saved it, or else still in the processor.
-    fn register(&self, depth: usize, register: u8) -> Result<Option<u64>, Stopped> {
+    pub fn register(&self, depth: usize, register: u8) -> Result<Option<u64>, Stopped> {
         // Past a crash's last slot, a signal may lie between a frame and its callee.
         if depth > 0 && self.cfa(depth)?.is_none() {
             return Ok(None);

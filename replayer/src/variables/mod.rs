@@ -7,7 +7,7 @@ mod value;
 
 use hunt_traces::{Address, EventId, Span, StackId, Storage, ThreadId, Type};
 
-use self::frames::Frames;
+pub(crate) use self::frames::Frames;
 pub use self::value::Value;
 use self::value::{Decoder, MOST_BYTES};
 use crate::Recording;

@@ -104,6 +104,26 @@ fn evidence_with(recording: &Recording, cause: &Cause, value: Option<u64>) -> St
         }
         Evidence::PointerFreed | Evidence::ReadFreed => format!("{routine} was given {}", pointer()),
         Evidence::StaleRead => format!("just before the fault, the {it} saw bytes that had changed since the free"),
+        Evidence::StalePointer => {
+            format!(
+                "the {it}'s block was given out again while its pointer was in use, and the crash came through those bytes"
+            )
+        }
+        Evidence::OlderPointer => {
+            "the program died through a pointer that is older than the block which it reached".to_owned()
+        }
+        Evidence::OtherBlock => {
+            "the program died on a word that it reached through a pointer into another block".to_owned()
+        }
+        Evidence::Overrun => {
+            format!("the program died on a word beyond the {it}'s block, which was used as a part of it")
+        }
+        Evidence::Beside => format!(
+            "the program died on a word just beyond the {it}'s block, whose last write may have been meant for that"
+        ),
+        Evidence::FirstHarm => {
+            format!("the {it} is the first finding that can have done harm, and the crash has no other known origin")
+        }
         Evidence::Rejected(Link::OwnSize) => format!("{routine} checked {word}, which the {it} had changed"),
         Evidence::Rejected(Link::NextSize) => {
             format!("{routine} checked the size of the chunk after its block, which the {it} had changed")

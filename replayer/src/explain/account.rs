@@ -1,0 +1,114 @@
+//! The findings and the stories of a recording. They are worked out together, since a story can prove a finding.
+
+use hunt_traces::EventId;
+use rustc_hash::FxHashMap;
+
+use super::inquest::Inquest;
+use crate::Recording;
+use crate::findings::finding::{self, Finding};
+use crate::model::account::Account;
+use crate::model::evidence::{Cause, Lead};
+use crate::model::pointer::Pointer;
+use crate::model::story::{Rival, StepKind, Story};
+
+/// A suite can crash thousands of times, and each story takes searches of its own. Further ones have the crash alone.
+const MOST_TOLD: usize = 256;
+
+impl Recording {
+    fn account(&self) -> &Account {
+        self.account.get_or_init(|| {
+            let mut all =
+                finding::join(self.tables().parts.values(), |id| self.stack(id), |thread| self.space_of(thread));
+            self.follow_overflows(&mut all);
+            all.sort_by_key(|finding| finding.event);
+            let (mut stories, mut added, mut kept) = (Vec::new(), Vec::new(), FxHashMap::default());
+            for (number, crash) in self.tables().crashes.iter().enumerate() {
+                if number >= MOST_TOLD && self.crash().is_some_and(|main| main.event != crash.event) {
+                    stories.push(Story::untold(crash));
+                    continue;
+                }
+                let draft = Inquest::new(self, crash, &all).tell(all.len() + added.len());
+                let cause = draft.story.cause.as_ref().and_then(|it| all.get(it.finding).or(draft.added.as_ref()));
+                kept.extend(cause.zip(draft.kept).map(|(finding, pointer)| (key(finding), pointer)));
+                added.extend(draft.added);
+                stories.push(draft.story);
+            }
+            let mut numbered = Vec::from_iter(all.into_iter().chain(added).enumerate());
+            numbered.sort_by_key(|(_, finding)| finding.event);
+            // Each finding's list, and its index there.
+            let (mut lists, mut places) = ([Vec::new(), Vec::new()], vec![(false, 0); numbered.len()]);
+            for (number, finding) in numbered {
+                let is_suppressed = self.suppressions.cover(&finding, || self.stack(finding.stack));
+                places[number] = (is_suppressed, lists[usize::from(is_suppressed)].len());
+                lists[usize::from(is_suppressed)].push(finding);
+            }
+            stories.iter_mut().for_each(|story| renumber(story, &places));
+            let ([findings, suppressed], lone_leads) = (lists, self.lone_growth().into_iter().collect());
+            Account { findings, suppressed, stories, lone_leads, kept, other_kept: Default::default() }
+        })
+    }
+
+    /// The findings, in order of first occurrence.
+    pub fn findings(&self) -> &[Finding] {
+        &self.account().findings
+    }
+
+    /// The findings that [`Recording::suppressing`] left out.
+    pub fn suppressed(&self) -> &[Finding] {
+        &self.account().suppressed
+    }
+
+    /// One for each crash of the process tree, in order.
+    pub fn stories(&self) -> &[Story] {
+        &self.account().stories
+    }
+
+    /// That of [`Recording::crash`].
+    pub fn story(&self) -> Option<&Story> {
+        self.stories().iter().find(|story| Some(story.crash.event) == self.crash().map(|crash| crash.event))
+    }
+
+    /// The finding that [`Recording::crash`] came from.
+    pub fn cause(&self) -> Option<&Cause> {
+        self.story()?.cause.as_ref()
+    }
+
+    /// The leads of [`Recording::story`]. Without a crash there is one only if a process has failed for lack of memory.
+    pub fn leads(&self) -> &[Lead] {
+        self.story().map_or(&self.account().lone_leads, |story| &story.leads)
+    }
+
+    /// For a finding against a dead block, the store that left a pointer to it behind.
+    pub fn kept(&self, finding: &Finding) -> Option<Pointer> {
+        let account = self.account();
+        let search = || {
+            let all = Vec::from_iter(&account.findings);
+            all.iter().zip(self.keepers(&all)).filter_map(|(it, kept)| Some((key(it), *kept.last()?))).collect()
+        };
+        finding.block?.freed?;
+        account.kept.get(&key(finding)).or_else(|| account.other_kept.get_or_init(search).get(&key(finding))).copied()
+    }
+}
+
+fn key(finding: &Finding) -> (EventId, Option<hunt_traces::BlockId>) {
+    (finding.event, finding.block.map(|block| block.id))
+}
+
+fn renumber(story: &mut Story, places: &[(bool, usize)]) {
+    let reported = |number: usize| Some(places[number]).filter(|place| !place.0).map(|place| place.1);
+    if let Some(cause) = story.cause.take() {
+        let (is_suppressed, finding) = places[cause.finding];
+        *(if is_suppressed { &mut story.suppressed_cause } else { &mut story.cause }) =
+            Some(Cause { finding, ..cause });
+    }
+    story.consequences = story.consequences.iter().copied().filter_map(reported).collect();
+    story.cause.iter_mut().for_each(|cause| cause.consequence = story.consequences.first().copied());
+    if let Some(Rival::Finding(number)) = story.rival {
+        story.rival = reported(number).map(Rival::Finding);
+    }
+    for step in &mut story.chain {
+        if let StepKind::Finding { index, is_suppressed } = &mut step.kind {
+            (*is_suppressed, *index) = places[*index];
+        }
+    }
+}

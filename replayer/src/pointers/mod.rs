@@ -1,0 +1,8 @@
+//! Which words of the heap pointed to which block, and for how long.
+
+mod census;
+mod holders;
+mod sieve;
+
+pub(crate) use census::{Census, Held, Sought};
+pub(crate) use sieve::Sieve;

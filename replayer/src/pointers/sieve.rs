@@ -1,0 +1,33 @@
+//! A quick test of whether an address can be among some.
+
+use hunt_traces::Span;
+
+const GRANULE_SHIFT: u32 = 6;
+const SIEVE_BITS: u64 = 1 << 22;
+/// A longer span is not gone through.
+const LONGEST: u64 = 4096;
+
+/// The addresses that may be in a watched block or word. Nearly all events end at this test.
+pub struct Sieve(Vec<u64>);
+
+impl Default for Sieve {
+    fn default() -> Sieve {
+        Sieve(vec![0; SIEVE_BITS as usize / 64])
+    }
+}
+
+fn bits(span: Span) -> impl Iterator<Item = (usize, u64)> {
+    let granules = span.start.0 >> GRANULE_SHIFT..(span.end.0.saturating_sub(1) >> GRANULE_SHIFT) + 1;
+    granules.take(SIEVE_BITS as usize).map(|it| ((it % SIEVE_BITS / 64) as usize, 1 << (it % 64)))
+}
+
+impl Sieve {
+    pub fn add(&mut self, span: Span) {
+        bits(span).for_each(|(index, bit)| self.0[index] |= bit);
+    }
+
+    #[inline]
+    pub fn may_have(&self, span: Span) -> bool {
+        span.len() > LONGEST || bits(span).any(|(index, bit)| self.0[index] & bit != 0)
+    }
+}
