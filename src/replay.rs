@@ -16,7 +16,7 @@ Examples:
   hunt replay                           The newest trace of this folder, at its crash
   hunt replay app.4711.hunt --at 702    At an event that the report names
 
-Press w to go back to the write that damaged the byte under the cursor, ? for all keys, and q to quit.";
+Press w to go one step back toward the cause, e for all steps, ? for all keys, and q to quit.";
 
 /// Step backward from the crash to the write that caused it
 #[derive(clap::Args)]

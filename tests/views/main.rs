@@ -10,4 +10,5 @@ mod replay;
 mod report;
 mod samples;
 mod sarif;
+mod screens;
 mod variables;

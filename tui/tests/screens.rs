@@ -46,6 +46,7 @@ fn screens_look_as_they_did() {
         ("frame_without_source", small, ">"),
         ("help", small, "?"),
         ("explanation", small, "e"),
+        ("history", small, "wH"),
         ("memory_zoomed", small, "z"),
         ("tall", (80, 44), "w3i"),
         ("medium", (132, 36), "w"),
@@ -149,7 +150,7 @@ fn without_colour_no_cell_has_any() {
 
 #[test]
 fn any_keys_at_any_size_draw_a_screen_without_control_characters() {
-    const KEYS: &[u8] = b"wWsSbBaAoOmMnNrRgGfcuUetTi\t\n\x1bjkhl <>dxvpz12345?";
+    const KEYS: &[u8] = b"wWsSbBaAoOmMnNrRgGfcuUetTi\t\n\x1bjkhl <>dxvpz12345?CHP%[]";
     drive(Options::default(), ":0xffffffffffffffff\njj:0x0\nk", |app| {
         let mut seed = 1_u64;
         let mut below = |bound: usize| {

@@ -2,6 +2,7 @@
 
 use hunt_traces::{Address, EventId, SpaceId, Span};
 
+use super::chain::focus_of;
 use crate::history::progress::{PATIENT, Progress, Stopped};
 use crate::{Direction, Event, Placement, Recording, Search, Stack};
 
@@ -18,7 +19,7 @@ pub struct Cursor<'a> {
 pub struct Opening {
     /// The crash, else the first finding, else the end.
     pub event: EventId,
-    /// The byte that was damaged, or wrongly read.
+    /// The byte that the crash came from, else the one that was damaged or wrongly read.
     pub focus: Option<Address>,
 }
 
@@ -32,17 +33,11 @@ impl Recording {
 
     /// Where a person should start.
     pub fn opening(&self) -> Opening {
-        let crash = self.crash();
-        let space = crash.and_then(|crash| self.space_of(crash.thread));
-        let first = self.findings().iter().find(|finding| space.is_none() || self.space_of(finding.thread) == space);
-        let finding = self.cause().and_then(|cause| self.findings().get(cause.finding)).or(first);
-        let event = crash.map(|crash| crash.event).or(finding.map(|finding| finding.event));
-        let focus =
-            finding.map(|finding| if finding.kind.is_free() { finding.access.start } else { finding.illegal.start });
-        let hit = self.cause().and_then(|cause| cause.hit.as_ref()).map(|hit| hit.span.start);
-        let hit = hit.or_else(|| Some(self.cause()?.loaded?.address));
-        let focus = hit.or_else(|| self.leads().first()?.address()).or(focus);
-        Opening { event: event.unwrap_or(self.last_event()), focus }
+        if let Some(story) = self.story() {
+            return Opening { event: story.crash.event, focus: self.focus(story) };
+        }
+        let first = self.findings().first();
+        Opening { event: first.map_or(self.last_event(), |finding| finding.event), focus: first.map(focus_of) }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Moves through a recording as a person does, for any view that steps.
 
+pub mod chain;
 pub mod cursor;
 pub mod motion;
+pub mod survey;
 pub mod travel;

@@ -2,14 +2,15 @@
 
 use hunt_traces::{Address, BlockId, EventId, SourceId};
 
-use crate::{Direction, Event};
+use super::chain::StepId;
+use crate::{Direction, Event, Function};
 
 /// A way to another event. The cursor is the byte that the person has chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Motion {
     /// By so many events.
     Step(Direction, usize),
-    /// To a write of the byte under the cursor.
+    /// To the next step of the chain that the person is on, else to a write of the byte under the cursor.
     Write(Direction),
     /// To an event on another line of source.
     OtherLine(Direction),
@@ -33,8 +34,12 @@ pub enum Motion {
     Line(SourceId, u32),
     /// To the first finding.
     FirstFinding,
-    /// To the crash.
-    Crash,
+    /// To a step of a story's chain.
+    Chain(StepId),
+    /// To the latest event within this function, else to its next.
+    Function(Function),
+    /// To the nearest event within this function, beyond the run of such events that the person is in.
+    OtherVisit(Function, Direction),
 }
 
 /// Where a motion has led.
@@ -44,6 +49,8 @@ pub struct Arrival {
     pub event: Event,
     /// The byte that the cursor moves to, if it moves.
     pub cursor: Option<Address>,
+    /// The step that the event is, where the motion went along a chain.
+    pub step: Option<StepId>,
     /// What the person would not expect.
     pub remark: Option<Remark>,
 }
@@ -53,6 +60,12 @@ pub struct Arrival {
 pub enum Remark {
     /// The trace lacks this event, which was asked for.
     NearestTo(EventId),
+    /// The motion stayed where it was and left the chain, which goes no further back.
+    ChainBegins,
+    /// The crash has no chain, and this is its first lead.
+    Lead,
+    /// The bad read at this event is a step too, and saw what this write left.
+    PassedRead(EventId),
     /// The access faulted, and wrote nothing.
     Faulted,
     /// Only the allocator wrote the byte in this direction.
@@ -86,6 +99,8 @@ pub enum DeadEnd {
     NoOccupant(Direction),
     /// The line made no event.
     IdleLine(u32),
+    /// No event that passes the filter was made within the function.
+    IdleFunction(Function),
     /// The trace has no findings.
     NoFindings,
     /// The program did not crash.
@@ -105,6 +120,8 @@ pub enum Sought {
     AnyBlock,
     /// One of this block.
     Block(BlockId),
+    /// One within this function.
+    Function(Function),
     /// One of a finding.
     Finding,
     /// A write of the watched range.

@@ -2,10 +2,11 @@
 
 use hunt_traces::{Address, EventId, IncidentKind, SpaceId, Span};
 
+use super::chain::StepId;
 use super::motion::{Arrival, DeadEnd, Motion, Remark, Sought};
 use crate::Direction::{Backward, Forward};
 use crate::history::progress::{Progress, Stopped};
-use crate::{Action, Direction, Event, Placement, Recording, Search, Subject};
+use crate::{Action, Direction, Event, Function, Placement, Recording, Search, Subject};
 
 /// Where a person stands, as far as a motion depends on it.
 #[derive(Clone)]
@@ -24,13 +25,15 @@ pub struct Traveller<'a> {
     pub is_pinned: bool,
     /// Nothing has moved since [`Recording::opening`].
     pub is_opening: bool,
+    /// The step that the person came to along its chain, and has not moved from.
+    pub step: Option<StepId>,
 }
 
 type Outcome = Result<Arrival, DeadEnd>;
 type Answer = Result<Outcome, Stopped>;
 
 fn land(event: Event, cursor: Option<Address>, remark: Option<Remark>) -> Outcome {
-    Ok(Arrival { event, cursor, remark })
+    Ok(Arrival { event, cursor, step: None, remark })
 }
 
 /// Adds the remark, unless there is one already.
@@ -53,7 +56,10 @@ impl Traveller<'_> {
                     None => Ok(Err(DeadEnd::NotFound(direction, Sought::Event))),
                 }
             }
-            Motion::Write(direction) => self.write(direction, progress),
+            Motion::Write(direction) => match self.along_chain(direction, progress)? {
+                Some(outcome) => Ok(outcome),
+                None => self.write(direction, progress),
+            },
             Motion::OtherLine(direction) => {
                 seek(self.now.stack.map_or(Subject::Any, Subject::OtherLine), direction, Sought::OtherLine)
             }
@@ -79,14 +85,9 @@ impl Traveller<'_> {
                 Some(block) => self.jump(block.allocated_at, Some(block.span.start), progress),
                 None => Ok(Err(DeadEnd::NoBlock(id))),
             },
-            Motion::Line(source, line) => {
-                let subject = Subject::Line(source, line);
-                let found = match self.find(subject, at, Backward, progress)? {
-                    None => self.find(subject, at.previous(), Forward, progress)?,
-                    earlier => earlier,
-                };
-                found.map_or(Ok(Err(DeadEnd::IdleLine(line))), |event| self.follow(event, progress))
-            }
+            Motion::Line(source, line) => self.latest(Subject::Line(source, line), DeadEnd::IdleLine(line), progress),
+            Motion::Function(it) => self.latest(Subject::Function(it), DeadEnd::IdleFunction(it), progress),
+            Motion::OtherVisit(function, direction) => self.other_visit(function, direction, progress),
             Motion::FirstFinding => match recording.findings().first() {
                 Some(first) => {
                     let illegal = if first.kind.is_free() { first.access } else { first.illegal };
@@ -94,11 +95,51 @@ impl Traveller<'_> {
                 }
                 None => Ok(Err(DeadEnd::NoFindings)),
             },
-            Motion::Crash => match recording.crash() {
-                Some(crash) => self.jump(crash.event, recording.opening().focus, progress),
-                None => Ok(Err(DeadEnd::NoCrash)),
-            },
+            Motion::Chain(id) => self.go_to_step(id, progress),
         }
+    }
+
+    fn latest(&self, subject: Subject, otherwise: DeadEnd, progress: Progress) -> Answer {
+        let found = match self.find(subject, self.now.id, Backward, progress)? {
+            None => self.find(subject, self.now.id.previous(), Forward, progress)?,
+            earlier => earlier,
+        };
+        found.map_or(Ok(Err(otherwise)), |event| self.follow(event, progress))
+    }
+
+    fn other_visit(&self, function: Function, direction: Direction, progress: Progress) -> Answer {
+        // The search takes in this event, which may itself be outside.
+        let from = if direction == Backward { self.now.id.next() } else { self.now.id.previous() };
+        let found = match self.find(Subject::OutsideFunction(function), from, direction, progress)? {
+            Some(outside) => self.find(Subject::Function(function), outside.id, direction, progress)?,
+            None => None,
+        };
+        found.map_or(Ok(Err(DeadEnd::NotFound(direction, Sought::Function(function)))), |it| self.follow(it, progress))
+    }
+
+    fn go_to_step(&self, id: StepId, progress: Progress) -> Answer {
+        let Some((story, step)) = self.recording.step(id) else { return Ok(Err(DeadEnd::NoCrash)) };
+        let cursor = if id.step == 0 { self.recording.focus(story) } else { step.address };
+        Ok(self.jump(step.event, cursor, progress)?.map(|arrival| Arrival { step: Some(id), ..arrival }))
+    }
+
+    /// `None` where no chain has a say.
+    fn along_chain(&self, direction: Direction, progress: Progress) -> Result<Option<Outcome>, Stopped> {
+        let Some((from, (story, _))) = self.step.and_then(|id| Some((id, self.recording.step(id)?))) else {
+            return Ok(None);
+        };
+        let Some(next) = self.recording.next_step(from, direction) else {
+            let lead = story.leads.first().filter(|lead| lead.event < self.now.id);
+            return Ok(match lead {
+                _ if direction == Forward => None,
+                _ if from.step > 0 => Some(land(self.now.clone(), None, Some(Remark::ChainBegins))),
+                Some(lead) => Some(remarking(self.jump(lead.event, lead.address(), progress)?, Some(Remark::Lead))),
+                None => None,
+            });
+        };
+        let between = story.chain.get(from.step + 1..next.step).unwrap_or_default();
+        let passed = between.iter().find(|step| step.event != self.now.id).map(|step| Remark::PassedRead(step.event));
+        Ok(Some(remarking(self.go_to_step(next, progress)?, passed)))
     }
 
     fn find(
@@ -113,7 +154,7 @@ impl Traveller<'_> {
         self.recording.find(&search, from, way, progress)
     }
 
-    fn space(&self) -> SpaceId {
+    pub(super) fn space(&self) -> SpaceId {
         self.recording.space_of(self.now.thread).unwrap_or_default()
     }
 
@@ -179,7 +220,7 @@ impl Traveller<'_> {
     }
 
     /// The block under the cursor. A bad byte belongs to the block that the access was meant for.
-    fn block(&self, progress: Progress) -> Result<Option<Placement>, Stopped> {
+    pub(super) fn block(&self, progress: Progress) -> Result<Option<Placement>, Stopped> {
         let Some(cursor) = self.cursor else { return Ok(None) };
         let finding = self.recording.finding_of(&self.now).and_then(|index| self.recording.findings().get(index));
         if let Some(block) =

@@ -2,6 +2,7 @@
 
 pub mod blocks;
 pub mod event;
+pub mod function;
 pub mod join;
 pub mod locator;
 pub mod reads;

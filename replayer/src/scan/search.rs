@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use hunt_traces::*;
 
 use super::event::{Event, Seen};
+use super::function::{Function, bare_name};
 use super::locator::Locator;
 use crate::history::chunks::Touch;
 use crate::history::lineage::Lineage;
@@ -39,6 +40,10 @@ pub enum Subject {
     Line(SourceId, u32),
     /// The events whose user's frame is on another line than this stack's; without lines, at another instruction.
     OtherLine(StackId),
+    /// The events with this function anywhere in their stack.
+    Function(Function),
+    /// All other events.
+    OutsideFunction(Function),
     /// The first event of each finding.
     Finding,
 }
@@ -70,7 +75,8 @@ enum Test<'a> {
     Bytes(Lineage<'a>, Span),
     Block(Placement, Lineage<'a>, Vec<&'a FindingPart>),
     AnyBlock,
-    Line(Locator<'a>),
+    Within(Locator<'a>),
+    Outside(Locator<'a>),
     OtherLine(Locator<'a>, StackFrame<'a>),
     Among(Vec<EventId>),
 }
@@ -94,7 +100,8 @@ impl Test<'_> {
                 true
             }
             (Test::Block(.., parts), _) => parts.iter().any(|part| seen.is_of_part(part)),
-            (Test::Line(locator), _) => stack.is_some_and(|stack| locator.has_ranked_frame(stack)),
+            (Test::Within(locator), _) => stack.is_some_and(|stack| locator.has_ranked_frame(stack)),
+            (Test::Outside(locator), _) => !stack.is_some_and(|stack| locator.has_ranked_frame(stack)),
             (Test::OtherLine(locator, lead), _) => stack.is_some_and(|stack| key(&locator.lead(stack)) != key(lead)),
             (Test::Among(events), _) => events.binary_search(&event).is_ok(),
             (Test::Bytes(..) | Test::AnyBlock, _) => false,
@@ -221,8 +228,10 @@ impl Recording {
                 {
                     return Ok(None);
                 }
-                Test::Line(Locator::new(self, move |frame| if is_there(frame) { HIGHEST_RANK } else { 0 }))
+                Test::Within(Locator::new(self, move |frame| if is_there(frame) { HIGHEST_RANK } else { 0 }))
             }
+            Subject::Function(function) => Test::Within(self.locator_of(function)),
+            Subject::OutsideFunction(function) => Test::Outside(self.locator_of(function)),
             Subject::OtherLine(stack) => {
                 let mut locator = self.locator();
                 let lead = locator.lead(stack);
@@ -230,6 +239,14 @@ impl Recording {
             }
             Subject::Finding => Test::Among(self.findings().iter().map(|finding| finding.event).collect()),
         }))
+    }
+
+    fn locator_of(&self, function: Function) -> Locator<'_> {
+        let name = self.function_name(function);
+        Locator::new(
+            self,
+            move |frame| if frame.function.is_some_and(|it| bare_name(it) == name) { HIGHEST_RANK } else { 0 },
+        )
     }
 
     /// The finding that an event is part of, as an index into [`Recording::findings`].

@@ -1,6 +1,6 @@
 //! The verdict, the timeline, and the line that says what the event is.
 
-use hunt_replayer::{EventId, FindingKind, Motion};
+use hunt_replayer::{EventId, FindingKind, Motion, StepKind};
 use hunt_report::words::{self, grouped};
 use ratatui::layout::{Margin, Rect};
 use ratatui::text::Line;
@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, after, row, styled};
 use super::theme::{ACCENT, BAD, FAINT, KEY, PLAIN, STRONG};
-use crate::format::describe;
+use crate::format::describe::{self, Detail};
 use crate::format::width::wrapped;
 use crate::model::command::Command;
 use crate::model::layout::Layout;
@@ -63,11 +63,11 @@ fn timeline(canvas: &mut Canvas, area: Rect, state: &State) {
         cells[first..=last].fill(("┄", FAINT, dropped.end().next()));
         labels.push((first.midpoint(last), "dropped"));
     }
-    for finding in recording.findings().iter().rev() {
+    for finding in state.findings().iter().rev() {
         cells[column(finding.event)] = ("▲", BAD, finding.event);
         labels.push((column(finding.event), finding.kind.name()));
     }
-    if let Some(crash) = recording.crash() {
+    for crash in &recording.tables().crashes {
         cells[column(crash.event)] = ("✖", BAD, crash.event);
         labels.push((column(crash.event), "crash"));
     }
@@ -91,7 +91,10 @@ fn timeline(canvas: &mut Canvas, area: Rect, state: &State) {
 
 fn event(canvas: &mut Canvas, area: Rect, state: &State) {
     let (recording, event, tables) = (state.recording, &state.now.event, state.recording.tables());
-    let mut who = Vec::new();
+    let step = state.step.and_then(|id| Some((id.step, recording.step(id)?))).filter(|it| it.1.0.chain.len() > 1);
+    let mut who = Vec::from_iter(
+        step.map(|(index, (story, _))| format!("step {} of {}", story.chain.len() - index, story.chain.len())),
+    );
     if tables.threads.len() > 1 {
         who.push(format!("thread {}", event.thread));
     }
@@ -101,8 +104,15 @@ fn event(canvas: &mut Canvas, area: Rect, state: &State) {
     let taken = canvas.line_right(area, styled(who.iter().map(|it| format!("  {it}")).collect::<String>(), ACCENT));
 
     let mut line = Line::default();
-    let what = describe::event(recording, event, false);
-    if let Some(finding) = state.now.finding.and_then(|index| recording.findings().get(index)) {
+    let what = describe::event(recording, event, Detail::Full);
+    // A crash and a bad access have more to say than their steps do.
+    let is_plain = |kind| {
+        !matches!(kind, StepKind::Crashed { .. })
+            && (state.now.finding.is_none() || !matches!(kind, StepKind::Finding { .. }))
+    };
+    if let Some((_, (story, step))) = step.filter(|it| is_plain(it.1.1.kind)) {
+        line.push_span(styled(words::step(recording, story, step), STRONG));
+    } else if let Some(finding) = state.now.finding.and_then(|index| recording.findings().get(index)) {
         line.push_span(styled(format!("▲ {}: ", finding.kind.name()), BAD));
         let (title, extent) = (words::finding_title(recording, finding), words::finding_extent(recording, finding));
         let place = finding.block.zip(state.now.accessed()).map(|(block, span)| {

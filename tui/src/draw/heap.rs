@@ -8,6 +8,7 @@ use ratatui::style::Style;
 use super::canvas::{Canvas, Captions, after, row, styled, window};
 use super::theme::{BAD, FAINT, FREED, KEY, LIVE, PLAIN, STRONG};
 use crate::format::describe;
+use crate::format::width::fitted_place;
 use crate::model::command::Command;
 use crate::model::scene::{Origin, Scene};
 use crate::model::state::State;
@@ -40,7 +41,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Ca
             weight,
         ));
         line.extend((!block.is_live_at(state.at())).then(|| styled("freed ", FREED)));
-        line.extend(frame.map(|frame| styled(describe::short_place(state.recording, &frame), FAINT)));
+        let room = usize::from(row.width).saturating_sub(line.iter().map(|span| span.width()).sum());
+        let place = frame.map(|frame| describe::short_place(state.recording, &frame));
+        line.extend(place.map(|place| styled(fitted_place(&place, room), FAINT)));
         canvas.line(row, line);
         canvas.on_click(row, Command::PointAt(block.span.start));
     }
@@ -48,7 +51,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Ca
 }
 
 fn look(state: &State, block: &Placement) -> (&'static str, Style) {
-    let mut begun = state.recording.findings().iter().take_while(|finding| finding.event <= state.at());
+    let mut begun = state.findings().iter().take_while(|finding| finding.event <= state.at());
     let is_blamed = begun.any(|finding| finding.block.is_some_and(|it| it.id == block.id));
     match (block.is_live_at(state.at()), is_blamed) {
         (true, false) => ("■", LIVE),

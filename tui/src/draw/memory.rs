@@ -1,6 +1,6 @@
 //! Memory, a word to a row: its address, its offset, whose it is, its value, and a note.
 
-use hunt_replayer::{Action, Address, Field, Placement, Role, Span, View};
+use hunt_replayer::{Action, Address, Direction, Field, Placement, Role, Span, StepKind, View};
 use hunt_report::words::{self, counted};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -33,7 +33,11 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Ca
     let Some((cursor, memory)) = state.cursor.zip(scene.memory.latest()) else {
         canvas.notice(
             area,
-            if state.cursor.is_some() { "Reading…" } else { "No address yet: step, or type :0xADDRESS." },
+            if state.cursor.is_some() || !state.is_told {
+                "Reading…"
+            } else {
+                "No address yet: step, or type :0xADDRESS."
+            },
         );
         return Captions::default();
     };
@@ -147,18 +151,26 @@ impl Rows<'_, '_> {
         let word = self.view.number(cursor.align_down(ROW), ROW);
         let value = word.map_or("unknown to the trace".to_owned(), |word| format!("{word:#x}"));
         let mut line = Line::from(vec![styled("word  ", FAINT), styled(value, PLAIN)]);
-        if self.damaged.iter().any(|span| span.contains(cursor)) {
+        let (state, recording) = (self.state, self.state.recording);
+        let here = state.step.and_then(|id| recording.step(id)).map(|it| it.1);
+        let next =
+            state.step.and_then(|id| recording.step(recording.next_step(id, Direction::Backward)?)).map(|it| it.1);
+        let is_damaged = self.damaged.iter().any(|span| span.contains(cursor));
+        if next.is_some_and(|step| !recording.is_write(step) || step.address != Some(cursor)) {
+            let is_origin =
+                here.is_some_and(|it| matches!(it.kind, StepKind::Crashed { .. }) && it.address == Some(cursor));
+            line.extend(is_damaged.then(|| styled("  damaged", BAD)));
+            line.extend(is_origin.then(|| styled("  the crash came from this word", NOTICE)));
+        } else if is_damaged {
             line.extend([styled("  damaged", BAD), styled(": w finds the write", PLAIN)]);
         } else if self.misread.iter().any(|span| span.contains(cursor)) {
             line.extend([styled("  misread", NOTICE), styled(": n finds the read, w the write", PLAIN)]);
+        } else if next.is_some() {
+            line.push_span(styled("  w finds the write", PLAIN));
         } else if self.state.is_opening {
-            let has_bad_free =
-                self.state.recording.findings().iter().any(|it| it.kind.is_free() && it.access.start == cursor);
-            let hint = if has_bad_free {
-                "  a goes to the block's allocation, A to its free"
-            } else {
-                "  w finds the bad write"
-            };
+            let has_bad_free = self.state.findings().iter().any(|it| it.kind.is_free() && it.access.start == cursor);
+            let hint =
+                if has_bad_free { "  a goes to the block's allocation, A to its free" } else { "  w finds the write" };
             line.push_span(styled(hint, PLAIN));
         }
         line

@@ -20,6 +20,7 @@ use ratatui::widgets::{Block, BorderType, Widget};
 pub use self::canvas::Targets;
 use self::canvas::{Canvas, Captions, after, row, styled};
 use self::theme::{ACCENT, FAINT, KEY, PLAIN, SELECTED, STRONG};
+use crate::format::width::fitted_place;
 use crate::model::command::{Command, Pane};
 use crate::model::layout::Layout;
 use crate::model::scene::Scene;
@@ -67,7 +68,8 @@ fn titles(canvas: &mut Canvas, area: Rect, (pane, tabs): (Pane, &[Pane]), has_fo
         rest = after(rest, taken.width.into());
     }
     if !captions.top.is_empty() {
-        canvas.line_right(after(rest, 1), styled(format!(" {} ", captions.top), clean(PLAIN)));
+        let top = fitted_place(&captions.top, usize::from(rest.width).saturating_sub(3));
+        canvas.line_right(after(rest, 1), styled(format!(" {top} "), clean(PLAIN)));
     }
     let mut bottom = captions.bottom;
     if bottom.width() > 0 {

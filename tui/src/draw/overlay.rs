@@ -1,4 +1,4 @@
-//! The help and the explanation, which lie over the panes.
+//! The help and the lists, which lie over the panes.
 
 use hunt_report::words::grouped;
 use ratatui::layout::{Margin, Rect};
@@ -7,21 +7,22 @@ use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, after, row, styled, window};
 use super::theme::{ACCENT, FAINT, KEY, PLAIN, SELECTED, STRONG};
+use crate::format::list::{List, Look, Row};
 use crate::format::width::wrapped;
 use crate::input::keys::HELP;
-use crate::model::command::{Command, Overlay};
-use crate::model::state::State;
+use crate::model::command::Command;
+use crate::model::state::{Overlay, State};
 
 const HELP_COLUMN: u16 = 38;
-const WIDEST_EXPLANATION: u16 = 110;
+const WIDEST_LIST: u16 = 116;
 
 pub fn draw(canvas: &mut Canvas, body: Rect, state: &State) {
-    let Some((overlay, selected)) = state.overlay else { return };
+    let Some((overlay, selected)) = &state.overlay else { return };
     canvas.buffer.set_style(body, FAINT);
     canvas.on_click(body, Command::Escape);
     match overlay {
-        Overlay::Help => help(canvas, body, selected),
-        Overlay::Explanation => explanation(canvas, body, state, selected),
+        Overlay::Help => help(canvas, body, *selected),
+        Overlay::List(_, shown) => list(canvas, body, shown, *selected),
     }
 }
 
@@ -52,28 +53,57 @@ fn help(canvas: &mut Canvas, body: Rect, scrolled: usize) {
     }
 }
 
-fn explanation(canvas: &mut Canvas, body: Rect, state: &State, selected: usize) {
-    let width = body.width.min(WIDEST_EXPLANATION);
-    let digits = state.steps.iter().map(|step| step.event).max().map_or(0, |last| grouped(last.0).len());
+fn list(canvas: &mut Canvas, body: Rect, list: &List, selected: usize) {
+    let (width, near) = (body.width.min(WIDEST_LIST), window(list.rows.len(), selected, body.height));
+    let cells = |row: &Row| {
+        let number = row.number.map(|number| number.to_string());
+        [number.unwrap_or_default(), row.event.map(|event| grouped(event.0)).unwrap_or_default(), row.label.clone()]
+    };
+    let widest =
+        |column: usize| list.rows[near.clone()].iter().map(|row| cells(row)[column].width()).max().unwrap_or(0);
+    let widths = [0, 1, 2].map(widest);
     let mut lines = Vec::new();
-    for index in window(state.steps.len(), selected, body.height) {
-        let step = &state.steps[index];
-        for (part, text) in wrapped(&step.text, usize::from(width).saturating_sub(digits + 14)).into_iter().enumerate()
-        {
-            let mark = if index == selected { "▶" } else { " " };
-            let event =
-                if part == 0 { format!("{mark} event {:>digits$}", grouped(step.event.0)) } else { String::new() };
-            let style = if index == selected { STRONG } else { PLAIN };
-            lines.push((index, vec![styled(format!("{event:0$}", digits + 10), ACCENT), styled(text, style)]));
+    for (index, row) in near.clone().zip(&list.rows[near.clone()]) {
+        let (is_selected, [number, event, label]) = (index == selected, cells(row));
+        let mut start = Vec::new();
+        if row.goal.is_some() || !label.is_empty() {
+            let event = format!("event {event:>0$}", widths[1]);
+            let columns = [
+                (format!("{number:>0$}", widths[0]), KEY),
+                (event, ACCENT),
+                (format!("{label:0$}", widths[2]), STRONG),
+            ];
+            start.push(styled(if is_selected { "▶ " } else { "  " }, ACCENT));
+            start.extend(
+                columns
+                    .into_iter()
+                    .zip(widths)
+                    .filter(|it| it.1 > 0)
+                    .map(|((text, style), _)| styled(text + "  ", style)),
+            );
+        }
+        let indent: usize = start.iter().map(|span| span.width()).sum();
+        let style = match row.look {
+            _ if is_selected && indent > 0 => STRONG,
+            Look::Heading => STRONG,
+            Look::Aside => FAINT,
+            Look::Plain => PLAIN,
+        };
+        for text in wrapped(&row.text, usize::from(width).saturating_sub(indent + 4)) {
+            let mut line = std::mem::replace(&mut start, vec![" ".repeat(indent).into()]);
+            line.push(styled(text, style));
+            lines.push((index, line));
         }
     }
-    let area = frame(canvas, body, "explanation", width, lines.len().max(1));
-    if lines.is_empty() {
-        canvas.notice(area, "No finding and no crash to explain.");
-    }
+    let area = frame(canvas, body, &list.title, width, lines.len());
     let shown = window(lines.len(), lines.iter().position(|line| line.0 == selected).unwrap_or(0), area.height);
+    let has_more = [near.start + shown.start > 0, shown.end < lines.len() || near.end < list.rows.len()];
     for ((index, line), row) in lines.drain(shown).zip(area.rows()) {
         canvas.line(row, line);
-        canvas.on_click(row, Command::SelectStep(index));
+        canvas.on_click(row, Command::SelectRow(index));
+    }
+    let borders = [(area.y.saturating_sub(1), " ↑ more "), (area.bottom(), " ↓ more ")];
+    for (y, text) in borders.into_iter().zip(has_more).filter(|it| it.1).map(|it| it.0) {
+        canvas.line_right(Rect { y, height: 1, ..area }, styled(text, ACCENT));
     }
 }

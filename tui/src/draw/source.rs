@@ -1,7 +1,6 @@
 //! The selected frame's source, or its machine code.
 
 use hunt_replayer::StackFrame;
-use hunt_report::words;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -11,7 +10,7 @@ use super::canvas::{Canvas, Captions, styled, window};
 use super::theme::{self, BAD, FAINT, KEY, NOTICE, PLAIN, SELECTED, STRONG};
 use crate::format::highlight::{Listing, Token};
 use crate::format::width::scrolled;
-use crate::format::{describe, disassemble};
+use crate::format::{describe, disassemble, names};
 use crate::model::command::{Command, Pane};
 use crate::model::scene::Scene;
 use crate::model::state::State;
@@ -45,18 +44,14 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Ca
 
 /// The selected function, what it called, and its nearest callers.
 fn trail(state: &State) -> Line<'static> {
-    let name = |frame: &StackFrame| words::function(frame).or(words::module(frame)).unwrap_or("?".to_owned());
     let frames = state.now.frames();
     let mut line = Line::default();
     if let Some(callee) = state.frame.checked_sub(1).and_then(|index| frames.get(index)) {
-        line.push_span(styled(format!("{} ‹ ", name(callee)), FAINT));
+        line.push_span(styled(format!("{} ‹ ", names::brief(callee)), FAINT));
     }
-    line.extend(state.selected_frame().map(|frame| styled(name(frame), STRONG)));
-    let callers = frames.iter().skip(state.frame + 1).take_while(|frame| frame.function != Some("_start"));
-    for caller in callers.filter(|frame| !state.recording.is_foreign(frame)).take(MOST_CALLERS) {
-        let number = caller.line.map(|line| format!(":{line}")).unwrap_or_default();
-        line.push_span(styled(format!(" ‹ {}{number}", name(caller)), PLAIN));
-    }
+    line.extend(state.selected_frame().map(|frame| styled(names::brief(frame), STRONG)));
+    let callers = names::callers(state.recording, frames, state.frame).take(MOST_CALLERS);
+    line.extend(callers.map(|caller| styled(format!(" ‹ {caller}"), PLAIN)));
     line
 }
 

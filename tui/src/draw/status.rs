@@ -1,5 +1,6 @@
 //! The last line: the prompt, progress, a message, or else the keys.
 
+use hunt_replayer::Direction;
 use hunt_report::printable;
 use hunt_report::words::counted;
 use ratatui::layout::{Margin, Rect};
@@ -8,11 +9,11 @@ use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, styled};
 use super::theme::{ACCENT, FAINT, KEY, PLAIN, SELECTED, STRONG};
+use crate::format::names;
 use crate::format::width::scrolled;
 use crate::input::prompt;
-use crate::model::command::Overlay;
 use crate::model::scene::Scene;
-use crate::model::state::State;
+use crate::model::state::{Overlay, State};
 
 const BAR_WIDTH: usize = 16;
 
@@ -20,10 +21,13 @@ const BAR_WIDTH: usize = 16;
 const KEYS: &[(&str, &str)] = &[
     ("←→", "step"),
     ("w", "who wrote this"),
-    ("f", "first bad"),
-    ("c", "crash"),
     ("e", "explain"),
+    ("H", "history"),
+    ("P", "pointers"),
+    ("c", "crash"),
+    ("f", "first bad"),
     ("u", "undo"),
+    ("/", "function"),
     ("a", "allocation"),
     ("b", "block's life"),
     ("s", "line"),
@@ -35,11 +39,12 @@ const KEYS: &[(&str, &str)] = &[
 
 pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene, search: Option<f32>) {
     let area = area.inner(Margin::new(1, 0));
-    if let Some(text) = &state.prompt {
-        let hint = if text.is_empty() { prompt::HINT } else { "" };
+    if let Some((kind, text)) = &state.prompt {
+        let (key, hint) = prompt::looks(*kind);
+        let hint = if text.is_empty() { hint } else { "" };
         let text = printable(text);
         let tail = scrolled(&text, (text.width() + 2).saturating_sub(area.width.into()));
-        canvas.line(area, vec![styled(":", KEY), tail.into(), styled(" ", SELECTED), styled(hint, FAINT)]);
+        canvas.line(area, vec![styled(key, KEY), tail.into(), styled(" ", SELECTED), styled(hint, FAINT)]);
     } else if let Some(share) = search {
         canvas.line(area, [progress("searching", share), hint(&("Esc", "stop")).to_vec()].concat());
     } else if let Some(message) = &state.message {
@@ -64,6 +69,7 @@ fn modes(state: &State) -> Vec<Span<'static>> {
         (!state.filter.fold_allocator).then(|| "allocator".to_owned()),
         state.watch.map(|watch| format!("watching {}", counted(watch.1.len(), "byte"))),
         state.is_pinned.then(|| "pinned".to_owned()),
+        state.kept_frame.map(|(frame, _)| format!("frame {}", names::brief(&frame))),
     ];
     modes
         .into_iter()
@@ -77,11 +83,19 @@ fn hint((key, what): &(&str, &str)) -> [Span<'static>; 2] {
 }
 
 fn keys(canvas: &mut Canvas, area: Rect, state: &State) {
-    let (wanted, always): (&[_], &[_]) = match state.overlay {
+    let mut usual = KEYS.to_vec();
+    let next = state.step.and_then(|step| state.recording.step(state.recording.next_step(step, Direction::Backward)?));
+    if next.is_some_and(|(_, step)| !state.recording.is_write(step) || step.address != state.cursor) {
+        usual.iter_mut().filter(|key| key.0 == "w").for_each(|key| key.1 = "step before");
+    }
+    let (wanted, always): (&[_], &[_]) = match &state.overlay {
         Some((Overlay::Help, _)) => (&[("↑↓", "scroll")], &[("Esc", "close")]),
-        Some((Overlay::Explanation, _)) => (&[("↑↓", "choose"), ("Enter", "go there")], &[("Esc", "close")]),
+        Some((Overlay::List(_, list), _)) if list.rows.first().is_some_and(|row| row.number.is_some()) => {
+            (&[("↑↓", "choose"), ("Enter", "go there"), ("1-9", "go to that step")], &[("Esc", "close")])
+        }
+        Some((Overlay::List(..), _)) => (&[("↑↓", "choose"), ("Enter", "go there")], &[("Esc", "close")]),
         None if state.mark.is_some() => (&[("↑↓ h l", "to the other end"), ("v", "watch")], &[("Esc", "cancel")]),
-        None => (KEYS, &[("?", "help"), ("q", "quit")]),
+        None => (&usual, &[("?", "help"), ("q", "quit")]),
     };
     let line = |count: usize| {
         let mut line: Line = wanted[..count].iter().chain(always).flat_map(hint).collect();

@@ -1,13 +1,48 @@
 //! Events and blocks in words. Whatever leaves this module is escaped.
 
-use hunt_replayer::{Action, BlockChange, Contents, Event, IncidentKind, Origin, Recording, StackFrame};
+use hunt_replayer::{
+    Action, BlockChange, Contents, Event, IncidentKind, Origin, Placement, Recording, StackFrame, Story,
+};
 use hunt_report::printable;
 use hunt_report::words::{self, counted};
 
-/// How the run ended, and what hunt found and could not see.
-pub fn verdict(recording: &Recording) -> [String; 2] {
-    let is_complete = recording.evident_flaws().is_empty();
-    let mut outcome = words::outcome(recording, is_complete);
+/// How much is said of an event.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    Full,
+    /// Addresses have only their low digits.
+    Brief,
+    /// And a block is `b2`.
+    Terse,
+}
+
+/// What can be said before the stories are worked out.
+pub fn early_verdict(recording: &Recording) -> [String; 2] {
+    [words::ending(recording), if recording.crash().is_some() { "Looking for the cause…" } else { "" }.to_owned()]
+}
+
+/// Which process died, and how.
+pub fn death(recording: &Recording, story: &Story) -> String {
+    let process = recording.process_of(story.crash.thread);
+    let pid = process.map(|process| format!(" (pid {})", process.pid)).unwrap_or_default();
+    format!("{}{pid}: {}.", words::program(recording, process), words::crash_title(recording, &story.crash))
+}
+
+/// Why it did.
+pub fn reason(recording: &Recording, story: &Story) -> String {
+    words::headline(recording, story).unwrap_or_else(|| "Its cause is not known.".to_owned())
+}
+
+/// How the run ended, and what hunt found and could not see. Of several crashes, it tells the one of `story`.
+pub fn verdict(recording: &Recording, story: Option<usize>) -> [String; 2] {
+    let (is_complete, stories) = (recording.evident_flaws().is_empty(), recording.stories());
+    let [ending, mut outcome] = match story.and_then(|index| Some((index, stories.get(index)?))) {
+        Some((index, story)) if stories.len() > 1 => {
+            let which = format!("Crash {} of {} (C for the next)", index + 1, stories.len());
+            [format!("{which}, {}", death(recording, story)), reason(recording, story)]
+        }
+        _ => [words::ending(recording), words::outcome(recording, is_complete)],
+    };
     if let Some(total) = words::leak_total(recording) {
         outcome += &format!(" Leaked {total}: press e.");
     }
@@ -17,11 +52,13 @@ pub fn verdict(recording: &Recording) -> [String; 2] {
     if let gaps @ 1.. = recording.gaps().len() as u64 {
         outcome += &format!(" {}: see hunt report.", counted(gaps, "gap"));
     }
-    [words::ending(recording), outcome]
+    [ending, outcome]
 }
 
-/// What happened, in a few words. Where `is_brief`, addresses have only their low digits.
-pub fn event(recording: &Recording, event: &Event, is_brief: bool) -> String {
+/// What happened, in a few words.
+pub fn event(recording: &Recording, event: &Event, detail: Detail) -> String {
+    let is_brief = detail != Detail::Full;
+    let (at, noun) = if detail == Detail::Terse { ("", "b") } else { ("at ", "block ") };
     if let Some(it) = recording.tables().crashes.iter().find(|crash| crash.event == event.id) {
         return words::crash_title(recording, it);
     }
@@ -30,7 +67,7 @@ pub fn event(recording: &Recording, event: &Event, is_brief: bool) -> String {
     if let Some(read) = event.read() {
         let who = recording.routine_of(&read).map(|routine| name(routine) + " ").unwrap_or_default();
         return match is_brief {
-            true => format!("{who}read {} B at {}", read.span.len(), address(read.span.start.0)),
+            true => format!("{who}read {} B {at}{}", read.span.len(), address(read.span.start.0)),
             false => format!("{who}read of {} at {}", counted(read.span.len(), "byte"), read.span.start),
         };
     }
@@ -38,17 +75,17 @@ pub fn event(recording: &Recording, event: &Event, is_brief: bool) -> String {
         Action::Write { span, origin, .. } => {
             let who = if *origin == Origin::Program { String::new() } else { format!("{} ", origin.name()) };
             match is_brief {
-                true => format!("{who}write {} B at {}", span.len(), address(span.start.0)),
+                true => format!("{who}write {} B {at}{}", span.len(), address(span.start.0)),
                 false => format!("{who}write of {} at {}", counted(span.len(), "byte"), span.start),
             }
         }
         Action::Block { block, routine, change } => match change {
             BlockChange::Allocated { span, resized_from } => {
                 let from = resized_from.filter(|_| !is_brief).map(|old| format!(", from block {old}"));
-                format!("{}({}) → block {block}{}", name(*routine), span.len(), from.unwrap_or_default())
+                format!("{}({}) → {noun}{block}{}", name(*routine), span.len(), from.unwrap_or_default())
             }
-            BlockChange::Freed => format!("{} of block {block}", name(*routine)),
-            BlockChange::Widened { size } => format!("block {block} widened to {}", counted(*size, "byte")),
+            BlockChange::Freed => format!("{} of {noun}{block}", name(*routine)),
+            BlockChange::Widened { size } => format!("{noun}{block} widened to {}", counted(*size, "byte")),
         },
         Action::Incident(incident) => match incident {
             IncidentKind::ThreadStarted => format!("thread {} starts", event.thread),
@@ -71,6 +108,12 @@ pub fn event(recording: &Recording, event: &Event, is_brief: bool) -> String {
         },
         other => format!("{other:?}"),
     }
+}
+
+/// `block 2 (16 bytes, app.c:11)`
+pub fn block(recording: &Recording, block: &Placement) -> String {
+    let place = recording.stack(block.stack).lead().map(|frame| format!(", {}", short_place(recording, frame)));
+    format!("block {} ({}{})", block.id, counted(block.span.len(), "byte"), place.unwrap_or_default())
 }
 
 /// `file:line` without the file's folder, where room is short.

@@ -1,7 +1,10 @@
-//! The story of a run, as steps that can be jumped to.
+//! The story of a crash, and then all else that was found, as rows that can be jumped to.
 
-use hunt_replayer::{Address, EventId, Finding, Recording, StackId, Target};
+use hunt_replayer::{EventId, Finding, Motion, Recording, StepId, StepKind, Story, Target};
 use hunt_report::words;
+
+use super::describe;
+use super::list::{List, Row};
 
 /// Each needs a look at the history, so only the cause and the first few findings have their damage listed.
 const MOST_WITH_DAMAGE: usize = 3;
@@ -9,99 +12,121 @@ const MOST_HITS: usize = 6;
 /// More would bury the rest of the story.
 const MOST_LEAKS: usize = 50;
 
-pub struct Step {
-    /// Escaped.
-    pub text: String,
-    pub event: EventId,
-    pub address: Option<Address>,
+/// `story` is the one on show, and `step` the one that the person stands on.
+pub fn list(recording: &Recording, story: Option<usize>, step: Option<StepId>, now: EventId) -> List {
+    let told = story.and_then(|index| Some((index, recording.stories().get(index)?)));
+    let story = told.map(|it| it.1);
+    let mut rows = told.map(|(index, story)| of_story(recording, index, story)).unwrap_or_default();
+    let sections = [
+        ("Leads", of_leads(recording, story)),
+        ("Other crashes", of_other_crashes(recording, story)),
+        ("Findings", of_findings(recording, story)),
+        ("Leaks", of_leaks(recording)),
+    ];
+    for (heading, mut section) in sections.into_iter().filter(|section| !section.1.is_empty()) {
+        section.sort_by_key(|row| row.event);
+        section.dedup_by(|later, first| later.event == first.event && later.text == first.text);
+        rows.push(Row::heading(heading));
+        rows.append(&mut section);
+    }
+    if rows.is_empty() {
+        rows.push(Row::note("No finding and no crash to explain."));
+    }
+    let here = step.and_then(|step| rows.iter().position(|row| row.goal == Some(Motion::Chain(step))));
+    let list = List::around("explanation", rows, now);
+    List { first_choice: here.unwrap_or(list.first_choice), ..list }
 }
 
-fn step(recording: &Recording, what: String, stack: StackId, event: EventId, address: Option<Address>) -> Step {
-    let place = recording.stack(stack).lead().map(|frame| words::place_and_function(recording, frame));
-    Step { text: place.map_or(what.clone(), |place| format!("{what}, at {place}")), event, address }
+/// The chain in the order in which it happened, and how sure it is.
+fn of_story(recording: &Recording, index: usize, story: &Story) -> Vec<Row> {
+    let steps = story.chain.iter().enumerate().rev().map(|(number, step)| {
+        let row = Row {
+            number: Some(story.chain.len() - number),
+            goal: Some(Motion::Chain(StepId { story: index, step: number })),
+            ..Row::at(step.event, None, words::step(recording, story, step))
+        };
+        row.placed(recording, step.stack)
+    });
+    let doubts = words::rival(recording, story).into_iter().chain(words::cut_short(recording, story).map(String::from));
+    steps.chain(doubts.map(Row::note)).collect()
 }
 
-/// The findings with their blocks and damage, the leads, the crash and the leaks, in the order in which they happened.
-pub fn steps(recording: &Recording) -> Vec<Step> {
-    let mut steps = Vec::new();
-    let cause = recording.cause();
-    // Of reads, and of the other findings.
-    let (mut reads, mut others) = (0, 0);
+fn of_leads(recording: &Recording, story: Option<&Story>) -> Vec<Row> {
+    let (leads, chain) = story.map_or((recording.leads(), &[][..]), |story| (&story.leads, &story.chain));
+    let is_step = |event| chain.iter().any(|step| step.event == event);
+    let leads = leads.iter().filter(|lead| !is_step(lead.event));
+    leads.map(|it| Row::at(it.event, it.address(), words::lead(recording, it)).placed(recording, it.stack)).collect()
+}
+
+fn of_other_crashes(recording: &Recording, shown: Option<&Story>) -> Vec<Row> {
+    let others = recording.stories().iter().enumerate();
+    let others = others.filter(|(_, story)| shown.is_none_or(|shown| shown.crash.event != story.crash.event));
+    let row = |(index, story): (usize, &Story)| {
+        let text = format!("{} {}", describe::death(recording, story), describe::reason(recording, story));
+        Row { goal: Some(Motion::Chain(StepId { story: index, step: 0 })), ..Row::at(story.crash.event, None, text) }
+    };
+    others.map(row).collect()
+}
+
+/// The findings with their blocks and their damage.
+fn of_findings(recording: &Recording, story: Option<&Story>) -> Vec<Row> {
+    let chain = story.map_or(&[][..], |story| &story.chain);
+    let (mut rows, mut reads, mut others) = (Vec::new(), 0, 0);
     for (index, finding) in recording.findings().iter().enumerate() {
-        let is_cause = cause.is_some_and(|cause| cause.finding == index);
-        steps.extend(of_finding(recording, finding, is_cause));
+        let is_cause = story.and_then(|story| story.cause.as_ref()).is_some_and(|cause| cause.finding == index);
         let count = if finding.kind.is_read() { &mut reads } else { &mut others };
         *count += 1;
-        if is_cause || *count <= MOST_WITH_DAMAGE {
-            steps.extend(recording.sight(finding).map(|sight| Step {
-                text: format!("  sees {}", words::sight(recording, finding, &sight)),
-                event: sight.event,
-                address: Some(sight.span.start),
-            }));
-            let hits = recording.damage(finding).hits.into_iter().filter(|hit| hit.target != Target::Padding);
-            steps.extend(hits.take(MOST_HITS).map(|hit| Step {
-                text: format!("  hits {}", words::hit(recording, finding, &hit)),
-                event: hit.event,
-                address: Some(hit.span.start),
-            }));
+        let damage = if is_cause || *count <= MOST_WITH_DAMAGE { of_damage(recording, finding) } else { Vec::new() };
+        let as_step = StepKind::Finding { index, is_suppressed: false };
+        if damage.is_empty() && chain.iter().any(|step| step.kind == as_step && step.event == finding.event) {
+            continue;
         }
+        let role = if is_cause && story.is_some_and(|story| story.is_certain) { ", the cause" } else { "" };
+        let text = format!("{}{role}: {}", finding.kind.name(), words::finding_title(recording, finding));
+        let address = if finding.kind.is_free() { finding.access.start } else { finding.illegal.start };
+        rows.push(Row::at(finding.event, Some(address), text).placed(recording, finding.stack));
+        rows.extend(damage);
+        let is_new = |row: &Row| chain.iter().all(|step| Some(step.event) != row.event);
+        rows.extend(of_block(recording, finding).into_iter().filter(is_new));
     }
-    for lead in recording.leads() {
-        steps.push(step(
-            recording,
-            format!("lead: {}", words::lead(recording, lead)),
-            lead.stack,
-            lead.event,
-            lead.address(),
-        ));
-    }
-    if let Some(crash) = recording.crash() {
-        let (what, focus) = (format!("crash: {}", words::crash_title(recording, crash)), recording.opening().focus);
-        steps.push(step(recording, what, crash.stack, crash.event, focus));
-        steps.extend(cause.map(|cause| Step {
-            text: format!("  {}", words::evidence(recording, cause)),
-            event: crash.event,
-            address: focus,
-        }));
-    }
-    steps.extend(of_leaks(recording));
-    steps.sort_by_key(|step| step.event);
-    steps.dedup_by(|later, first| later.event == first.event && later.text == first.text);
-    steps
+    rows
 }
 
-fn of_finding(recording: &Recording, finding: &Finding, is_cause: bool) -> Vec<Step> {
-    let what = format!(
-        "{}{}: {}",
-        finding.kind.name(),
-        if is_cause { ", the cause" } else { "" },
-        words::finding_title(recording, finding)
-    );
-    let address = if finding.kind.is_free() { finding.access.start } else { finding.illegal.start };
-    let mut steps = vec![step(recording, what, finding.stack, finding.event, Some(address))];
-    let Some(block) = finding.block else { return steps };
+fn of_damage(recording: &Recording, finding: &Finding) -> Vec<Row> {
+    let seen = recording
+        .sight(finding)
+        .map(|it| (it.event, it.span, format!("  sees {}", words::sight(recording, finding, &it))));
+    let hits = recording.damage(finding).hits.into_iter().filter(|hit| hit.target != Target::Padding);
+    let hits =
+        hits.take(MOST_HITS).map(|it| (it.event, it.span, format!("  hits {}", words::hit(recording, finding, &it))));
+    seen.into_iter().chain(hits).map(|(event, span, text)| Row::at(event, Some(span.start), text)).collect()
+}
+
+fn of_block(recording: &Recording, finding: &Finding) -> Vec<Row> {
+    let Some(block) = finding.block else { return Vec::new() };
+    let mut rows = Vec::new();
     for (verb, call) in [("allocates", Some(block.allocated)), ("frees", block.freed)] {
         let Some(call) = call else { continue };
         let (routine, size) = (words::routine(recording, Some(call.routine)), block.span.len());
-        let what = format!("{routine} {verb} block {} ({})", block.id, words::counted(size, "byte"));
-        steps.push(step(recording, what, call.stack, call.event, Some(block.span.start)));
+        let text = format!("{routine} {verb} block {} ({})", block.id, words::counted(size, "byte"));
+        rows.push(Row::at(call.event, Some(block.span.start), text).placed(recording, call.stack));
     }
-    steps
+    rows
 }
 
-/// The screen must open at once, so the losses of a long trace are searched for only on request.
-fn of_leaks(recording: &Recording) -> Vec<Step> {
+/// The list must open at once, so the losses of a long trace are searched for only on request.
+fn of_leaks(recording: &Recording) -> Vec<Row> {
     let losses = recording.quick_losses();
-    let mut steps = Vec::new();
+    let mut rows = Vec::new();
     for (index, leak) in recording.leaks().iter().enumerate().take(MOST_LEAKS) {
         let last = losses.get(index).and_then(|loss| loss.last_pointer()).filter(|_| leak.is_direct());
         let block = last.map_or(leak.sample, |last| last.block);
-        let what = format!("leak: {}, such as block {}", words::leak_title(leak), block.id);
-        steps.push(step(recording, what, leak.stack, block.allocated.event, Some(block.span.start)));
-        steps.extend(last.map(|last| {
-            let what = format!("lost: {}", words::last_pointer(leak, last));
-            step(recording, what, last.stack, last.event, Some(last.address))
+        let text = format!("leak: {}, such as block {}", words::leak_title(leak), block.id);
+        rows.push(Row::at(block.allocated.event, Some(block.span.start), text).placed(recording, leak.stack));
+        rows.extend(last.map(|last| {
+            let text = format!("lost: {}", words::last_pointer(leak, last));
+            Row::at(last.event, Some(last.address), text).placed(recording, last.stack)
         }));
     }
-    steps
+    rows
 }

@@ -19,6 +19,12 @@ pub fn fitted_place(place: &str, width: usize) -> String {
     }
 }
 
+/// The fewest columns in which each of the places has its line number, and a few letters of its file.
+pub fn least_for_places<'p>(places: impl Iterator<Item = &'p String>) -> usize {
+    let least = |place: &String| place.rsplit_once(':').map_or(0, |(_, line)| place.width().min(line.width() + 6));
+    places.map(least).max().unwrap_or(0)
+}
+
 /// The text without its first columns. A space stands for a character that is cut in two.
 pub fn scrolled(text: &str, columns: usize) -> String {
     // Truncating would drop a combining mark at the start, which belongs to the text before.

@@ -1,65 +1,85 @@
 //! Applies commands to the state.
 
-use hunt_replayer::{Address, Direction, Motion, Span};
+use hunt_replayer::{Address, Direction, Motion, Span, StepId};
 use hunt_report::words::counted;
 
 use super::keys::HELP;
-use crate::model::command::{Command, Overlay, Pane};
+use crate::format::registers::POINTERS;
+use crate::model::command::{Command, Pane};
+use crate::model::errand::Errand;
 use crate::model::scene::Scene;
-use crate::model::state::{ROW, State};
+use crate::model::state::{Overlay, ROW, State};
 
 /// Columns that the source moves sideways for one key.
 const SOURCE_STRIDE: isize = 8;
-/// What a pointer can be on x86-64 Linux.
-const POINTERS: std::ops::Range<u64> = 1 << 16..1 << 47;
 
-/// Does what needs no search, and gives the motion that does.
-pub fn apply(command: Command, state: &mut State, scene: &Scene) -> Option<Motion> {
-    if let Some((overlay, row)) = state.overlay.take() {
-        match command {
-            Command::Scroll(_, rows) => {
-                let count = if overlay == Overlay::Help { HELP.len() } else { state.steps.len() };
-                state.overlay = Some((overlay, row.saturating_add_signed(rows as isize).min(count.saturating_sub(1))));
-                return None;
-            }
-            Command::Enter if overlay == Overlay::Explanation => return apply(Command::SelectStep(row), state, scene),
-            Command::Enter | Command::Escape | Command::Quit => return None,
-            Command::Toggle(same) if same == overlay => return None,
-            _ => {}
+/// Whether the command means the same before the stories are worked out, and so need not wait for them.
+pub fn is_independent(command: Command) -> bool {
+    use Command::*;
+    matches!(
+        command,
+        Focus(_) | Zoom | Help | SelectFrame(_) | SelectLine(_) | Disassembly | NextFormat | Escape | Quit
+    ) || matches!(command, Scroll(Pane::Source | Pane::Stack, _))
+}
+
+/// Does what needs no search, and gives the errand that does.
+pub fn apply(command: Command, state: &mut State, scene: &Scene) -> Option<Errand> {
+    // Whatever is not meant for the overlay closes it.
+    match (state.overlay.take(), command) {
+        (Some((overlay, row)), Command::Scroll(_, rows)) => {
+            let row = match &overlay {
+                Overlay::Help => row.saturating_add_signed(rows as isize).min(HELP.len() - 1),
+                Overlay::List(_, list) => list.moved(row, rows),
+            };
+            state.overlay = Some((overlay, row));
+            None
         }
+        (Some((Overlay::List(_, list), row)), Command::Enter)
+        | (Some((Overlay::List(_, list), _)), Command::SelectRow(row)) => list.rows.get(row)?.goal.map(Errand::Go),
+        (Some(_), Command::Enter | Command::Escape | Command::Quit) | (Some((Overlay::Help, _)), Command::Help) => None,
+        (Some((Overlay::List(shown, _), _)), Command::List(topic)) if shown == Some(topic) => None,
+        (_, Command::List(topic)) => Some(Errand::List(topic)),
+        _ => apply_to_panes(command, state, scene).map(Errand::Go),
     }
+}
+
+fn apply_to_panes(command: Command, state: &mut State, scene: &Scene) -> Option<Motion> {
     match command {
         Command::Go(motion) => return Some(motion),
         Command::Scroll(pane, rows) => return scroll(pane, rows, state, scene),
         Command::Enter => return enter(state, scene),
-        Command::SelectStep(index) => {
-            return state.steps.get(index).map(|step| Motion::Event(step.event, step.address));
+        Command::Crash(further) => {
+            let story = (state.story.unwrap_or(0) + further) % state.recording.stories().len().max(1);
+            return Some(Motion::Chain(StepId { story, step: 0 }));
         }
+        Command::SearchAgain(direction) => match state.function {
+            Some(function) => return Some(Motion::OtherVisit(function, direction)),
+            None => state.message = Some("Press / first, and name a function.".to_owned()),
+        },
+        Command::SelectRow(_) | Command::List(_) => {}
         Command::Retrace(direction) => retrace(direction, state),
         Command::Sideways(by) if state.focus == Pane::Source => {
             state.column_shift = state.column_shift.saturating_add_signed(by as isize * SOURCE_STRIDE);
         }
         Command::Sideways(by) => shift_cursor(by * state.format.size() as i64, state),
         Command::PointAt(address) => {
-            state.remember((state.now.clone(), state.cursor));
+            state.remember(state.place());
             state.point_at(address);
         }
-        Command::SelectFrame(frame) => state.select_frame(frame),
+        Command::SelectFrame(frame) => state.keep_frame(frame),
         Command::SelectLine(line) => state.line_shift = i64::from(line) - i64::from(state.selected_frame()?.line?),
         Command::Focus(pane) => {
             state.focus = pane;
             state.tab = if pane == Pane::Memory { state.tab } else { pane };
         }
         Command::Zoom => state.is_zoomed ^= true,
-        Command::Toggle(Overlay::Help) => state.overlay = Some((Overlay::Help, 0)),
-        Command::Toggle(Overlay::Explanation) => {
-            let passed = state.steps.partition_point(|step| step.event <= state.at());
-            state.overlay = Some((Overlay::Explanation, passed.saturating_sub(1)));
-        }
-        Command::Prompt => state.prompt = Some(String::new()),
+        Command::Help => state.overlay = Some((Overlay::Help, 0)),
+        Command::Prompt(prompt) => state.prompt = Some((prompt, String::new())),
         Command::Escape if state.mark.is_some() => state.mark = None,
         Command::Escape if state.is_zoomed => state.is_zoomed = false,
-        Command::Escape => state.watch = None,
+        Command::Escape if state.watch.is_some() => state.watch = None,
+        Command::Escape if state.kept_frame.is_some() => state.keep_frame(state.now.lead()),
+        Command::Escape => {}
         Command::Disassembly => {
             state.shows_disassembly ^= true;
             (state.tab, state.line_shift) = (Pane::Source, 0);
@@ -98,7 +118,8 @@ fn retrace(direction: Direction, state: &mut State) {
         state.message = Some(format!("There is no jump to {}.", if is_back { "undo" } else { "redo" }));
         return;
     };
-    let left = state.arrive(place);
+    let left = state.place();
+    state.return_to(place);
     if is_back { state.later.push(left) } else { state.earlier.push(left) }
 }
 
@@ -108,7 +129,7 @@ fn scroll(pane: Pane, rows: i64, state: &mut State, scene: &Scene) -> Option<Mot
             let direction = if rows < 0 { Direction::Backward } else { Direction::Forward };
             return Some(Motion::Step(direction, rows.unsigned_abs() as usize));
         }
-        Pane::Stack => state.select_frame(state.frame.saturating_add_signed(rows as isize)),
+        Pane::Stack => state.keep_frame(state.frame.saturating_add_signed(rows as isize)),
         Pane::Memory => shift_cursor(rows * ROW as i64, state),
         Pane::Heap => {
             let blocks = scene.mapped_blocks(state);
@@ -136,7 +157,7 @@ fn enter(state: &mut State, scene: &Scene) -> Option<Motion> {
             Some(Motion::Line(state.selected_frame()?.source?.id, state.selected_line()?))
         }
         Pane::Source => None,
-        Pane::Stack | Pane::Events => apply(Command::Focus(Pane::Source), state, scene),
+        Pane::Stack | Pane::Events => apply_to_panes(Command::Focus(Pane::Source), state, scene),
         Pane::Heap => {
             let blocks = scene.mapped_blocks(state);
             blocks.get(scene.selected_block(state, &blocks)).map(|it| Motion::Allocation(it.block.id))
@@ -148,7 +169,7 @@ fn enter(state: &mut State, scene: &Scene) -> Option<Motion> {
                 state.message = Some("This word holds no pointer to follow.".to_owned());
                 return None;
             };
-            apply(Command::PointAt(Address(target)), state, scene)
+            apply_to_panes(Command::PointAt(Address(target)), state, scene)
         }
     }
 }

@@ -4,28 +4,29 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use hunt_replayer::Direction::{Backward, Forward};
 use hunt_replayer::{EventId, Motion};
 
-use crate::model::command::{Command, Overlay, Pane};
-use crate::model::state::State;
+use crate::model::command::{Command, Pane, Prompt, Topic};
+use crate::model::state::{Overlay, State};
 
 /// Rows of keys and what they do. A row without keys is a heading.
 pub const HELP: &[(&str, &str)] = &[
     ("", "Time: lower case back, upper forward"),
-    ("← →", "one event"),
-    ("w W", "write of the cursor's byte"),
-    ("s S", "another source line"),
+    ("← →", "one event; s S another line"),
+    ("w W", "chain's step, or byte's write"),
     ("b B", "event of the cursor's block"),
     ("a A", "its allocation, its free"),
     ("o O", "other block at this address"),
     ("m M", "any allocation or free"),
-    ("n N", "finding"),
+    ("n N", "finding; f the first"),
     ("r R", "write to the watched range"),
     ("g G", "first, last event"),
-    ("f c", "first finding, crash"),
+    ("c C", "the crash, the next crash"),
     ("u U", "undo, redo a jump"),
+    ("/", "function; [ ] other visits"),
+    ("", "Lists"),
     ("e", "explanation, step by step"),
-    ("", "Filters"),
-    ("t T", "only this thread, process"),
-    ("i", "the allocator's own writes"),
+    ("H", "history of the cursor's word"),
+    ("P", "pointers to the cursor's block"),
+    ("%", "registers at the crash"),
     ("", "Panes"),
     ("Tab 1-5", "choose a pane; z zooms"),
     ("↑ ↓ h l", "move in it; also PgUp, PgDn"),
@@ -35,13 +36,14 @@ pub const HELP: &[(&str, &str)] = &[
     ("x", "hex, integer, float, text"),
     ("v", "watch a range: mark each end"),
     ("p", "pin the memory cursor"),
+    ("t T", "only this thread, process"),
+    ("i", "the allocator's own writes"),
     ("", "Prompt"),
     (":702", "event; :0x4052a0 address"),
     (":b 2", "block; :app.c:37 line"),
     (":watch", "ADDRESS [LENGTH]"),
     (":thread", "N; also :process N"),
-    ("", "Memory"),
-    ("┃ ┆ ░", "live, freed, slack"),
+    ("", "Memory: ┃ live, ┆ freed, ░ slack"),
     ("◆ ??", "allocator's field, unknown"),
 ];
 
@@ -67,10 +69,19 @@ pub fn command(key: KeyEvent, state: &State, page: i64) -> Option<Command> {
         KeyCode::BackTab => turn(Pane::ALL.len() - 1),
         KeyCode::Enter => Command::Enter,
         KeyCode::Esc => Command::Escape,
-        KeyCode::F(1) => Command::Toggle(Overlay::Help),
-        KeyCode::Char(character) => return motion(character).map(Command::Go).or_else(|| other(character, state)),
+        KeyCode::F(1) => Command::Help,
+
+        KeyCode::Char(character) => {
+            let step = numbered_row(character, state).map(Command::SelectRow);
+            return step.or(motion(character).map(Command::Go)).or_else(|| other(character, state));
+        }
         _ => return None,
     })
+}
+
+fn numbered_row(digit: char, state: &State) -> Option<usize> {
+    let (Some((Overlay::List(_, list), _)), Some(number)) = (&state.overlay, digit.to_digit(10)) else { return None };
+    list.rows.iter().position(|row| row.number == Some(number as usize))
 }
 
 fn motion(character: char) -> Option<Motion> {
@@ -85,7 +96,6 @@ fn motion(character: char) -> Option<Motion> {
         'n' | 'N' => Motion::Finding(direction),
         'r' | 'R' => Motion::Watch(direction),
         'f' => Motion::FirstFinding,
-        'c' => Motion::Crash,
         _ => return None,
     })
 }
@@ -110,9 +120,17 @@ fn other(character: char, state: &State) -> Option<Command> {
         'T' => Command::OnlyProcess(
             state.recording.process_of(thread).map(|it| it.id).filter(|_| filter.process.is_none()),
         ),
-        'e' => Command::Toggle(Overlay::Explanation),
-        '?' => Command::Toggle(Overlay::Help),
-        ':' => Command::Prompt,
+        'c' => Command::Crash(0),
+        'C' => Command::Crash(1),
+        'e' => Command::List(Topic::Explanation),
+        'H' => Command::List(Topic::Writes),
+        'P' => Command::List(Topic::Pointers),
+        '%' => Command::List(Topic::Registers),
+        '?' => Command::Help,
+        ':' => Command::Prompt(Prompt::Command),
+        '/' => Command::Prompt(Prompt::Function),
+        '[' => Command::SearchAgain(Backward),
+        ']' => Command::SearchAgain(Forward),
         'q' => Command::Quit,
         _ => return None,
     })

@@ -1,17 +1,42 @@
-//! Reads what was typed after `:`.
+//! Reads what was typed after `:` or `/`.
 
 use std::path::Path;
 
-use hunt_replayer::{Address, BlockId, EventId, Motion, ProcessId, SourceId, Span, ThreadId};
+use hunt_replayer::{Address, BlockId, Direction, EventId, Motion, ProcessId, SourceId, Span, ThreadId};
 use hunt_report::printable;
 
-use crate::model::command::Command;
-use crate::model::state::{ROW, State};
+use crate::format::survey;
+use crate::model::command::{Command, Prompt};
+use crate::model::state::{Overlay, ROW, State};
 
-pub const HINT: &str = "event, 0xaddress, b block, file:line, watch, thread, process";
+const HINT: &str = "event, 0xaddress, b block, file:line, watch, thread, process";
 
-/// The command, or what is wrong with the text.
-pub fn parse(text: &str, state: &State) -> Result<Command, String> {
+/// The key that opens the prompt, and what can be typed there.
+pub fn looks(prompt: Prompt) -> (&'static str, &'static str) {
+    match prompt {
+        Prompt::Command => (":", HINT),
+        Prompt::Function => ("/", "a function, or a part of its name"),
+    }
+}
+
+/// The command, if the text leads to one, or what is wrong with it.
+pub fn submit(prompt: Prompt, text: &str, state: &mut State) -> Result<Option<Command>, String> {
+    match (prompt, text.trim()) {
+        (Prompt::Command, "") => Ok(None),
+        (Prompt::Command, _) => parse(text, state).map(Some),
+        (Prompt::Function, "") => Ok(state.function.map(|_| Command::SearchAgain(Direction::Backward))),
+        (Prompt::Function, name) => match state.recording.functions_named(name)[..] {
+            [] => Err(format!("No recorded stack has a function `{}`.", printable(name))),
+            [only] => Ok(Some(Command::Go(Motion::Function(only)))),
+            ref several => {
+                state.overlay = Some((Overlay::List(None, survey::functions(state.recording, several)), 0));
+                Ok(None)
+            }
+        },
+    }
+}
+
+fn parse(text: &str, state: &State) -> Result<Command, String> {
     let tables = state.recording.tables();
     let text = text.trim();
     if let Some((file, line)) = text.rsplit_once(':') {

@@ -20,10 +20,20 @@ impl Pane {
     }
 }
 
+/// What a list is of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Overlay {
-    Help,
+pub enum Topic {
     Explanation,
+    Pointers,
+    Writes,
+    Registers,
+}
+
+/// What is being typed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prompt {
+    Command,
+    Function,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,11 +48,17 @@ pub enum Command {
     PointAt(Address),
     SelectFrame(usize),
     SelectLine(u32),
-    SelectStep(usize),
+    /// A row of the list on show.
+    SelectRow(usize),
     Focus(Pane),
     Zoom,
-    Toggle(Overlay),
-    Prompt,
+    Help,
+    List(Topic),
+    Prompt(Prompt),
+    /// The crash on show, or one so many after it.
+    Crash(usize),
+    /// To another visit of the function that was searched for.
+    SearchAgain(Direction),
     Escape,
     Disassembly,
     NextFormat,

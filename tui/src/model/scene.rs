@@ -56,7 +56,8 @@ pub struct Scene<'a> {
     index: Slot<(), ()>,
     pub listing: Slot<SourceId, Listing<'a>>,
     pub memory: Slot<MemoryQuestion, Memory<'a>>,
-    pub events: Slot<(EventId, Search, usize), Vec<Listed<'a>>>,
+    /// By event, filter, rows, and whether the findings are known.
+    pub events: Slot<(EventId, Search, usize, bool), Vec<Listed<'a>>>,
     /// The live blocks around the cursor, by address.
     pub heap: Slot<(SpaceId, EventId, Address, usize), Vec<Origin<'a>>>,
     /// By event and frame.
@@ -77,7 +78,7 @@ impl<'a> Scene<'a> {
         let source = state.selected_frame().and_then(|frame| frame.source);
         self.listing.ask(scope, source.map(|source| source.id), move |_, _| source.map(Listing::of).ok_or(Stopped));
 
-        let question = rows(Pane::Events).map(|rows| (at, state.filter, rows));
+        let question = rows(Pane::Events).map(|rows| (at, state.filter, rows, state.is_told));
         self.events.ask(scope, question, |question, progress| events(recording, question, progress));
 
         let question = state.cursor.filter(|_| is_indexed && layout.memory_rows() > 0).map(|cursor| {
@@ -183,7 +184,7 @@ fn memory<'a>(recording: &'a Recording, question: MemoryQuestion, progress: Prog
 
 fn events<'a>(
     recording: &'a Recording,
-    (at, filter, rows): (EventId, Search, usize),
+    (at, filter, rows, is_told): (EventId, Search, usize, bool),
     progress: Progress,
 ) -> Result<Vec<Listed<'a>>, Stopped> {
     let mut events = recording.find_many(&filter, at, Direction::Backward, rows, progress)?;
@@ -193,7 +194,7 @@ fn events<'a>(
     let mut locator = recording.locator();
     let list = |event: Event| Listed {
         frame: event.stack.map(|stack| locator.lead(stack)),
-        is_bad: recording.finding_of(&event).is_some(),
+        is_bad: is_told && recording.finding_of(&event).is_some(),
         event,
     };
     Ok(events.into_iter().map(list).collect())

@@ -1,11 +1,13 @@
 //! Where the person stands, and how they have set the screen up.
 
 use hunt_replayer::{
-    Action, Address, Event, EventId, IncidentKind, Recording, Search, SpaceId, Span, Stack, StackFrame,
+    Action, Address, Event, EventId, Function, IncidentKind, Recording, Search, SpaceId, Span, Stack, StackFrame,
+    StepId,
 };
 
-use super::command::{Overlay, Pane};
-use crate::format::explain::Step;
+use super::command::{Pane, Prompt, Topic};
+use crate::format::describe;
+use crate::format::list::List;
 use crate::format::value::Format;
 
 /// The bytes in a row of the memory pane: one of the allocator's words.
@@ -27,7 +29,12 @@ impl<'a> Moment<'a> {
         let crash = recording.tables().crashes.iter().find(|crash| crash.event == event.id);
         let stack = crash.map(|crash| crash.stack).or(event.stack).map(|stack| recording.stack(stack));
         let space = recording.space_of(event.thread).unwrap_or_default();
-        Moment { finding: recording.finding_of(&event), event, space, stack }
+        Moment { finding: None, event, space, stack }
+    }
+
+    /// With its finding. That waits for the stories, which can add findings.
+    pub fn judged(self, recording: &Recording) -> Moment<'a> {
+        Moment { finding: recording.finding_of(&self.event), ..self }
     }
 
     pub fn written(&self) -> Option<Span> {
@@ -55,13 +62,30 @@ impl<'a> Moment<'a> {
 }
 
 /// What a jump leaves behind.
-pub type Place<'a> = (Moment<'a>, Option<Address>);
+pub struct Place<'a> {
+    moment: Moment<'a>,
+    cursor: Option<Address>,
+    step: Option<StepId>,
+    frame: usize,
+}
+
+/// What lies over the panes.
+pub enum Overlay {
+    Help,
+    /// A choice of functions has no topic.
+    List(Option<Topic>, List),
+}
 
 pub struct State<'a> {
     pub recording: &'a Recording,
+    /// The stories are worked out. Until then, a question about them or about the findings would wait.
+    pub is_told: bool,
+    /// The story that the header tells.
+    pub story: Option<usize>,
+    /// The step that the person came to along its chain, and has not moved from.
+    pub step: Option<StepId>,
     /// How the run ended, and what was found.
     pub verdict: [String; 2],
-    pub steps: Vec<Step>,
     pub now: Moment<'a>,
     /// Nothing has moved since the opening.
     pub is_opening: bool,
@@ -72,6 +96,8 @@ pub struct State<'a> {
     pub watch: Option<(SpaceId, Span)>,
     /// One end of a watchpoint that is being marked.
     pub mark: Option<Address>,
+    /// The last that was searched for.
+    pub function: Option<Function>,
 
     pub cursor: Option<Address>,
     /// The first row of the memory pane.
@@ -80,6 +106,8 @@ pub struct State<'a> {
     pub is_pinned: bool,
     pub format: Format,
     pub frame: usize,
+    /// The frame that the person chose in place of the usual one, and how many callers it had.
+    pub kept_frame: Option<(StackFrame<'a>, usize)>,
     /// Lines from the frame's own to the selected one.
     pub line_shift: i64,
     pub column_shift: usize,
@@ -91,19 +119,23 @@ pub struct State<'a> {
     pub is_zoomed: bool,
     /// With its selected or first row.
     pub overlay: Option<(Overlay, usize)>,
-    pub prompt: Option<String>,
+    pub prompt: Option<(Prompt, String)>,
     pub message: Option<String>,
     pub wants_quit: bool,
 }
 
 impl<'a> State<'a> {
-    pub fn new(recording: &'a Recording, now: Moment<'a>, verdict: [String; 2], steps: Vec<Step>) -> State<'a> {
+    pub fn new(recording: &'a Recording, now: Moment<'a>) -> State<'a> {
         let mut filter = Search::default();
         filter.fold_allocator = true;
         State {
             recording,
-            verdict,
-            steps,
+            is_told: false,
+            story: None,
+            step: None,
+            verdict: describe::early_verdict(recording),
+            kept_frame: None,
+            function: None,
             frame: now.lead(),
             now,
             is_opening: false,
@@ -133,6 +165,23 @@ impl<'a> State<'a> {
         self.now.event.id
     }
 
+    /// The findings, once they are known.
+    pub fn findings(&self) -> &'a [hunt_replayer::Finding] {
+        if self.is_told { self.recording.findings() } else { &[] }
+    }
+
+    /// Takes in the stories, which must be worked out by now.
+    pub fn learn_stories(&mut self) {
+        let recording = self.recording;
+        (self.is_told, self.now.finding) = (true, recording.finding_of(&self.now.event));
+        let of_crash = |event| recording.stories().iter().position(|story| story.crash.event == event);
+        self.tell(of_crash(self.at()).or_else(|| of_crash(recording.crash()?.event)));
+    }
+
+    fn tell(&mut self, story: Option<usize>) {
+        (self.story, self.verdict) = (story, describe::verdict(self.recording, story));
+    }
+
     pub fn selected_frame(&self) -> Option<&StackFrame<'a>> {
         self.now.frames().get(self.frame)
     }
@@ -142,24 +191,52 @@ impl<'a> State<'a> {
         (self.line_shift, self.column_shift) = (0, 0);
     }
 
+    /// Selects a frame, here and at every later stop that has its function.
+    pub fn keep_frame(&mut self, frame: usize) {
+        self.select_frame(frame);
+        let chosen = self.selected_frame().copied().filter(|_| self.frame != self.now.lead());
+        self.kept_frame = chosen.map(|frame| (frame, self.now.frames().len() - self.frame));
+    }
+
+    /// Of several calls of the kept function, the one that is nearest to its depth.
+    fn frame_to_show(&self) -> usize {
+        let (frames, lead) = (self.now.frames(), self.now.lead());
+        let Some((kept, depth)) = self.kept_frame else { return lead };
+        let is_same = |it: &StackFrame| it.function == kept.function && (it.function.is_some() || it.pc == kept.pc);
+        let same = (0..frames.len()).filter(|index| is_same(&frames[*index]));
+        same.min_by_key(|index| depth.abs_diff(frames.len() - index)).unwrap_or(lead)
+    }
+
     pub fn selected_line(&self) -> Option<u32> {
         u32::try_from(i64::from(self.selected_frame()?.line?) + self.line_shift).ok()
     }
 
     pub fn point_at(&mut self, address: Address) {
         self.cursor = Some(address.min(HIGHEST_ADDRESS));
-        self.is_opening = false;
+        (self.is_opening, self.step) = (false, None);
     }
 
-    /// Goes to a place, and gives the one that was left.
-    pub fn arrive(&mut self, (moment, cursor): Place<'a>) -> Place<'a> {
-        let left = (std::mem::replace(&mut self.now, moment), self.cursor);
-        self.select_frame(self.now.lead());
-        self.is_opening = false;
+    pub fn place(&self) -> Place<'a> {
+        Place { moment: self.now.clone(), cursor: self.cursor, step: self.step, frame: self.frame }
+    }
+
+    /// The header turns to the story whose step or crash this is.
+    pub fn arrive(&mut self, moment: Moment<'a>, cursor: Option<Address>, step: Option<StepId>) {
+        self.now = moment;
+        self.select_frame(self.frame_to_show());
         if let Some(cursor) = cursor {
             self.point_at(cursor);
         }
-        left
+        (self.is_opening, self.step) = (false, step);
+        let crashed = || self.recording.stories().iter().position(|story| story.crash.event == self.at());
+        if let Some(story) = step.map(|step| step.story).or_else(crashed).filter(|it| Some(*it) != self.story) {
+            self.tell(Some(story));
+        }
+    }
+
+    pub fn return_to(&mut self, place: Place<'a>) {
+        self.arrive(place.moment, place.cursor, place.step);
+        self.select_frame(place.frame);
     }
 
     pub fn remember(&mut self, place: Place<'a>) {

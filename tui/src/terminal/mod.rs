@@ -6,7 +6,7 @@ mod signals;
 
 use std::io::{self, BufWriter, IsTerminal};
 use std::time::Duration;
-use std::{env, thread};
+use std::{env, process, thread};
 
 use crossterm::event::{self, KeyCode, KeyModifiers};
 use crossterm::terminal;
@@ -32,12 +32,16 @@ pub fn has_terminal() -> bool {
 
 /// Shows the recording until the person quits. Gives the number of the signal, if one ended it.
 ///
-/// Its signal handlers and its panic hook stay, so this is the last thing that a process does.
+/// Its signal handlers and its panic hook stay, so this is the last thing that a process does. It ends the process
+/// itself where the alternative is to wait for a story that nobody will read.
 pub fn run(recording: &Recording, options: Options) -> io::Result<Option<u8>> {
     let listener = Listener::start()?;
     let session = |app: &mut App| {
         let result = serve(app, &listener);
         modes::give_back();
+        if app.is_telling() && (result.is_ok() || listener.ending().is_some()) {
+            process::exit(listener.ending().map_or(0, |number| 128 + i32::from(number)));
+        }
         result
     };
     let result =
