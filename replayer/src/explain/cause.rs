@@ -75,7 +75,7 @@ impl Inquest<'_> {
             false => [Evidence::PointerFollowed, Evidence::ReadFollowed],
         };
         match source {
-            Source::Spoilt(word, _, finding) => {
+            Source::Spoilt(word, finding) => {
                 let hit = self.recording.hits(&self.all[finding], word.span).into_iter().next();
                 diagnosis.add(Some(Cause { hit, ..Cause::of(finding, written) }));
             }

@@ -14,7 +14,7 @@ const MOST_RESIZES: usize = 64;
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Source {
     /// It was last written by a finding.
-    Spoilt(Word, Writer, usize),
+    Spoilt(Word, usize),
     /// It lay in a freed block or in none, and this finding read it.
     Misread(Word, usize),
     /// It was last written before its block was allocated.
@@ -131,7 +131,7 @@ impl Inquest<'_> {
             !meant.extent().overlaps(word.span) && distance <= 4096
         };
         Some(match (setting, read) {
-            (Setting::By(writer @ Writer { finding: Some(finding), .. }), _) => Source::Spoilt(word, writer, finding),
+            (Setting::By(Writer { finding: Some(finding), .. }), _) => Source::Spoilt(word, finding),
             (_, Some(&(finding, _))) => Source::Misread(word, finding),
             _ if meant.is_some_and(|it| is_beyond(&it)) => Source::Beyond(word, meant?),
             (Setting::Never(block), _) => Source::Unset(word, block),

@@ -19,7 +19,7 @@ use rustc_hash::FxHashSet;
 
 use self::function::Function;
 use self::registers::{Known, RSP, changed_by, is_call, number};
-pub(super) use self::seeds::{fault_trail, freed_trail, is_fault};
+pub(super) use self::seeds::{fault_trail, freed_trail};
 
 /// How many instructions are undone for one value, and how many may lie between it and a grounded one.
 const MOST_STEPS: usize = 60_000;

@@ -25,7 +25,7 @@ const ARGUMENTS: [usize; 3] = [7, 6, 2];
 const LONGEST_HEADER: u64 = 32;
 
 /// Whether the processor refused an address or an instruction.
-pub(in crate::explain) fn is_fault(crash: &Crash) -> bool {
+fn is_fault(crash: &Crash) -> bool {
     crash.code > 0 && [SIGSEGV, SIGBUS, SIGILL].contains(&crash.signal)
 }
 
