@@ -15,7 +15,7 @@ pub struct Reading {
     /// Leave out the findings and leaks that match a rule of this file; may be repeated
     #[arg(long, value_name = "FILE")]
     suppressions: Vec<PathBuf>,
-    /// Search the whole history for the events that lost the leaks, however long that takes
+    /// Search the whole history for a crash's origin and for the events that lost the leaks, however long that takes
     #[arg(long)]
     search_all: bool,
 }

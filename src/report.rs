@@ -27,6 +27,9 @@ pub struct Arguments {
     /// Print a suppression rule for each finding and leak, in place of the report
     #[arg(long, conflicts_with = "format")]
     print_suppressions: bool,
+    /// Show every caller in the text report
+    #[arg(long)]
+    whole_stacks: bool,
     #[command(flatten)]
     reading: Reading,
 }
@@ -43,6 +46,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     output::print(|out, palette| match arguments.format {
         _ if arguments.print_suppressions => hunt_report::write_suppressions(&recording, out),
         Format::Sarif => hunt_report::write_sarif(&recording, out),
+        Format::Text if arguments.whole_stacks => hunt_report::write_text_with_whole_stacks(&recording, palette, out),
         Format::Text => hunt_report::write_text(&recording, palette, out),
         Format::Json => hunt_report::write_json(&recording, out),
     })?;

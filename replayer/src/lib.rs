@@ -64,6 +64,7 @@ pub use stacks::stack::Stack;
 pub use {
     blocks::lookup::Life,
     explain::{Cause, Damage, Evidence, Hit, Lead, Link, Loaded, Reason, Sight, Target},
+    findings::bugs::Bug,
     findings::suppress::{BadRule, Suppressions},
     history::chunks::Chunk,
     history::newest::newest_trace,

@@ -16,6 +16,7 @@ use crate::model::account::Account;
 use crate::model::index::{Index, Placement};
 use crate::model::known_calls::KnownCalls;
 use crate::model::leak::{Leaks, Loss};
+use crate::model::wrappers::Wrappers;
 use crate::stacks::frame::{StackFrame, path_of};
 use crate::stacks::own_code::OwnCode;
 use crate::stacks::stack::{Stack, Stacks};
@@ -33,6 +34,7 @@ pub struct Recording {
     pub(crate) account: OnceLock<Account>,
     pub(crate) leaks: OnceLock<Leaks>,
     pub(crate) losses: OnceLock<Vec<Loss>>,
+    pub(crate) wrappers: OnceLock<Wrappers>,
     pub(crate) searches_all: bool,
 }
 
@@ -50,6 +52,7 @@ impl Recording {
             account: OnceLock::new(),
             leaks: OnceLock::new(),
             losses: OnceLock::new(),
+            wrappers: OnceLock::new(),
             searches_all: false,
         })
     }
@@ -64,6 +67,11 @@ impl Recording {
     pub fn suppressing(self, suppressions: Suppressions) -> Recording {
         let (account, leaks, losses) = Default::default();
         Recording { suppressions, account, leaks, losses, ..self }
+    }
+
+    /// Whether searches go through the whole history, however long that takes.
+    pub fn searches_all(&self) -> bool {
+        self.searches_all
     }
 
     /// Who ran, and what was loaded. In a damaged trace any lookup can fail.

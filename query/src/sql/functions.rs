@@ -17,7 +17,7 @@ const MOST_BYTES: i64 = 64 << 20;
 type Body = fn(&Call) -> Result<Cell<'static>>;
 
 /// Name, number of arguments, and what it does.
-const FUNCTIONS: [(&str, RangeInclusive<i32>, Body); 12] = [
+const FUNCTIONS: [(&str, RangeInclusive<i32>, Body); 15] = [
     ("bytes_at", 3..=4, bytes_at),
     ("block_at", 2..=3, block_at),
     ("last_event", 0..=0, |call| Ok(integer(call.source.recording.last_event().0))),
@@ -30,6 +30,9 @@ const FUNCTIONS: [(&str, RangeInclusive<i32>, Body); 12] = [
     ("stack_function", 1..=1, |call| Ok(place(&call.source.lead(call.stack()?), 0))),
     ("stack_file", 1..=1, |call| Ok(place(&call.source.lead(call.stack()?), 1))),
     ("stack_line", 1..=1, |call| Ok(place(&call.source.lead(call.stack()?), 2))),
+    ("site_function", 1..=1, |call| Ok(place(&call.source.site(call.stack()?), 0))),
+    ("site_file", 1..=1, |call| Ok(place(&call.source.site(call.stack()?), 1))),
+    ("site_line", 1..=1, |call| Ok(place(&call.source.site(call.stack()?), 2))),
 ];
 
 pub(super) fn register(connection: &Connection, source: &'static Source) -> Result<()> {

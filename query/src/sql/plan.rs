@@ -87,7 +87,9 @@ pub(super) fn bounds<'a>(
         *range = least.max(*range.start())..=greatest.min(*range.end());
     }
     if table.arguments().next().is_some_and(|first| bounds.is_free(first)) {
-        return Err(Error::ModuleError(format!("{0} needs an address, as in {0}(0x5000, 8)", table.name)));
+        let (what, example) =
+            if table.name == "pointers_to" { ("a block", "3, 100") } else { ("an address", "0x5000, 8") };
+        return Err(Error::ModuleError(format!("{0} needs {what}, as in {0}({example})", table.name)));
     }
     Ok(bounds.0.iter().all(|range| !range.is_empty()).then_some(bounds))
 }

@@ -32,6 +32,11 @@ impl Source {
     pub fn lead(&self, stack: StackId) -> StackFrame<'static> {
         self.locator.lock().unwrap_or_else(PoisonError::into_inner).lead(stack)
     }
+
+    /// The same for an allocation, beyond its wrappers.
+    pub fn site(&self, stack: StackId) -> StackFrame<'static> {
+        self.recording.allocation_site(stack)
+    }
 }
 
 pub(super) fn interrupted(_: Stopped) -> rusqlite::Error {

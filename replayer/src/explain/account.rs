@@ -1,15 +1,15 @@
 //! The findings and the stories of a recording. They are worked out together, since a story can prove a finding.
 
-use hunt_traces::EventId;
+use hunt_traces::{BlockId, EventId};
 use rustc_hash::FxHashMap;
 
 use super::inquest::Inquest;
-use crate::Recording;
 use crate::findings::finding::{self, Finding};
 use crate::model::account::Account;
-use crate::model::evidence::{Cause, Lead};
+use crate::model::evidence::{Cause, Lead, Reason};
 use crate::model::pointer::Pointer;
-use crate::model::story::{Rival, StepKind, Story};
+use crate::model::story::{Rival, Step, StepKind, Story};
+use crate::{Recording, Stack};
 
 /// A suite can crash thousands of times, and each story takes searches of its own. Further ones have the crash alone.
 const MOST_TOLD: usize = 256;
@@ -78,6 +78,37 @@ impl Recording {
         self.story().map_or(&self.account().lone_leads, |story| &story.leads)
     }
 
+    /// A step's stack. That of an allocation leads with the caller of its wrappers.
+    pub fn stack_of_step(&self, step: &Step) -> Stack<'_> {
+        match step.kind {
+            StepKind::Allocated(_) | StepKind::NeverSet(_) | StepKind::Reused { .. } => {
+                self.allocation_stack(step.stack)
+            }
+            _ => self.stack(step.stack),
+        }
+    }
+
+    /// The same for a lead.
+    pub fn stack_of_lead(&self, lead: &Lead) -> Stack<'_> {
+        match lead.reason {
+            Reason::Growth { .. } => self.allocation_stack(lead.stack),
+            _ => self.stack(lead.stack),
+        }
+    }
+
+    /// The block that a step is about.
+    pub fn block_of_step(&self, step: &Step) -> Option<BlockId> {
+        match step.kind {
+            StepKind::Crashed { block, .. } | StepKind::Wrote { block, .. } => block.map(|it| it.id),
+            StepKind::Finding { index, is_suppressed } => {
+                Some(if is_suppressed { self.suppressed() } else { self.findings() }.get(index)?.block?.id)
+            }
+            StepKind::Reused { owner, .. } => Some(owner.id),
+            StepKind::StaleUse { dead: it, .. } | StepKind::Freed(it) | StepKind::Kept(it, _) => Some(it.id),
+            StepKind::Allocated(it) | StepKind::NeverSet(it) => Some(it.id),
+        }
+    }
+
     /// For a finding against a dead block, the store that left a pointer to it behind.
     pub fn kept(&self, finding: &Finding) -> Option<Pointer> {
         let account = self.account();
@@ -90,7 +121,7 @@ impl Recording {
     }
 }
 
-fn key(finding: &Finding) -> (EventId, Option<hunt_traces::BlockId>) {
+fn key(finding: &Finding) -> (EventId, Option<BlockId>) {
     (finding.event, finding.block.map(|block| block.id))
 }
 
@@ -102,7 +133,6 @@ fn renumber(story: &mut Story, places: &[(bool, usize)]) {
             Some(Cause { finding, ..cause });
     }
     story.consequences = story.consequences.iter().copied().filter_map(reported).collect();
-    story.cause.iter_mut().for_each(|cause| cause.consequence = story.consequences.first().copied());
     if let Some(Rival::Finding(number)) = story.rival {
         story.rival = reported(number).map(Rival::Finding);
     }

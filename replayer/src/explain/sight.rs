@@ -33,7 +33,8 @@ impl Recording {
     /// What the finding's read that led to the crash saw, or else its first. `None` where no byte of that is known.
     pub fn sight(&self, finding: &Finding) -> Option<Sight> {
         let finding = Some(finding).filter(|it| it.kind.is_read())?;
-        let cause = self.cause().filter(|cause| self.findings().get(cause.finding) == Some(finding));
+        let mut causes = self.stories().iter().filter_map(|story| story.cause.as_ref());
+        let cause = causes.find(|cause| self.findings().get(cause.finding) == Some(finding));
         let event = cause.and_then(|cause| cause.loaded).map_or(finding.event, |loaded| loaded.event);
         let read = self.event(event)?.read()?;
         let illegal = read.span.intersect(finding.illegal);

@@ -16,6 +16,8 @@ use crate::{Finding, Stack, StackFrame};
 
 /// A rule is about leaks only if it says so: one that was written for a bad write must not hide them.
 const LEAK: &str = "leak";
+/// A printed rule quotes no more of a line.
+const LONGEST_CODE: usize = 100;
 
 /// A list of rules.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,6 +29,9 @@ struct Rule {
     function: Option<Pattern>,
     file: Option<Pattern>,
     module: Option<Pattern>,
+    source: Option<Pattern>,
+    /// The terms about code must hold for the user's innermost frame.
+    is_of_lead: bool,
 }
 
 /// A line that is no rule.
@@ -44,6 +49,22 @@ type Pattern = WildMatchPattern<'*', '\0'>;
 fn fits_path(pattern: &Pattern, path: Option<&Path>) -> bool {
     let Some(path) = path.map(Path::to_string_lossy) else { return false };
     pattern.matches(&path) || path.match_indices('/').any(|(at, _)| pattern.matches(&path[at + 1..]))
+}
+
+/// The frame's line of source, with single spaces, so that a rule outlasts a change of indentation.
+fn code_of(frame: &StackFrame) -> Option<String> {
+    let line = String::from_utf8_lossy(frame.source_line()?);
+    Some(Vec::from_iter(line.split_whitespace()).join(" ")).filter(|code| !code.is_empty())
+}
+
+fn term(key: &str, value: &str) -> String {
+    let is_unwritable = |it: char| it == '"' || it.is_control() || it == '\u{fffd}';
+    let value = value.replace(is_unwritable, "*");
+    if value.contains(|it: char| !it.is_ascii_graphic() || it == '\'') {
+        format!(" {key}=\"{value}\"")
+    } else {
+        format!(" {key}={value}")
+    }
 }
 
 /// The terms of a line as pairs of key and value. Spaces may surround `=`, and either kind of quotes a value.
@@ -94,7 +115,10 @@ impl Rule {
                 "function" => rule.function.replace(Pattern::new(value)).is_some(),
                 "file" => rule.file.replace(Pattern::new(value)).is_some(),
                 "module" => rule.module.replace(Pattern::new(value)).is_some(),
-                _ => return Err(format!("`{key}` is none of kind, function, file and module")),
+                "source" => rule.source.replace(Pattern::new(value)).is_some(),
+                "frame" if value.eq_ignore_ascii_case("own") => std::mem::replace(&mut rule.is_of_lead, true),
+                "frame" => return Err(format!("`{value}` is no frame; write `frame=own`, or leave it out for any")),
+                _ => return Err(format!("`{key}` is none of kind, function, file, module, source and frame")),
             };
             if was_given {
                 return Err(format!("`{key}` is given twice; write a rule for each"));
@@ -107,6 +131,12 @@ impl Rule {
         self.function.as_ref().is_none_or(|pattern| frame.function.is_some_and(|name| pattern.matches(name)))
             && self.file.as_ref().is_none_or(|pattern| fits_path(pattern, frame.file()))
             && self.module.as_ref().is_none_or(|pattern| fits_path(pattern, frame.module_path()))
+            && self.source.as_ref().is_none_or(|pattern| code_of(frame).is_some_and(|code| pattern.matches(&code)))
+    }
+
+    fn fits(&self, stack: &Stack) -> bool {
+        let frames = if self.is_of_lead { stack.lead().map_or(&[][..], std::slice::from_ref) } else { &stack.frames };
+        frames.iter().chain([&StackFrame::default()]).any(|frame| self.fits_frame(frame))
     }
 }
 
@@ -133,32 +163,29 @@ impl Suppressions {
 
     fn any_fits<'a>(&self, is_meant: impl Fn(Option<&str>) -> bool, stack: impl FnOnce() -> Stack<'a>) -> bool {
         let mut rules = self.0.iter().filter(|rule| is_meant(rule.kind)).peekable();
-        let frames = rules.peek().map(|_| stack().frames).unwrap_or_default();
-        rules.any(|rule| frames.iter().chain([&StackFrame::default()]).any(|frame| rule.fits_frame(frame)))
+        rules.peek().map(|_| stack()).is_some_and(|stack| rules.any(|rule| rule.fits(&stack)))
     }
 
-    /// A rule for this finding and others like it, by the names of the user's frame.
+    /// A rule for this finding's line and no other, which still holds when lines are added above.
     pub fn rule_for(finding: &Finding, stack: &Stack) -> String {
-        Suppressions::rule_of_kind(finding.kind.name(), stack)
+        Suppressions::rule_for_line(finding.kind.name(), stack) + " frame=own"
     }
 
-    /// As [`Suppressions::rule_for`], for the leaks of an allocation stack.
+    /// The same for the leaks of an allocation stack. Which frames are wrappers depends on the run, so any may match.
     pub fn rule_for_leak(stack: &Stack) -> String {
-        Suppressions::rule_of_kind(LEAK, stack)
+        Suppressions::rule_for_line(LEAK, stack)
     }
 
-    fn rule_of_kind(kind: &str, stack: &Stack) -> String {
-        let term = |key: &str, value: &str| {
-            let value: String = value
-                .chars()
-                .map(|it| if it == '"' || it.is_control() || it == '\u{fffd}' { '*' } else { it })
-                .collect();
-            if value.contains(|it: char| !it.is_ascii_graphic() || it == '\'') {
-                format!(" {key}=\"{value}\"")
-            } else {
-                format!(" {key}={value}")
-            }
-        };
+    fn rule_for_line(kind: &str, stack: &Stack) -> String {
+        let code = stack.lead().and_then(code_of).map(|code| match code.char_indices().nth(LONGEST_CODE) {
+            Some((cut, _)) => term("source", &format!("{}*", &code[..cut])),
+            None => term("source", &code),
+        });
+        Suppressions::rule_for_function(kind, stack) + &code.unwrap_or_default()
+    }
+
+    /// A rule for this kind anywhere below the function of the user's frame.
+    pub fn rule_for_function(kind: &str, stack: &Stack) -> String {
         let name = |path: Option<&Path>| Some(path?.file_name()?.to_string_lossy().into_owned());
         let frame = stack.lead().copied().unwrap_or_default();
         let file = name(frame.file()).map(|file| term("file", &file));

@@ -16,15 +16,13 @@ pub struct Cause {
     pub evidence: Evidence,
     /// The damaged word that the program or its allocator tripped over.
     pub hit: Option<Hit>,
-    /// A later finding that only follows from this one: the invalid free of an overwritten pointer.
-    pub consequence: Option<usize>,
     /// For a bad read, the value that led to the crash.
     pub loaded: Option<Loaded>,
 }
 
 impl Cause {
     pub(crate) fn of(finding: usize, evidence: Evidence) -> Cause {
-        Cause { finding, evidence, hit: None, consequence: None, loaded: None }
+        Cause { finding, evidence, hit: None, loaded: None }
     }
 }
 

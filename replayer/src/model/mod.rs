@@ -9,3 +9,4 @@ pub mod known_calls;
 pub mod leak;
 pub mod pointer;
 pub mod story;
+pub mod wrappers;

@@ -3,3 +3,4 @@
 pub mod frame;
 pub mod own_code;
 pub mod stack;
+pub mod wrappers;

@@ -54,13 +54,17 @@ impl Stacks {
     }
 
     pub fn resolve<'a>(&self, trace: &'a Trace, id: StackId) -> Stack<'a> {
+        self.resolve_up_to(trace, id, MAX_STACK_DEPTH)
+    }
+
+    pub fn resolve_up_to<'a>(&self, trace: &'a Trace, id: StackId, most: usize) -> Stack<'a> {
         let (mut frames, mut is_whole) = (Vec::new(), false);
         for StackId { frame, callers } in self.calls(trace, id) {
             // Frame 0 is no frame: the stack of an event that the recorder could not place.
             if frame.0 != 0 {
-                frames.extend(StackFrame::all_at(trace.tables(), frame).take(MAX_STACK_DEPTH + 1 - frames.len()));
+                frames.extend(StackFrame::all_at(trace.tables(), frame).take(most + 1 - frames.len()));
             }
-            if frames.len() > MAX_STACK_DEPTH {
+            if frames.len() > most {
                 frames.pop();
                 break;
             }

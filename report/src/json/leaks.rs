@@ -4,7 +4,7 @@ use hunt_replayer::{Leak, Loss, Recording};
 use serde::Serializer;
 use serde_json::{Value, json};
 
-use super::stack;
+use super::{site, stack};
 
 /// One at a time: a suite of processes can have very many.
 pub(super) fn leaks<S: Serializer>(recording: &&Recording, serializer: S) -> Result<S::Ok, S::Error> {
@@ -31,6 +31,7 @@ fn leak(recording: &Recording, leak: &Leak, loss: &Loss) -> Value {
         "block": leak.sample.id.0,
         "allocator": recording.routine_name(leak.sample.allocated.routine),
         "allocated": stack(recording, leak.stack),
+        "site": site(recording, leak.stack),
         "lost": lost,
         "searched": *loss != Loss::NotSearched,
     })

@@ -1,19 +1,18 @@
 //! The report as JSON. Fields may be added within a schema, but none is renamed or removed.
 
+mod crash;
 mod leaks;
 mod variables;
 
 use std::io::{self, Write};
 
-use hunt_replayer::{
-    Block, Cause, Crash, Field, Finding, Hit, Lead, Reason, Recording, StackFrame, StackId, Target, ThreadId,
-};
+use hunt_replayer::{Block, Finding, Lead, Reason, Recording, StackFrame, StackId, ThreadId};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use self::variables::variables;
 use crate::words::escape::SafeJson;
-use crate::words::{self, error_codes, reads, signal};
+use crate::words::{error_codes, reads};
 
 const SCHEMA: u32 = 1;
 const MOST_FAILURES: usize = 100;
@@ -40,6 +39,8 @@ struct Report<'a> {
     growth: Option<Value>,
     failed_allocations: Vec<Value>,
     crash: Option<Value>,
+    #[serde(serialize_with = "crash::crashes")]
+    crashes: &'a Recording,
 }
 
 /// Writes the report as one JSON object. This reads the whole trace, to tell whether it is complete.
@@ -74,8 +75,9 @@ pub fn write_json(recording: &Recording, out: &mut dyn Write) -> io::Result<()> 
             .leads()
             .iter()
             .find(|it| matches!(it.reason, Reason::Growth { .. }))
-            .map(|it| lead(recording, it)),
-        crash: recording.crash().map(|it| crash(recording, it)),
+            .map(|it| crash::lead(recording, it)),
+        crash: recording.story().map(|it| crash::crash(recording, it)),
+        crashes: recording,
     };
     serde_json::to_writer_pretty(SafeJson(out), &report)?;
     writeln!(out)
@@ -111,6 +113,7 @@ fn finding(recording: &Recording, finding: &Finding) -> Value {
         "variables": variables(recording, (finding.event, finding.thread, finding.stack)),
         "block": finding.block.map(|it| block(recording, it)),
         "rival": finding.rival.map(|it| block(recording, it)),
+        "kept": recording.kept(finding).map(|it| crash::kept(recording, it)),
     })
 }
 
@@ -124,35 +127,9 @@ fn block(recording: &Recording, block: Block) -> Value {
         "allocated_at": block.allocated.event.0,
         "freed_at": block.freed.map(|call| call.event.0),
         "allocated": stack(recording, block.allocated.stack),
+        "site": site(recording, block.allocated.stack),
         "freed": block.freed.map(|call| stack(recording, call.stack)),
     })
-}
-
-fn damage(recording: &Recording, cause: &Cause) -> Option<Vec<Value>> {
-    let finding = recording.findings().get(cause.finding)?;
-    let hit = |hit: &Hit| {
-        let (target, block) = match hit.target {
-            Target::Padding => ("padding", None),
-            Target::Field(Field::Size, block) => ("size-field", block),
-            Target::Field(_, block) => ("link", block),
-            Target::TopSize => ("top-size", None),
-            Target::Block(block) => ("block", Some(block)),
-            Target::Freed(block) => ("freed", Some(block)),
-            _ if !recording.knows_all_blocks(finding.thread, hit.event) => ("unknown", None),
-            _ => ("unused", None),
-        };
-        json!({
-            "address": hit.span.start.to_string(),
-            "size": hit.span.len(),
-            "event": hit.event.0,
-            "target": target,
-            "block": block.map(|block| block.id.0),
-            "old": hit.word.map(|(old, _)| format!("{old:#x}")),
-            "new": hit.word.map(|(_, new)| format!("{new:#x}")),
-            "fatal": cause.hit.as_ref().is_some_and(|fatal| fatal.span.overlaps(hit.span)),
-        })
-    };
-    Some(recording.damage(finding).hits.iter().map(hit).collect())
 }
 
 fn failure(recording: &Recording, failure: Lead) -> Option<Value> {
@@ -166,39 +143,6 @@ fn failure(recording: &Recording, failure: Lead) -> Option<Value> {
     }))
 }
 
-fn lead(recording: &Recording, lead: &Lead) -> Value {
-    let kind = match lead.reason {
-        Reason::FailedAllocation { .. } => "failed-allocation",
-        Reason::Growth { .. } => "growth",
-        _ => "stored",
-    };
-    json!({
-        "kind": kind,
-        "event": lead.event.0,
-        "why": words::lead(recording, lead),
-        "address": lead.address().map(|address| address.to_string()),
-        "stack": stack(recording, lead.stack),
-    })
-}
-
-fn crash(recording: &Recording, crash: &Crash) -> Value {
-    json!({
-        "signal": signal::name(crash.signal),
-        "message": crash.message.as_deref().map(text),
-        "event": crash.event.0,
-        "process": process(recording, crash.thread),
-        "thread": crash.thread.0,
-        "address": crash.address.map(|address| address.to_string()),
-        "inside": crash.inside.and_then(|(routine, _)| recording.routine_name(routine)),
-        "stack": stack(recording, crash.stack),
-        "variables": variables(recording, (crash.event, crash.thread, crash.stack)),
-        "cause": recording.cause().map(|cause| cause.finding),
-        "evidence": recording.cause().map(|cause| words::evidence(recording, cause)),
-        "damage": recording.cause().and_then(|cause| damage(recording, cause)),
-        "leads": Vec::from_iter(recording.leads().iter().map(|it| lead(recording, it))),
-    })
-}
-
 fn process(recording: &Recording, thread: ThreadId) -> Option<u32> {
     recording.tables().threads.get(&thread).map(|thread| thread.process.0)
 }
@@ -206,6 +150,11 @@ fn process(recording: &Recording, thread: ThreadId) -> Option<u32> {
 fn stack(recording: &Recording, id: StackId) -> Vec<Value> {
     let stack = recording.stack(id);
     stack.frames.iter().enumerate().map(|(index, it)| frame(it, stack.user == Some(index))).collect()
+}
+
+/// The index in an allocation's stack of the frame that asked for the block, beyond any wrappers.
+fn site(recording: &Recording, id: StackId) -> Option<usize> {
+    recording.allocation_stack(id).user
 }
 
 fn frame(frame: &StackFrame, is_users: bool) -> Value {

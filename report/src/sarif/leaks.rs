@@ -4,15 +4,16 @@ use std::collections::HashSet;
 
 use hunt_replayer::{Recording, Suppressions};
 
-use super::location::{primary, stack_of};
-use super::{Alert, rules};
+use super::alerts::Alert;
+use super::location::{primary, shareable};
+use super::rules;
 
 /// One for each line that allocated directly lost blocks. What hangs from those goes with the same fix.
-pub(super) fn alerts(recording: &Recording) -> impl Iterator<Item = Alert> {
+pub(super) fn alerts(recording: &Recording) -> impl Iterator<Item = Alert<'_>> {
     let mut lines = HashSet::new();
     recording.leaks().iter().zip(recording.losses()).filter(|(leak, _)| leak.is_direct()).filter_map(
         move |(leak, loss)| {
-            let stack = stack_of(recording, leak.stack);
+            let stack = shareable(recording.allocation_stack(leak.stack));
             let frame = primary(recording, &stack);
             let line = frame.file().zip(frame.line);
             lines.insert((line, line.is_none().then(|| (frame.module_path(), frame.offset)))).then_some(())?;
@@ -22,14 +23,15 @@ pub(super) fn alerts(recording: &Recording) -> impl Iterator<Item = Alert> {
                 } else {
                     "Its last pointer was overwritten"
                 };
-                (format!("{how} here."), last.stack)
+                (format!("{how} here."), shareable(recording.stack(last.stack)))
             });
             Some(Alert {
                 rule: rules::LEAK,
                 text: format!("{}: {}", rules::LEAK, rules::OF_LEAK[0]),
-                stack: leak.stack,
                 related: Vec::from_iter(related),
-                identity: Suppressions::rule_for_leak(&stack),
+                identity: Suppressions::rule_for_function(rules::LEAK, &stack),
+                stack,
+                later: Vec::new(),
             })
         },
     )

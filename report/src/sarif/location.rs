@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use hunt_replayer::{Recording, Stack, StackFrame, StackId};
+use hunt_replayer::{Recording, Stack, StackFrame};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
@@ -18,8 +18,7 @@ fn is_in_memory(path: &Path) -> bool {
 }
 
 /// The stack, with the code of a `memfd` as generated code: in no module.
-pub(super) fn stack_of(recording: &Recording, id: StackId) -> Stack<'_> {
-    let mut stack = recording.stack(id);
+pub(super) fn shareable(mut stack: Stack) -> Stack {
     for frame in stack.frames.iter_mut().filter(|frame| frame.module_path().is_some_and(is_in_memory)) {
         (frame.module, frame.offset) = (None, None);
     }

@@ -1,28 +1,15 @@
-//! After a crash that no finding explains: the leads, and what to try next.
+//! What to try next where a crash's cause is not proven, and the allocations that failed.
 
 use std::collections::HashSet;
 
-use hunt_replayer::{Crash, Lead, Reason, Recording};
+use hunt_replayer::{Lead, Reason, Recording, Story};
 
-use super::finding;
 use super::page::Page;
 use super::palette::Tone;
 use crate::words::signal::SIGABRT;
-use crate::words::{explain, names};
+use crate::words::{explain, names, story};
 
 const MOST_FAILURES: usize = 5;
-
-pub(super) fn leads(page: &mut Page) {
-    let recording = page.recording;
-    for lead in recording.leads() {
-        let stack = recording.stack(lead.stack);
-        page.section([&stack]);
-        page.heading(Tone::Caution, "lead", &explain::lead(recording, lead));
-        page.point_at(stack.lead(), Tone::Caution, None);
-        finding::callers(page, &stack, 2);
-        page.note(format_args!("at {}", names::moment(recording, lead.event, lead.thread)));
-    }
-}
 
 /// The first failed allocation of each call stack, but for those that are leads.
 pub(super) fn failures(recording: &Recording) -> Vec<String> {
@@ -35,26 +22,40 @@ pub(super) fn failures(recording: &Recording) -> Vec<String> {
     recording.failed_allocations().filter(|it| seen.insert(it.stack)).take(MOST_FAILURES).filter_map(describe).collect()
 }
 
-pub(super) fn next_steps(page: &mut Page, crash: &Crash) {
-    let recording = page.recording;
-    let is_about_memory = |lead: &Lead| matches!(lead.reason, Reason::FailedAllocation { .. } | Reason::Growth { .. });
-    let is_failed_allocation = recording.leads().first().is_some_and(is_about_memory);
-    let is_open = recording.cause().is_none() || !recording.leads().is_empty();
+/// The one command that is likeliest to settle the story, with what it does.
+pub(super) fn settling(recording: &Recording, story: &Story) -> Option<(String, &'static str)> {
+    let is_own_fault = |lead: &Lead| !matches!(lead.reason, Reason::Stored { .. } | Reason::Stale { .. });
+    let is_open = !story.is_certain || !story.leads.is_empty();
+    let has_guess = story.cause.is_some() || story.stale_lead().is_some();
     // A failed assertion is the program's own verdict, and says more than another recording would.
-    let is_deliberate = crash.signal == SIGABRT && crash.inside.is_none();
+    let is_deliberate = story.crash.signal == SIGABRT && story.crash.inside.is_none() && !has_guess;
+    if !is_open || story.is_stack_overflow || story.leads.first().is_some_and(is_own_fault) {
+        return None;
+    }
     let (run, checks) = (&recording.tables().run, recording.tables().checks);
-    if !is_open || is_failed_allocation || is_deliberate || (run.guard && run.all_writes && checks.reads) {
-        return;
-    }
+    let (before, options, why) = match () {
+        _ if !has_guess && story::is_python(recording, story) => {
+            ("PYTHONMALLOC=malloc ", "", "unless that is set, Python keeps small objects where hunt cannot check them")
+        }
+        _ if is_deliberate => return None,
+        _ if !checks.reads => ("", "", "it checks reads too, which this recording did not"),
+        _ if !run.guard => {
+            ("", "--guard ", "it finds accesses that land inside another live block, and changes the heap's layout")
+        }
+        _ if !run.all_writes => {
+            ("", "--guard --all-writes ", "it also keeps writes to stacks, globals and a runtime's own heap")
+        }
+        _ => return None,
+    };
+    Some((story::command(recording, before, options), why))
+}
+
+pub(super) fn next_step(page: &mut Page, story: &Story) {
+    let Some((command, why)) = settling(page.recording, story) else { return };
     page.section([]);
-    page.heading(Tone::Note, "next", "record it again with one of these");
-    if !checks.reads {
-        page.note("(the default) checks reads too, which this recording did not");
-    }
-    if !run.guard {
-        page.note("--guard       finds accesses that land inside another live block; it changes the heap's layout");
-    }
-    if !run.all_writes {
-        page.note("--all-writes  also keeps writes to stacks, globals and a runtime's own heap, for more leads");
+    page.heading(Tone::Note, "next", &command);
+    page.note(why);
+    if story.cause.is_none() && story.leads.is_empty() && !page.recording.tables().run.all_writes {
+        page.note("add --all-writes where the value may come from a stack, a global or a runtime's own heap");
     }
 }

@@ -1,6 +1,6 @@
 //! The crash in full: its signal, its line of the user's, and its stack.
 
-use hunt_replayer::{Crash, Recording, Stack, StackFrame};
+use hunt_replayer::{Recording, Stack, StackFrame, Story};
 use unicode_width::UnicodeWidthStr;
 
 use super::page::{Page, up_to_main};
@@ -37,28 +37,29 @@ const ABORTING: &[&str] = &[
     "restore_sigs",
 ];
 
-pub(super) fn show(page: &mut Page, crash: &Crash) {
-    let recording = page.recording;
+pub(super) fn show(page: &mut Page, story: &Story) {
+    let (recording, crash) = (page.recording, &story.crash);
     let stack = recording.stack(crash.stack);
     let title = titles::crash(recording, crash);
     page.section([&stack]);
     page.heading(Tone::Bad, "crash", &format!("{title} at {}", names::moment(recording, crash.event, crash.thread)));
     page.point_at(stack.lead(), Tone::Bad, None);
     variables::show(page, (crash.event, crash.thread, crash.stack));
-    if let Some(cause) = recording.cause() {
-        page.note(page.palette.paint(Tone::Strong, explain::evidence(recording, cause)));
+    if let Some(evidence) = explain::evidence(recording, story) {
+        page.note(page.palette.paint(Tone::Strong, evidence));
     }
-    if let Some(library) = bystander(recording, crash, &stack) {
+    if let Some(library) = bystander(recording, story, &stack) {
         page.note(format_args!("{library} only ran into the damage: it made no bad write"));
     }
     frames(page, &stack, if crash.signal == SIGABRT { aborting(&stack) } else { 0 });
 }
 
 /// The library function in which the program died of somebody else's write.
-fn bystander(recording: &Recording, crash: &Crash, stack: &Stack) -> Option<String> {
+fn bystander(recording: &Recording, story: &Story, stack: &Stack) -> Option<String> {
     let called = stack.frames.get(stack.user?.checked_sub(1)?)?;
-    let is_allocator = crash.inside.is_some_and(|(routine, _)| names::is_called_directly(recording, stack, routine));
-    let is_damage = recording.cause().is_some_and(|cause| cause.hit.is_some());
+    let is_allocator =
+        story.crash.inside.is_some_and(|(routine, _)| names::is_called_directly(recording, stack, routine));
+    let is_damage = story.is_certain && story.cause.as_ref().is_some_and(|cause| cause.hit.is_some());
     let is_it = |frame: &StackFrame| (frame.function, frame.module) == (called.function, called.module);
     let others = recording.findings().iter().filter(|finding| !finding.kind.is_read());
     let is_guilty = || others.into_iter().any(|finding| recording.stack(finding.stack).frames.iter().any(is_it));
@@ -84,8 +85,10 @@ fn aborting(stack: &Stack) -> usize {
 fn frames(page: &mut Page, stack: &Stack, folded: usize) {
     let (frames, palette) = (up_to_main(stack), page.palette);
     let called_by_user = stack.user.map_or(folded, |user| user.saturating_sub(1).max(folded));
+    let is_whole = page.has_whole_stacks;
     let is_listed = |index: usize| {
-        (folded..folded + INNER_FRAMES).contains(&index)
+        (is_whole && index >= folded)
+            || (folded..folded + INNER_FRAMES).contains(&index)
             || (called_by_user..=called_by_user + OWN_FRAMES).contains(&index)
     };
     // A line that stands for one frame saves nothing.

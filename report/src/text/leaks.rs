@@ -1,8 +1,8 @@
 //! The leaks: how much, from which line, and which line lost them.
 
-use hunt_replayer::{Leak, Loss};
+use hunt_replayer::{Leak, Loss, Stack};
 
-use super::finding::callers;
+use super::finding::{callers, wrappers};
 use super::page::Page;
 use super::palette::Tone;
 use crate::words::{leaks, names};
@@ -11,7 +11,6 @@ use crate::words::{leaks, names};
 const MOST_IN_FULL: usize = 3;
 /// up to this many.
 const MOST_LISTED: usize = 10;
-/// An allocation often goes through wrappers, which alone say little.
 const MOST_CALLERS: usize = 3;
 
 pub(super) fn show(page: &mut Page) {
@@ -23,10 +22,11 @@ pub(super) fn show(page: &mut Page) {
     }
     page.section([]);
     page.heading(Tone::Caution, "more leaks", "directly lost ones first, and then by size");
-    let place = |stack| recording.stack(stack).lead().map(|frame| names::place_and_function(recording, frame));
+    let place = |stack: Stack| stack.lead().map(|frame| names::place_and_function(recording, frame));
     for (leak, loss) in all.by_ref().take(MOST_LISTED) {
-        let from = place(leak.stack).map(|it| format!(", from {it}")).unwrap_or_default();
-        let lost = loss.last_pointer().and_then(|last| place(last.stack)).map(|it| format!("; lost at {it}"));
+        let from = place(recording.allocation_stack(leak.stack)).map(|it| format!(", from {it}")).unwrap_or_default();
+        let lost =
+            loss.last_pointer().and_then(|last| place(recording.stack(last.stack))).map(|it| format!("; lost at {it}"));
         page.note(format_args!("{}{from}{}", leaks::title(leak), lost.unwrap_or_default()));
     }
     if all.len() > 0 {
@@ -37,10 +37,11 @@ pub(super) fn show(page: &mut Page) {
 fn in_full(page: &mut Page, leak: &Leak, loss: &Loss) {
     let recording = page.recording;
     let (allocated, lost) =
-        (recording.stack(leak.stack), loss.last_pointer().map(|it| (it, recording.stack(it.stack))));
+        (recording.allocation_stack(leak.stack), loss.last_pointer().map(|it| (it, recording.stack(it.stack))));
     page.section(lost.iter().map(|it| &it.1).chain([&allocated]));
     page.heading(Tone::Caution, "leak", &leaks::title(leak));
     page.point_at(allocated.lead(), Tone::Caution, None);
+    wrappers(page, leak.stack, &allocated);
     callers(page, &allocated, MOST_CALLERS);
     let block = lost.as_ref().filter(|_| leak.is_direct()).map_or(leak.sample, |it| it.0.block);
     let call = block.allocated;

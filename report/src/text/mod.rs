@@ -8,11 +8,12 @@ mod leaks;
 mod page;
 mod palette;
 mod report;
+mod story;
 mod suppressions;
 mod variables;
 mod verdict;
 
 pub use palette::Palette;
-pub use report::write_text;
+pub use report::{write_text, write_text_with_whole_stacks};
 pub use suppressions::write_suppressions;
 pub use verdict::write_verdict;

@@ -15,6 +15,7 @@ const WIDEST: usize = 110;
 pub(super) struct Page<'a> {
     pub recording: &'a Recording,
     pub palette: Palette,
+    pub has_whole_stacks: bool,
     /// The width of line numbers.
     margin: usize,
     text: String,
@@ -22,7 +23,7 @@ pub(super) struct Page<'a> {
 
 impl<'a> Page<'a> {
     pub fn new(recording: &'a Recording, palette: Palette) -> Page<'a> {
-        Page { recording, palette, margin: 2, text: String::new() }
+        Page { recording, palette, has_whole_stacks: false, margin: 2, text: String::new() }
     }
 
     pub fn finish(self) -> String {
@@ -38,6 +39,11 @@ impl<'a> Page<'a> {
         let highest = stacks.into_iter().filter_map(|stack| stack.lead()?.line).max();
         self.margin = highest.unwrap_or(0).to_string().len().max(2);
         self.line("");
+    }
+
+    /// Widens the margin for a further part of the section.
+    pub fn fit(&mut self, stack: &Stack) {
+        self.margin = self.margin.max(stack.lead().and_then(|it| it.line).unwrap_or(0).to_string().len());
     }
 
     pub fn heading(&mut self, tone: Tone, name: &str, title: &str) {

@@ -1,61 +1,58 @@
 //! Puts the parts of the text report in order.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::io::{self, Write};
 
-use hunt_replayer::Recording;
+use hunt_replayer::{Bug, Recording, Story};
 
 use super::page::Page;
 use super::palette::{Palette, Tone};
-use super::{advice, crash, finding};
+use super::{advice, finding, story};
 use crate::words::escape::printable;
 use crate::words::grammar::counted;
-use crate::words::{leaks, reads, summary, titles};
+use crate::words::{self, leaks, names, reads, summary, titles};
 
-/// Further findings get a line each.
+/// Further findings get a line each, as do further crashes.
 const MOST_IN_FULL: usize = 5;
 /// Any list is cut after this many lines; the JSON report has them all.
 const MOST_LISTED: usize = 20;
 
-/// Findings of one kind at one line, which differ only in their block.
-struct Group {
-    /// An index into the findings.
-    shown: usize,
-    is_cause: bool,
-    place: String,
-    others: u64,
-}
-
 /// Writes the report for a person. This reads the whole trace, to tell whether it is complete.
 pub fn write_text(recording: &Recording, palette: Palette, out: &mut dyn Write) -> io::Result<()> {
-    let flaws: Vec<_> = recording.flaws().iter().map(printable).collect();
+    write(Page::new(recording, palette), out)
+}
+
+/// The same with every caller.
+pub fn write_text_with_whole_stacks(recording: &Recording, palette: Palette, out: &mut dyn Write) -> io::Result<()> {
     let mut page = Page::new(recording, palette);
+    page.has_whole_stacks = true;
+    write(page, out)
+}
+
+fn write(mut page: Page, out: &mut dyn Write) -> io::Result<()> {
+    let (recording, palette) = (page.recording, page.palette);
+    let flaws: Vec<_> = recording.flaws().iter().map(printable).collect();
     page.line(palette.paint(Tone::Strong, summary::ending(recording)));
     page.line(palette.paint(Tone::Strong, summary::outcome(recording, flaws.is_empty())));
+    recording.story().into_iter().for_each(|story| doubts(&mut page, story));
     leaks::total(recording).into_iter().for_each(|total| page.line(format_args!("Leaked {total}.")));
     if recording.tables().run.guard {
         page.line(
             "It ran under --guard, which changes the heap's layout, so it may have ended otherwise than natively.",
         );
     }
-    // The cause and its crash come first, and whatever else was found stands apart.
-    let (cause, others): (Vec<_>, _) = groups(recording).into_iter().partition(|group| group.is_cause);
-    findings(&mut page, cause);
-    if let Some(crash) = recording.crash() {
-        crash::show(&mut page, crash);
-        advice::leads(&mut page);
-        if !others.is_empty() {
-            let these = if others.len() == 1 { "This finding is" } else { "These findings are" };
-            page.line(format_args!(
-                "\n{}",
-                palette.paint(Tone::Strong, format_args!("{these} not tied to the crash:"))
-            ));
-        }
+    // The causes and their crashes come first, and whatever else was found stands apart.
+    let (causes, others): (Vec<_>, _) = recording.bugs().into_iter().partition(|bug| !bug.stories.is_empty());
+    crashes(&mut page, &causes);
+    if recording.crash().is_some() && !others.is_empty() {
+        let these = if others.len() == 1 { "This finding is" } else { "These findings are" };
+        let crash = if recording.stories().len() == 1 { "the crash" } else { "any crash" };
+        page.line(format_args!("\n{}", palette.paint(Tone::Strong, format_args!("{these} not tied to {crash}:"))));
     }
     findings(&mut page, others);
-    match recording.crash() {
-        Some(crash) => advice::next_steps(&mut page, crash),
-        None => advice::leads(&mut page),
+    match recording.story() {
+        Some(story) => advice::next_step(&mut page, story),
+        None => recording.leads().iter().for_each(|lead| story::lead(&mut page, lead)),
     }
     super::leaks::show(&mut page);
     list(&mut page, "failed allocations", "the program may have handled them", &advice::failures(recording));
@@ -84,53 +81,54 @@ pub fn write_text(recording: &Recording, palette: Palette, out: &mut dyn Write) 
     out.write_all(page.finish().as_bytes())
 }
 
-fn findings(page: &mut Page, mut groups: Vec<Group>) {
+fn doubts(page: &mut Page, story: &Story) {
     let recording = page.recording;
-    // Where not all fit, the findings that can do damage get the room.
-    let is_read = |group: &Group| recording.findings()[group.shown].kind.is_read();
-    if groups.len() > MOST_IN_FULL {
-        groups.sort_by_key(is_read);
-    }
-    let reads_last = if groups.iter().any(is_read) { ", with reads last" } else { "" };
-    let mut brief = Vec::new();
-    for (rank, group) in groups.into_iter().enumerate() {
-        let it = &recording.findings()[group.shown];
-        let others = (group.others > 0).then(|| counted(group.others, "other block"));
-        if rank < MOST_IN_FULL {
-            finding::show(page, it, group.is_cause);
-            if let Some(others) = others {
-                page.subheading("also", &format!("the same line did this to {others}"));
-            }
-        } else {
-            let others = others.map(|others| format!(", and {others}")).unwrap_or_default();
-            brief.push(format!("{}{}: {}{others}", it.kind.name(), group.place, titles::finding(recording, it)));
-        }
-    }
-    list(page, "more findings", &format!("in order of first occurrence{reads_last}"), &brief);
+    words::rival(recording, story).into_iter().for_each(|line| page.line(line));
+    words::cut_short(recording, story).into_iter().for_each(|line| page.line(line));
 }
 
-/// A group is shown by its first finding, or by the one that caused the crash.
-fn groups(recording: &Recording) -> Vec<Group> {
-    let cause = recording.cause().map(|cause| cause.finding);
-    let consequence = recording.cause().and_then(|cause| cause.consequence);
-    let (mut places, mut indexes) = (HashMap::new(), HashMap::new());
-    let mut groups: Vec<Group> = Vec::new();
-    for (index, finding) in recording.findings().iter().enumerate().filter(|it| Some(it.0) != consequence) {
-        let place: &String = places.entry(finding.stack).or_insert_with(|| summary::at(recording, finding));
-        let number = *indexes.entry((finding.kind, place.clone())).or_insert(groups.len());
-        match groups.get_mut(number) {
-            Some(group) => {
-                group.others += 1;
-                if cause == Some(index) {
-                    (group.shown, group.is_cause) = (index, true);
-                }
-            }
-            None => {
-                groups.push(Group { shown: index, is_cause: cause == Some(index), place: place.clone(), others: 0 })
-            }
+/// A crash that repeats an earlier one's place and cause gets a line.
+fn crashes(page: &mut Page, causes: &[Bug]) {
+    let (recording, palette) = (page.recording, page.palette);
+    let (mut shown, mut brief) = (HashSet::new(), Vec::new());
+    for (rank, index) in recording.story_order().into_iter().enumerate() {
+        let story = &recording.stories()[index];
+        let (ending, headline) = (summary::other_ending(recording, &story.crash), words::headline(recording, story));
+        let place = names::at(recording, story.crash.stack);
+        if shown.len() >= MOST_IN_FULL || !shown.insert((place.clone(), headline.clone())) {
+            brief.push(format!("{ending} It was{place}. {}", headline.unwrap_or_default()));
+            continue;
         }
+        if rank > 0 {
+            page.line(format_args!("\n{}", palette.paint(Tone::Strong, format_args!("Another crash: {ending}"))));
+            page.line(palette.paint(Tone::Strong, headline.as_deref().unwrap_or("Its cause is not known.")));
+            doubts(page, story);
+        }
+        story::show(page, story, causes.iter().find(|bug| bug.stories[0] == index));
     }
-    groups
+    list(page, "more crashes", "in order", &brief);
+}
+
+fn findings(page: &mut Page, mut bugs: Vec<Bug>) {
+    let recording = page.recording;
+    // Where not all fit, the findings that can do damage get the room.
+    let is_read =
+        |bug: &Bug| [bug.shown].iter().chain(&bug.other_lines).all(|index| recording.findings()[*index].kind.is_read());
+    if bugs.len() > MOST_IN_FULL {
+        bugs.sort_by_key(is_read);
+    }
+    let reads_last = if bugs.iter().any(is_read) { ", with reads last" } else { "" };
+    bugs.iter().take(MOST_IN_FULL).for_each(|bug| finding::show(page, bug, None));
+    let briefly = |bug: &Bug| {
+        let it = &recording.findings()[bug.shown];
+        let others = [(bug.other_blocks, "other block"), (bug.other_lines.len() as u64, "other line")];
+        let others =
+            others.iter().filter(|it| it.0 > 0).map(|&(count, noun)| format!(", and {}", counted(count, noun)));
+        let (place, title) = (names::at(recording, it.stack), titles::finding(recording, it));
+        format!("{}{place}: {title}{}", it.kind.name(), String::from_iter(others))
+    };
+    let brief = Vec::from_iter(bugs.iter().skip(MOST_IN_FULL).map(briefly));
+    list(page, "more findings", &format!("in order of first occurrence{reads_last}"), &brief);
 }
 
 fn list(page: &mut Page, name: &str, title: &str, items: &[String]) {

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use hunt_replayer::{Recording, Suppressions};
 
 use crate::words::escape::is_hazard;
-use crate::words::{leaks, summary, titles};
+use crate::words::{leaks, names, titles};
 
 /// Writes a rule for each finding and direct leak, under a comment that says what it is.
 pub fn write_suppressions(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {
@@ -16,11 +16,11 @@ pub fn write_suppressions(recording: &Recording, out: &mut dyn Write) -> io::Res
         let rule = Suppressions::rule_for(it, &recording.stack(it.stack)).replace(is_hazard, "*");
         if written.insert(rule.clone()) {
             // The empty line also ends the last one of a file that this is appended to.
-            writeln!(out, "\n# {}{}\n{rule}", titles::finding(recording, it), summary::at(recording, it))?;
+            writeln!(out, "\n# {}{}\n{rule}", titles::finding(recording, it), names::at(recording, it.stack))?;
         }
     }
     for leak in recording.leaks().iter().filter(|leak| leak.is_direct()) {
-        let rule = Suppressions::rule_for_leak(&recording.stack(leak.stack)).replace(is_hazard, "*");
+        let rule = Suppressions::rule_for_leak(&recording.allocation_stack(leak.stack)).replace(is_hazard, "*");
         if written.insert(rule.clone()) {
             writeln!(out, "\n# {}\n{rule}", leaks::title(leak))?;
         }

@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use hunt_replayer::Recording;
+use hunt_replayer::{Block, Recording, StepKind, Story};
 
 use super::palette::{Palette, Tone};
 use crate::words::escape::{printable, shell_word};
-use crate::words::{explain, leaks, names, summary, titles};
+use crate::words::{explain, leaks, names, story, summary, titles};
 
 /// Writes how the run ended, what was found and the command to run next. Of a long trace it reads events only after
 /// a crash or a finding.
@@ -21,15 +21,25 @@ pub fn write_verdict(recording: &Recording, trace: &Path, palette: Palette, out:
         lines.push(format!("  crash at {}", names::place_and_function(recording, &frame)));
     }
     lines.push(palette.paint(Tone::Strong, summary::outcome(recording, flaws.is_empty())));
-    if let Some(lead) = findings.get(recording.cause().map_or(0, |cause| cause.finding)) {
-        let origin = lead.block.and_then(|block| recording.stack(block.allocated.stack).lead().copied());
-        let origin = origin.map(|frame| format!(" (allocated at {})", names::place(recording, &frame)));
-        lines.push(format!("  {}{}", titles::finding(recording, lead), origin.unwrap_or_default()));
+    let (story, stale) = (recording.story(), recording.story().and_then(Story::stale_lead));
+    let origin = |block: Option<Block>| {
+        let frame = block.and_then(|block| recording.allocation_stack(block.allocated.stack).lead().copied());
+        frame.map(|frame| format!(" (allocated at {})", names::place(recording, &frame))).unwrap_or_default()
+    };
+    let cause = story.and_then(|story| Some(story::cause(recording, story)?.1));
+    if let Some(lead) = stale {
+        lines.push(format!("  used{}{}", names::at(recording, lead.stack), origin(lead.block())));
+    } else if let Some(it) = cause.or(findings.first().filter(|_| story.is_none_or(|it| !it.is_stack_overflow))) {
+        lines.push(format!("  {}{}", titles::finding(recording, it), origin(it.block)));
     }
-    if let Some(lead) = recording.leads().first() {
-        let place = recording.stack(lead.stack).lead().map(|frame| names::place_and_function(recording, frame));
+    let kept = story.into_iter().flat_map(|it| &it.chain).find(|step| matches!(step.kind, StepKind::Kept(..)));
+    lines.extend(kept.map(|step| format!("  the pointer was stored{}", names::at(recording, step.stack))));
+    if let Some(lead) = recording.leads().first().filter(|_| stale.is_none()) {
+        let place = recording.stack_of_lead(lead).lead().map(|frame| names::place_and_function(recording, frame));
         lines.push(format!("Lead at {}: {}.", place.unwrap_or_default(), explain::lead(recording, lead)));
     }
+    lines.extend(story.and_then(|it| story::rival(recording, it)));
+    lines.extend(story.and_then(|it| story::cut_short(recording, it)).map(String::from));
     lines.extend(leaks::verdict(recording));
     lines.extend(summary::suppressed(recording));
     let gaps: BTreeSet<_> = recording.gaps().iter().map(|gap| printable(&gap.kind)).collect();

@@ -1,17 +1,19 @@
 //! The words for damage, for the evidence of a cause, and for leads.
 
 use hunt_replayer::{
-    Address, Cause, Crash, EventId, Evidence, Field, Finding, Hit, Lead, Link, Placement, Reason, Recording, Target,
+    Address, Cause, EventId, Evidence, Field, Finding, Hit, Lead, Link, Placement, Reason, Recording, Story, Target,
 };
 
 use super::grammar::{counted, grouped, noun};
-use super::names;
+use super::{names, story};
 
 /// `block 3 (2,048 bytes, from device.c:10 in device_open)`
-fn introduce(recording: &Recording, block: &Placement) -> String {
-    let stack = recording.stack(block.stack);
+pub(crate) fn introduce(recording: &Recording, block: &Placement) -> String {
+    let stack = recording.allocation_stack(block.stack);
     let from = stack.lead().map(|frame| format!(", from {}", names::place(recording, frame)));
-    let through = names::library_call(&stack).filter(|_| !names::is_called_directly(recording, &stack, block.routine));
+    let is_library = stack.user == recording.stack(block.stack).user;
+    let through = names::library_call(&stack)
+        .filter(|_| is_library && !names::is_called_directly(recording, &stack, block.routine));
     let through = through.map(|call| format!(" through {call}"));
     format!(
         "block {} ({}{}{})",
@@ -65,20 +67,25 @@ pub fn hit(recording: &Recording, finding: &Finding, hit: &Hit) -> String {
     }
 }
 
-/// Why this finding is the cause.
-pub fn evidence(recording: &Recording, cause: &Cause) -> String {
+/// What ties the story's cause to its crash.
+pub fn evidence(recording: &Recording, story: &Story) -> Option<String> {
+    let (cause, finding) = story::cause(recording, story)?;
     let written = cause.hit.as_ref().and_then(|hit| hit.word).map(|(_, new)| new);
-    evidence_with(recording, cause, written.or(cause.loaded.map(|loaded| loaded.value)))
+    Some(evidence_with(recording, story, (cause, finding), written.or(cause.loaded.map(|loaded| loaded.value))))
 }
 
 /// The same for a report that others get to read. Nothing in it may come from the program's memory.
-pub fn evidence_without_values(recording: &Recording, cause: &Cause) -> String {
-    evidence_with(recording, cause, None)
+pub fn evidence_without_values(recording: &Recording, story: &Story) -> Option<String> {
+    Some(evidence_with(recording, story, story::cause(recording, story)?, None))
 }
 
-fn evidence_with(recording: &Recording, cause: &Cause, value: Option<u64>) -> String {
-    let it = recording.findings().get(cause.finding).map_or("finding", |finding| noun(finding.kind));
-    let routine = names::routine(recording, recording.crash().and_then(|crash| Some(crash.inside?.0)));
+fn evidence_with(
+    recording: &Recording,
+    story: &Story,
+    (cause, finding): (&Cause, &Finding),
+    value: Option<u64>,
+) -> String {
+    let (it, routine) = (noun(finding.kind), names::routine(recording, story.crash.inside.map(|it| it.0)));
     let target = cause.hit.as_ref().map(|hit| hit.target);
     let word = match target {
         Some(Target::Field(Field::Size, Some(block))) => format!("the size field of block {}", block.id),
@@ -141,11 +148,8 @@ fn evidence_with(recording: &Recording, cause: &Cause, value: Option<u64>) -> St
         Evidence::Rejected(_) => format!("the {it} changed {word}, and nothing else is known to have damaged the heap"),
         _ => format!("the allocator accepted the {it}, and nothing else is known to have damaged the heap"),
     };
-    let is_unseen = |hit: &Hit, crash: &Crash| recording.has_dropped_between(hit.event, crash.event);
-    match cause.hit.as_ref().zip(recording.crash()) {
-        Some((hit, crash)) if is_unseen(hit, crash) => evidence + ", unless a dropped write changed that again",
-        _ => evidence,
-    }
+    let is_unseen = cause.hit.as_ref().is_some_and(|hit| recording.has_dropped_between(hit.event, story.crash.event));
+    if is_unseen { evidence + ", unless a dropped write changed that again" } else { evidence }
 }
 
 /// What a lead did.
@@ -154,16 +158,19 @@ pub fn lead(recording: &Recording, lead: &Lead) -> String {
         Reason::FailedAllocation { routine, size, error } => {
             format!("{}, and the program then used a null pointer", failure(recording, routine, size, error))
         }
+        Reason::Stale { block, owner, .. } => {
+            let owner = owner.map(|owner| format!(", whose address had gone to {}", introduce(recording, &owner)));
+            format!("probably used a stale pointer to block {}{}", block.id, owner.unwrap_or_default())
+        }
+        Reason::Uninitialised { address, block } => {
+            let (offset, it) = (address.offset_from(block.span.start), names::block(recording, &block));
+            format!("the program died on the word at offset {offset} of {it}, which was never set")
+        }
         Reason::Stored { address, value, old, .. } => {
             let space = recording.space_of(lead.thread).unwrap_or_default();
             let live =
                 recording.live_in(space, lead.event, hunt_replayer::Span::at(address, 1), hunt_replayer::PATIENT);
-            let place = match live.unwrap_or_default().last() {
-                Some(block) => {
-                    format!("offset {} of {}", address.offset_from(block.span.start), introduce(recording, block))
-                }
-                None => address.to_string(),
-            };
+            let place = story::word(recording, address, live.unwrap_or_default().pop());
             let over = old.filter(|old| *old != value && *old != 0).map(|old| format!(" in place of {old:#x}"));
             format!("stored {value:#x}, the value that the program died on,{} at {place}", over.unwrap_or_default())
         }

@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use hunt_replayer::{Block, Pool, Process, Recording, RoutineId, Stack, StackFrame, ThreadId};
+use hunt_replayer::{Block, Pool, Process, Recording, RoutineId, Stack, StackFrame, StackId, ThreadId};
 
 use super::escape::printable;
 use super::grammar::{block_of, shortened};
@@ -32,6 +32,12 @@ pub fn place(recording: &Recording, frame: &StackFrame) -> String {
 pub fn place_and_function(recording: &Recording, frame: &StackFrame) -> String {
     let place = place(recording, frame);
     function(frame).map_or(place.clone(), |function| format!("{place} in {function}"))
+}
+
+/// ` at file:line in function`, or nothing where the stack is unknown.
+pub(crate) fn at(recording: &Recording, stack: StackId) -> String {
+    let stack = recording.stack(stack);
+    stack.lead().map(|frame| format!(" at {}", place_and_function(recording, frame))).unwrap_or_default()
 }
 
 /// The function, as short as it must be.

@@ -1,11 +1,11 @@
 //! The sentences that open both the report and the verdict.
 
-use hunt_replayer::{Crash, Ending, Finding, FindingKind, GapKind, Recording};
+use hunt_replayer::{Crash, Ending, GapKind, Recording};
 
 use super::escape::printable;
-use super::grammar::{counted, one_of, shortened};
+use super::grammar::{counted, grouped, shortened};
 use super::signal::{self, SIGABRT};
-use super::{names, reads};
+use super::{names, reads, story};
 
 /// An assertion's message quotes code, and can be of any length.
 const LONGEST_MESSAGE: usize = 400;
@@ -50,31 +50,37 @@ fn death(crash: &Crash) -> String {
     }
 }
 
+/// How a process other than that of [`ending`] died.
+pub(crate) fn other_ending(recording: &Recording, crash: &Crash) -> String {
+    let process = recording.process_of(crash.thread);
+    let pid = process.map(|it| format!(" (pid {})", it.pid));
+    format!("{}{} {}", names::program(recording, process), pid.unwrap_or_default(), death(crash))
+}
+
 /// What hunt found. Where it found nothing, this says how far it looked.
 pub fn outcome(recording: &Recording, is_complete: bool) -> String {
-    let findings = recording.findings();
-    let what = |finding: &Finding| format!("{}{}", one_of(finding.kind), at(recording, finding));
-    let count = counted(findings.len() as u64, "finding");
-    let Some((cause, finding)) = recording.cause().and_then(|cause| Some((cause, findings.get(cause.finding)?))) else {
-        let untied = match findings.len() {
-            _ if recording.crash().is_none() => "",
-            1 => " Nothing ties it to the crash.",
-            _ => " Nothing ties them to the crash.",
-        };
-        return match findings {
-            [only] => format!("{count}: {}.{untied}", what(only)),
-            [first, ..] => format!("{count}; the first is {}.{untied}", what(first)),
-            [] if recording.tables().checks.reads => nothing_found(recording, is_complete).to_owned(),
-            [] => format!("{} {}", nothing_found(recording, is_complete), reads::UNCHECKED),
-        };
+    let (findings, stories) = (recording.findings(), recording.stories());
+    let crashes = (stories.len() > 1).then(|| format!(" {} processes crashed.", grouped(stories.len() as u64)));
+    let crashes = crashes.unwrap_or_default();
+    if let Some((story, headline)) = recording.story().and_then(|it| Some((it, story::headline(recording, it)?))) {
+        let others = findings.len().saturating_sub(story.cause.iter().len() + story.consequences.len()) as u64;
+        let others = (others > 0).then(|| format!(" There {}.", there_are(others, "other finding")));
+        return headline + &others.unwrap_or_default() + &crashes;
+    }
+    let (count, what) = (counted(findings.len() as u64, "finding"), |it| story::finding_at(recording, it));
+    let untied = match findings.len() {
+        _ if stories.is_empty() => "",
+        _ if stories.len() > 1 => " The cause of that crash is not known.",
+        1 => " Nothing ties it to the crash.",
+        _ => " Nothing ties them to the crash.",
     };
-    let likely = if cause.evidence.is_circumstantial() { " likely" } else { "" };
-    let message = recording.crash().and_then(|crash| crash.message.as_deref()).unwrap_or_default();
-    let is_misnamed = message.starts_with(b"double free") && finding.kind != FindingKind::DoubleFree;
-    let correction = if is_misnamed { ", not a double free" } else { "" };
-    let others = (findings.len() - 1 - usize::from(cause.consequence.is_some())) as u64;
-    let others = (others > 0).then(|| format!(" There {}.", there_are(others, "other finding")));
-    format!("The{likely} cause is {}{correction}.{}", what(finding), others.unwrap_or_default())
+    let found = match findings {
+        [only] => format!("{count}: {}.{untied}", what(only)),
+        [first, ..] => format!("{count}; the first is {}.{untied}", what(first)),
+        [] if recording.tables().checks.reads => nothing_found(recording, is_complete).to_owned(),
+        [] => format!("{} {}", nothing_found(recording, is_complete), reads::UNCHECKED),
+    };
+    found + &crashes
 }
 
 fn there_are(count: u64, noun: &str) -> String {
@@ -99,10 +105,4 @@ fn nothing_found(recording: &Recording, is_complete: bool) -> &'static str {
         _ if recording.tables().checks.reads => "No findings: hunt saw no bad read, write or free.",
         _ => "No findings: hunt saw no bad write or free.",
     }
-}
-
-/// ` at file:line in function`, or nothing where the stack is unknown.
-pub(crate) fn at(recording: &Recording, finding: &Finding) -> String {
-    let stack = recording.stack(finding.stack);
-    stack.lead().map(|frame| format!(" at {}", names::place_and_function(recording, frame))).unwrap_or_default()
 }

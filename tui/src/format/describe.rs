@@ -112,7 +112,8 @@ pub fn event(recording: &Recording, event: &Event, detail: Detail) -> String {
 
 /// `block 2 (16 bytes, app.c:11)`
 pub fn block(recording: &Recording, block: &Placement) -> String {
-    let place = recording.stack(block.stack).lead().map(|frame| format!(", {}", short_place(recording, frame)));
+    let place =
+        recording.allocation_stack(block.stack).lead().map(|frame| format!(", {}", short_place(recording, frame)));
     format!("block {} ({}{})", block.id, counted(block.span.len(), "byte"), place.unwrap_or_default())
 }
 

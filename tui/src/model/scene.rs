@@ -159,10 +159,9 @@ impl<'a> Scene<'a> {
 }
 
 fn origins<'a>(recording: &'a Recording, blocks: &[Placement], progress: Progress) -> Result<Vec<Origin<'a>>, Stopped> {
-    let mut locator = recording.locator();
     let origin = |(index, block): (usize, &Placement)| {
         progress(index as f32 / blocks.len() as f32).then_some(()).ok_or(Stopped)?;
-        let frame = recording.life_of(*block).map(|life: Life| locator.lead(life.block.allocated.stack));
+        let frame = recording.life_of(*block).map(|life: Life| recording.allocation_site(life.block.allocated.stack));
         Ok(Origin { block: *block, frame })
     };
     blocks.iter().enumerate().map(origin).collect()

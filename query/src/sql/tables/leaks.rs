@@ -32,7 +32,7 @@ pub const LEAKS: Table = Table {
 
 fn rows(source: &'static Source) -> impl Iterator<Item = Vec<Cell<'static>>> {
     (1u64..).zip(source.recording.leaks()).zip(source.recording.losses()).map(|((id, leak), loss)| {
-        let (lead, last) = (source.lead(leak.stack), loss.last_pointer());
+        let (lead, last) = (source.site(leak.stack), loss.last_pointer());
         vec![
             integer(id),
             integer(leak.process.0),

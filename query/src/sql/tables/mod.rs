@@ -1,21 +1,26 @@
 //! The tables of a trace.
 
 mod blocks;
+mod crashes;
 mod facts;
 mod frames;
 mod heap_size;
 mod leaks;
+mod pointers;
 mod reads;
 mod writes;
 
 use super::table::Table;
 
-pub(super) const ALL: [&Table; 11] = [
+pub(super) const ALL: [&Table; 14] = [
     &writes::WRITES,
     &writes::WRITES_TO,
     &reads::READS,
     &blocks::BLOCKS,
     &facts::FINDINGS,
+    &crashes::CRASHES,
+    &crashes::CHAIN,
+    &pointers::POINTERS_TO,
     &leaks::LEAKS,
     &frames::FRAMES,
     &facts::PROCESSES,
