@@ -12,7 +12,7 @@ use crate::model::evidence::{Cause, Evidence, Loaded, Target};
 use crate::{Finding, Placement};
 
 /// The members of a struct that is too short lie no further from its block.
-const NEAR: u64 = 256;
+pub(super) const NEAR: u64 = 256;
 
 /// What the evidence at the crash comes to.
 #[derive(Default)]
@@ -53,7 +53,7 @@ impl Inquest<'_> {
         };
         let sources = trail.as_ref().map(|trail| self.sources(trail)).unwrap_or_default();
         let causes = noticed.or_else(|| self.fault(&self.reads)).into_iter().collect();
-        let mut diagnosis = Diagnosis { trail, sources, causes, unseen: None };
+        let mut diagnosis = Diagnosis { trail, sources, causes, ..Diagnosis::default() };
         let is_freed = bad_free.is_some();
         for source in diagnosis.sources.clone() {
             self.take_source(source, is_freed, &mut diagnosis);
@@ -140,11 +140,8 @@ impl Inquest<'_> {
     fn by_value(&self, diagnosis: &Diagnosis, is_freed: bool) -> Option<Cause> {
         let trail = diagnosis.trail.as_ref()?;
         let value = trail.words.first().map_or(trail.value, |word| word.value);
-        let is_pattern = value == u64::from_le_bytes([value as u8; 8]);
-        let is_made_there =
-            |source: &Source| matches!(source, Source::Written(_, writer, _) if writer.span.len() < WORD || is_pattern);
         let is_global = !trail.words.is_empty() && diagnosis.sources.is_empty();
-        if diagnosis.sources.iter().any(is_made_there) || (is_global && value < NULL_PAGES) {
+        if diagnosis.is_value_made_in_place() || (is_global && value < NULL_PAGES) {
             return None;
         }
         let [written, read] = match is_freed {
@@ -193,6 +190,21 @@ impl Diagnosis {
             self.causes.push(cause);
             self.unseen = None;
         }
+    }
+
+    /// Whether a lawful write put the value together in its word, so that it is no copy of another.
+    fn is_value_made_in_place(&self) -> bool {
+        self.sources.iter().any(|source| {
+            let Source::Written(word, writer, _) = source else { return false };
+            writer.span.len() < WORD || word.value == u64::from_le_bytes([word.value as u8; 8])
+        })
+    }
+
+    /// Whether the value is known to come from elsewhere than any finding.
+    pub fn has_own_origin(&self) -> bool {
+        let Some(trail) = &self.trail else { return false };
+        let is_global = !trail.words.is_empty() && self.sources.is_empty();
+        is_global || (self.is_value_made_in_place() && trail.value >= NULL_PAGES)
     }
 
     /// The address that the crash used, where that is one.

@@ -4,21 +4,30 @@ use hunt_traces::*;
 
 use super::cause::{Diagnosis, Unseen};
 use super::danglers::{Dangler, Scene};
-use super::inquest::Inquest;
-use super::origin::Source;
-use crate::Finding;
+use super::habits::Frees;
+use super::inquest::{Inquest, MOST_TRIED, NULL_PAGES};
+use super::origin::{Source, Stale};
+use crate::memory::view::number_in;
 use crate::model::evidence::{Cause, Evidence, Target};
+use crate::model::story::Rival;
+use crate::{Finding, PATIENT};
 
 /// Of the findings that nothing ties to the crash, the first few are asked about.
 const MOST_UNTIED: usize = 6;
+/// The pointers in a block that a register names are asked about too, up to this size.
+const LARGEST_FOLLOWED: u64 = 128;
+
+fn is_pointer(word: &u64) -> bool {
+    (NULL_PAGES..1 << 47).contains(word)
+}
 
 /// What speaks against taking a diagnosis as it is.
 #[derive(Default)]
 pub(super) struct Doubt {
     /// A stale pointer that is likelier.
     pub stale: Option<Dangler>,
-    /// One that is possible.
-    pub rival: Option<Dangler>,
+    /// What else could be the origin, so that the cause is not proven.
+    pub rival: Option<Rival>,
 }
 
 impl Inquest<'_> {
@@ -26,16 +35,7 @@ impl Inquest<'_> {
     fn scenes_of(&self, finding: &Finding, is_tied: bool) -> impl Iterator<Item = Scene> {
         let owner = finding.block.map(|block| block.id);
         let free =
-            finding.block.and_then(|block| Some((block.freed.filter(|it| it.event < finding.event)?, block.span)));
-        let free = free.map(|(Call { event, thread, stack, .. }, span)| Scene {
-            event,
-            thread,
-            stack,
-            span,
-            is_free: true,
-            is_tied,
-            owner,
-        });
+            finding.block.and_then(|block| Scene::free_of(&block, is_tied)).filter(|it| it.event < finding.event);
         let Finding { event, thread, stack, access, kind, .. } = *finding;
         let span = Span::at(access.start, access.len().clamp(1, 64));
         free.into_iter().chain([Scene { event, thread, stack, span, is_free: kind.is_free(), is_tied, owner }])
@@ -45,6 +45,14 @@ impl Inquest<'_> {
         let Crash { event, thread, stack, .. } = *self.crash;
         let owner = self.block_at(span.start, event)?;
         Some(Scene { event, thread, stack, span, is_free: false, is_tied, owner: Some(owner.id) })
+    }
+
+    /// The words of the small block that starts at an address, as they were at the crash.
+    fn words_at(&self, start: Address) -> Vec<u64> {
+        let block = self.block_at(start, self.crash.event).filter(|it| it.span.start == start);
+        let span = block.map(|it| it.span).filter(|span| span.len() <= LARGEST_FOLLOWED);
+        let bytes = span.and_then(|span| self.recording.memory(self.space, self.crash.event, span, PATIENT).ok());
+        bytes.unwrap_or_default().chunks_exact(8).filter_map(|word| number_in(word.iter().copied())).collect()
     }
 
     /// The likeliest first.
@@ -59,13 +67,19 @@ impl Inquest<'_> {
         }
         let is_circumstantial = diagnosis.causes.last().is_none_or(|it| it.evidence.is_circumstantial());
         scenes.extend(diagnosis.causes.iter().rev().flat_map(|it| self.scenes_of(&self.all[it.finding], true)));
+        if let Some(Unseen::Stale(Stale { dead, .. })) = diagnosis.unseen {
+            scenes.extend(self.block(dead).and_then(|dead| Scene::free_of(&dead, true)));
+        }
         let words = diagnosis.trail.iter().flat_map(|trail| trail.words.iter().chain(&trail.others));
         let spans = words.map(|word| word.span).chain(diagnosis.used().map(|it| Span::at(it, 1)));
         scenes.extend(spans.filter_map(|span| self.at_crash(span, true)));
         if is_circumstantial {
             scenes.extend(self.earlier().into_iter().take(MOST_UNTIED).flat_map(|(_, it)| self.scenes_of(it, false)));
-            let held = self.crash.registers.general.into_iter().filter(|it| (1 << 16..1 << 47).contains(it));
-            scenes.extend(held.filter_map(|it| self.at_crash(Span::at(Address(it), 1), false)));
+            let held = self.crash.registers.general.into_iter().filter(is_pointer);
+            let held = Vec::from_iter(held.filter_map(|it| self.at_crash(Span::at(Address(it), 1), false)));
+            let beyond = held.iter().flat_map(|it| self.words_at(it.span.start)).filter(is_pointer);
+            let beyond = Vec::from_iter(beyond.filter_map(|it| self.at_crash(Span::at(Address(it), 1), false)));
+            scenes.extend(held.into_iter().chain(beyond));
         }
         scenes
     }
@@ -93,15 +107,35 @@ impl Inquest<'_> {
                 damage.hits.iter().any(|hit| hit.changed && !matches!(hit.target, Target::Padding | Target::Unused))
             }
         };
-        self.earlier().into_iter().take(super::inquest::MOST_TRIED).find(is_harm).map(|it| it.0)
+        self.earlier().into_iter().take(MOST_TRIED).find(is_harm).map(|it| it.0)
+    }
+
+    /// A pointer on a stack or in a global leaves no word to find. But where an address's last owner was freed as no
+    /// other block was, the free of the next may well have been meant for that one.
+    fn odd_forerunner(&self, finding: &Finding, frees: &Frees) -> Option<Block> {
+        let block = finding.block.filter(|it| it.freed.is_some_and(|free| free.event < finding.event))?;
+        let before = self.block_at(block.span.start, block.allocated.event.previous())?;
+        let is_odd = before.span.start == block.span.start && frees.is_lone(before.id) && !frees.is_lone(block.id);
+        self.block(before).filter(|_| is_odd)
+    }
+
+    /// A bad pointer may have come from damage that the slice cannot see through.
+    fn earlier_damage(&self, diagnosis: &Diagnosis) -> Option<usize> {
+        let finding = &self.all[diagnosis.causes.last()?.finding];
+        let is_by_pointer = !matches!(finding.kind.as_write(), FindingKind::Overflow | FindingKind::Underflow);
+        let is_other =
+            |it: &Finding| it.event < finding.event && it.block.map(|it| it.id) != finding.block.map(|it| it.id);
+        self.first_harm().filter(|harm| is_by_pointer && is_other(&self.all[*harm]))
     }
 
     pub(super) fn doubt(&self, diagnosis: &mut Diagnosis) -> Doubt {
-        if matches!(diagnosis.unseen, Some(Unseen::Stale(_))) || self.is_out_of_stack() {
+        if self.is_out_of_stack() {
             return Doubt::default();
         }
+        self.widen(diagnosis);
         let scenes = self.scenes(diagnosis);
-        let danglers = self.danglers(&scenes);
+        let frees = self.frees_around(scenes.iter().map(|it| it.event).max().unwrap_or(self.crash.event));
+        let danglers = if scenes.is_empty() { Vec::new() } else { self.danglers(&scenes, &frees) };
         if std::env::var_os("HUNT_WHY").is_some() {
             eprintln!(
                 "trail {:x?}\ncauses {:?}",
@@ -112,35 +146,31 @@ impl Inquest<'_> {
                 .sources
                 .iter()
                 .for_each(|it| eprintln!("source {}", format!("{it:?}").chars().take(260).collect::<String>()));
-            scenes.iter().for_each(|it| {
-                eprintln!(
-                    "scene {} {} free={} tied={} owner={:?}",
-                    it.event, it.span.start, it.is_free, it.is_tied, it.owner
-                )
-            });
-            danglers.iter().take(8).for_each(|it| {
-                eprintln!(
-                    "dangler {} habit={:?} lasted={} scene={} tied={}",
-                    it.held.target.id, it.habit, it.has_lasted, it.scene.event, it.scene.is_tied
-                )
-            });
+            danglers
+                .iter()
+                .take(4)
+                .for_each(|it| eprintln!("dangler {} {} {:?}", it.held.target.id, it.is_likely, it.scene));
         }
         if let Some((finding, scene)) = self.earlier_use(&scenes) {
-            diagnosis.add(Some(Cause::of(
-                finding,
-                if scene.is_tied { Evidence::StalePointer } else { Evidence::FirstHarm },
-            )));
-            return Doubt::default();
+            let evidence = if scene.is_tied { Evidence::StalePointer } else { Evidence::FirstHarm };
+            diagnosis.add(Some(Cause::of(finding, evidence)));
         }
         let is_explained = diagnosis.unseen.is_some() || diagnosis.sources.iter().any(Source::is_fault);
-        let has_own_origin =
-            diagnosis.trail.as_ref().is_some_and(|trail| !trail.words.is_empty() && diagnosis.sources.is_empty());
         let is_deliberate = self.crash.code <= 0 && self.crash.inside.is_none();
-        if diagnosis.causes.is_empty() && !is_explained && !has_own_origin && !is_deliberate {
+        if diagnosis.causes.is_empty() && !is_explained && !diagnosis.has_own_origin() && !is_deliberate {
             diagnosis.add(self.first_harm().map(|finding| Cause::of(finding, Evidence::FirstHarm)));
+            self.widen(diagnosis);
         }
-        let best = danglers.first().copied();
-        let stale = best.filter(|it| it.is_unusual() || (diagnosis.causes.is_empty() && it.has_lasted));
-        Doubt { stale, rival: best.filter(|_| stale.is_none()) }
+        // What died after the cause had happened can only follow from it.
+        let first = diagnosis.causes.last().map(|it| &self.all[it.finding]).filter(|_| diagnosis.unseen.is_none());
+        let since = match diagnosis.unseen {
+            Some(Unseen::Stale(stale)) => stale.dead.freed_at(),
+            _ => first.map(|it| it.block.and_then(|it| it.freed).map_or(it.event, |free| free.event.min(it.event))),
+        };
+        let mut earlier = danglers.into_iter().filter(|it| since.is_none() || it.held.target.freed_at() < since);
+        let is_open = diagnosis.causes.is_empty() && !is_explained;
+        let stale = earlier.next().filter(|it| it.is_likely || (is_open && it.scene.is_tied && it.has_lasted()));
+        let damage = first.and_then(|_| self.earlier_damage(diagnosis)).map(Rival::Finding);
+        Doubt { stale, rival: damage.or_else(|| self.odd_forerunner(first?, &frees).map(Rival::Stale)) }
     }
 }

@@ -50,7 +50,7 @@ impl Source {
 
 impl Recording {
     /// The block that `realloc` made this one from.
-    fn forerunner(&self, block: Placement) -> Option<Placement> {
+    pub(super) fn forerunner(&self, block: Placement) -> Option<Placement> {
         self.placement(self.life_of(block)?.resized_from?, crate::PATIENT).ok()?
     }
 }

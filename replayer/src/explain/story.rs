@@ -83,24 +83,25 @@ impl Inquest<'_> {
         }
         chain[1..].sort_by_key(|step| Reverse(step.event));
 
-        let rival = match (&stale, doubt.rival) {
-            (Some(_), _) => cause.as_ref().map(|cause| Rival::Finding(cause.finding)),
-            (None, rival) => rival.and_then(|it| self.block(it.held.target)).map(Rival::Stale),
-        };
+        let rival = if stale.is_some() { cause.as_ref().map(|it| Rival::Finding(it.finding)) } else { doubt.rival };
         let is_proven = cause.iter().chain(&diagnosis.causes).all(|it| !it.evidence.is_circumstantial());
-        let is_certain = cause.is_some()
-            && is_proven
-            && stale.is_none()
-            && !leads.iter().any(|it| matches!(it.reason, Reason::Uninitialised { .. }));
+        // The free of a pointer that is in no block has only noticed what was stored earlier.
+        let has_noticed = first.is_some_and(|it| it.block.is_none()) && !leads.is_empty();
+        let is_unset = leads.iter().any(|it| matches!(it.reason, Reason::Uninitialised { .. }));
+        let is_doubted = stale.is_some() || rival.is_some() || has_noticed || is_unset;
+        let is_certain = cause.is_some() && is_proven && !is_doubted;
         leads.splice(..0, stale.into_iter().chain(self.growth(cause.is_some(), &leads)).collect::<Vec<_>>());
         leads.truncate(MOST_LEADS);
+        let mut consequences = Vec::from_iter(diagnosis.causes.iter().map(|it| it.finding));
+        let parts = first.filter(|_| is_certain).map(|it| self.parts_of_overrun(it)).unwrap_or_default();
+        consequences.extend(parts.into_iter().filter(|part| diagnosis.causes.iter().all(|it| it.finding != *part)));
         let story = Story {
             crash: self.crash.clone(),
-            consequences: diagnosis.causes.iter().map(|it| it.finding).collect(),
+            consequences,
             cause,
             suppressed_cause: None,
             is_certain,
-            rival: rival.filter(|_| !is_certain),
+            rival,
             leads,
             chain,
             is_stack_overflow: self.is_out_of_stack(),

@@ -52,10 +52,10 @@ pub(crate) struct Census {
     pub has_gaps: bool,
 }
 
-impl Held {
-    /// Whether the word still had the pointer when its block's bytes were given out again.
-    pub fn outlasts_reuse(&self, census: &Census) -> bool {
-        census.heirs.get(&self.target.id).is_some_and(|heir| heir.allocated_at < self.until)
+impl Census {
+    /// The words that still had their pointers when their blocks' bytes were given out again.
+    pub fn dangling(&self) -> impl Iterator<Item = &Held> {
+        self.held.iter().filter(|it| self.heirs.get(&it.target.id).is_some_and(|heir| heir.allocated_at < it.until))
     }
 }
 
