@@ -146,10 +146,16 @@ impl Heap {
                 || habit.filter(|_| freed.is_none()).is_some_and(jumps_over)
         };
         let pointed = self.pointed_to(access).filter(|entry| (entry.is_live() || live.is_none()) && !is_biased(entry));
-        let nearest = [below, above].into_iter().flatten().min_by_key(|entry| distance(entry.extent, span));
+        let freed_below = (1..SLACK).find_map(|back| self.at(span.start - back)).map(|it| it.1);
+        let freed_below = freed_below.filter(|it| !it.is_live() && span.end <= slack_end(it));
+        let nearest = [below, above, freed_below].into_iter().flatten().min_by_key(|it| distance(it.extent, span));
+        // An instruction that serves many blocks, as `memcpy`'s do, was in a far one by chance.
+        let is_outdone = |habit: &Entry| {
+            distance(habit.extent, span) > 2 * SLACK && nearest.is_some_and(|it| distance(it.extent, span) <= SLACK)
+        };
         let choice = (pointed.map(|entry| (entry, Blame::BaseRegister)).or(live))
             .or(freed.map(|entry| (entry, Blame::Inside)))
-            .or(habit.map(|entry| (entry, Blame::Habit)))
+            .or(habit.filter(|it| !is_outdone(it)).map(|entry| (entry, Blame::Habit)))
             .or(nearest.map(|entry| (entry, Blame::Nearest)));
         let Some((entry, blame)) = choice else {
             return Verdict {
@@ -233,7 +239,11 @@ impl Heap {
             }
             _ => FreeVerdict::Bad(FindingKind::InvalidFree, block),
         };
-        let Some((slot, entry)) = self.meant_by(address, pool) else { return bad(self.unmapped_at(address)) };
+        let Some((slot, entry)) = self.meant_by(address, pool) else {
+            // A wrapper steps back over a header of its own, also where the block has none.
+            let after_header = || (1..=SLACK).find_map(|ahead| self.live_at(address + ahead)).map(|it| it.block);
+            return bad(self.unmapped_at(address).or_else(after_header));
+        };
         if !entry.is_live() || entry.block.span.start != address {
             return bad(Some(entry.block));
         }
@@ -242,6 +252,11 @@ impl Heap {
         let same_family = entry.family == family || entry.family == Family::Any || family == Family::Any;
         if same_pool && same_family { FreeVerdict::Legal(slot) } else { FreeVerdict::Mismatched(slot) }
     }
+}
+
+/// Where the bytes end that `malloc` rounds a block up by.
+fn slack_end(entry: &Entry) -> Address {
+    (entry.extent.end + 8).align_up(SLACK).max(entry.extent.start + 2 * SLACK) - 8
 }
 
 /// The bytes between two spans; 0 where they touch or overlap.

@@ -9,6 +9,8 @@ use crate::threads::Written;
 
 /// libc copies anything that can run backward in vectors.
 const SMALLEST_VECTOR: u64 = 16;
+/// A copy moves on by at most four vectors.
+const WIDEST_STEP: u64 = 256;
 
 impl Check<'_> {
     /// The verdict on a write for a routine that was told its destination, as `cudaMemcpy` is.
@@ -26,9 +28,18 @@ impl Check<'_> {
     /// A function of libc's that made a bad write has returned. `memcpy` and its kin return their destination.
     #[cold]
     pub fn on_copy_returned(&mut self, activation: u64, destination: Address) {
-        if let Some((_, entry)) = self.model.heap.at(destination).filter(|(_, entry)| entry.is_live()) {
+        let heap = &self.model.heap;
+        let live_at = |address| heap.at(address).map(|it| it.1).filter(|entry| entry.is_live());
+        // What is appended to a full buffer starts at its very end.
+        if let Some(entry) = live_at(destination).or_else(|| live_at(destination - 1)) {
+            // A copy leaves no byte out, and only those that fall into a neighbour look legal.
+            let end = entry.extent().end;
+            let ends =
+                std::iter::successors(Some(end), |end| live_at(*end).map(|it| it.extent().end).filter(|it| it > end));
+            let first_bad = ends.take_while(|it| *it <= end + WIDEST_STEP).last().unwrap_or(end);
+            let first_bad = if live_at(first_bad).is_some() { end + WIDEST_STEP } else { first_bad };
             let call = (self.caller.thread, activation);
-            self.ledger.findings.hold_against(entry.block, entry.extent().end, self.model.fact.id, call);
+            self.ledger.findings.hold_against(entry.block, (end, first_bad), self.model.fact.id, call);
         } else {
             self.doubt_destination(destination);
         }

@@ -76,17 +76,11 @@ impl Check<'_> {
             return None;
         }
         let hot = written.number.map(|number| &self.caller.sites.hot[number]).filter(|hot| hot.last.0 != 0);
-        let access =
-            Access { span, pointers: written.pointers, previous: hot.map(|hot| hot.last), before_previous: None };
-        let verdict_on = |access| match heap.judge(&access) {
+        let (previous, before_previous) = (hot.map(|hot| hot.last), hot.map(|hot| hot.before_last()));
+        match heap.judge(&Access { span, pointers: written.pointers, previous, before_previous }) {
             Judgement::Bad(verdict) => Some(verdict),
             Judgement::Legal | Judgement::NotHeap => None,
-        };
-        // Every write to a pool's objects comes here. The site's earlier address takes a search, and only decides
-        // which block a bad write is held against.
-        verdict_on(access)?;
-        let before_previous = hot.and_then(|hot| self.ledger.batch.latest_addresses(hot.ids[0]).nth(1));
-        verdict_on(Access { before_previous, ..access })
+        }
     }
 
     /// A write has been kept. Later ones beyond the heap are not, so its bytes there would go stale.

@@ -109,7 +109,7 @@ fn fast_loop<const INSIDE: bool, const ALL_WRITES: bool>(
                 if site.0 == 0 {
                     break;
                 }
-                hot.last = address;
+                hot.move_to(address);
                 match size {
                     ..=8 => batch.scalar(site, path, address, size, record.word(len.wrapping_sub(8))),
                     _ => keep_vector(batch, (site, path, address), record, size),

@@ -89,7 +89,7 @@ impl Turn<'_> {
         };
         let sites = &mut self.space.sites;
         let Some(number) = written.number else { return sites.id(written.site, origin, written.shape, self.ledger) };
-        sites.hot[number].last = written.span.start;
+        sites.hot[number].move_to(written.span.start);
         if sites.hot[number].ids[usize::from(inside)].0 == 0 {
             sites.hot[number].ids[usize::from(inside)] = sites.id(written.site, origin, written.shape, self.ledger);
         }

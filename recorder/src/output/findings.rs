@@ -4,11 +4,15 @@ use hunt_heap::Verdict;
 use hunt_traces::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// Past this many, only a kind and stack that have none yet get a part.
+/// Past this many, only a kind, stack and shape that have none yet get a part.
 const MOST_PARTS: usize = 100_000;
-/// A copy has a few stores, each of which may cross some blocks, and moves on by at most four vectors.
+/// Blocks whose sizes differ by a multiple of this have the same slack.
+const CHUNK: u64 = 16;
+
+/// What decides whether a mistake stays in its block's slack: the size's remainder, and how far past the end it went.
+type Shape = (u64, i64);
+/// A copy has a few stores, each of which may cross some blocks.
 const MOST_PARTS_OF_COPY: usize = 1024;
-const WIDEST_STEP: u64 = 256;
 
 /// What a finding depends on.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -42,7 +46,7 @@ pub struct Findings {
     to_withdraw: Vec<usize>,
     /// A forked copy of a block has the same id, and is another block.
     index: FxHashMap<(FindingKind, SpaceId, Option<BlockId>, StackId, bool), usize>,
-    stacks: FxHashSet<(FindingKind, StackId)>,
+    shapes: FxHashSet<(FindingKind, StackId, Option<Shape>)>,
     changed: FxHashSet<usize>,
     /// How many parts [`Findings::take_new`] has given.
     taken: usize,
@@ -68,9 +72,7 @@ impl Findings {
             let part = &mut self.parts[index];
             (part.last, part.count, part.illegal) = (event, part.count + 1, part.illegal.hull(illegal));
             self.changed.insert(index);
-        } else if (self.stacks.insert((kind, stack)) && self.parts.len() < 2 * MOST_PARTS)
-            || self.parts.len() < MOST_PARTS
-        {
+        } else if self.has_room_for(offence) {
             self.index.insert(key, self.parts.len());
             self.standings.push(standing);
             self.parts.push(FindingPart {
@@ -97,14 +99,29 @@ impl Findings {
         }
     }
 
-    /// Makes the bad writes of one call an overflow of `block`, if they lead up to its `end` from beyond.
-    pub fn hold_against(&mut self, block: Block, end: Address, space: SpaceId, call: (ThreadId, u64)) {
+    /// Repeats of a harmless mistake must leave room for the one that is not. That reaches further from its block, or
+    /// comes from one of another size.
+    fn has_room_for(&mut self, offence: &Offence) -> bool {
+        let Verdict { kind, block, illegal, .. } = offence.verdict;
+        let shape = block.map(|it| (it.span.len() % CHUNK, illegal.end.offset_from(it.span.end).clamp(-64, 64)));
+        (self.parts.len() < 2 * MOST_PARTS && self.shapes.insert((kind, offence.stack, shape)))
+            || self.parts.len() < MOST_PARTS
+    }
+
+    /// Makes the bad writes of one call an overflow of `block`, if they lead from beyond its `end` down to `first_bad`.
+    pub fn hold_against(
+        &mut self,
+        block: Block,
+        (end, first_bad): (Address, Address),
+        space: SpaceId,
+        call: (ThreadId, u64),
+    ) {
         let recent = (0..self.parts.len()).rev().take(MOST_PARTS_OF_COPY).filter(|it| !self.parts[*it].kind.is_read());
         let own: Vec<_> =
             recent.filter(|index| (self.parts[*index].thread, self.parts[*index].activation) == call).collect();
         let Some(all) = own.iter().map(|index| self.parts[*index].illegal).reduce(Span::hull) else { return };
         let is_right = |index: &usize| self.parts[*index].block == Some(block);
-        if all.start > end + WIDEST_STEP || all.end <= end || own.iter().all(is_right) {
+        if all.start > first_bad || all.end <= end || own.iter().all(is_right) {
             return;
         }
         for index in own {

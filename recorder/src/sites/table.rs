@@ -26,6 +26,8 @@ pub struct Hot {
     pub header: u32,
     pub size: u8,
     pub scale: u8,
+    /// How far its last write lay from the one before, in the low bits.
+    pub step: i16,
     pub displacement: i32,
     /// Where it wrote last.
     pub last: Address,
@@ -38,8 +40,26 @@ pub struct Hot {
 const _: () = assert!(size_of::<Hot>() == 32);
 
 impl Hot {
-    const UNSEEN: Hot =
-        Hot { header: NO_HEADER, size: 0, scale: 0, displacement: 0, last: Address(0), ids: [SiteId(0); 2], detail: 0 };
+    const UNSEEN: Hot = Hot {
+        header: NO_HEADER,
+        size: 0,
+        scale: 0,
+        step: 0,
+        displacement: 0,
+        last: Address(0),
+        ids: [SiteId(0); 2],
+        detail: 0,
+    };
+
+    #[inline]
+    pub fn move_to(&mut self, address: Address) {
+        (self.step, self.last) = (address.0.wrapping_sub(self.last.0) as i16, address);
+    }
+
+    /// Where it wrote before its last write, if that was near.
+    pub fn before_last(&self) -> Address {
+        Address(self.last.0.wrapping_add_signed(-i64::from(self.step)))
+    }
 }
 
 #[derive(Clone)]

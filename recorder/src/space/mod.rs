@@ -170,7 +170,7 @@ impl Space {
         data.half_word(control::COUNTER).store(record::STAMP, Ordering::Relaxed);
         let memory = Arc::new(Memory::open(pid)?);
         let start = base - DATA_LEN as u64;
-        let shadow = mode.reads.then(|| Arc::new(Shadow::new(base, limits::shadow_of(pid), memory.clone())));
+        let shadow = mode.has_shadow().then(|| Arc::new(Shadow::new(base, limits::shadow_of(pid), memory.clone())));
         let cache = Cache::new(text.clone(), base, mode);
         shadow.iter().for_each(|shadow| cache.set_shadow(shadow));
         let state = State {
@@ -241,7 +241,7 @@ impl State {
 
     /// The space as the consumer is told of it.
     pub fn announce(&self, program: Option<Program>) -> NewSpace {
-        NewSpace { sites: self.cache.sites.clone(), shadow: self.shadow(), program }
+        NewSpace { sites: self.cache.sites.clone(), shadow: self.shadow().filter(|_| self.cache.mode.reads), program }
     }
 
     pub fn shadow(&self) -> Option<Arc<Shadow>> {

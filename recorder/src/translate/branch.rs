@@ -287,7 +287,7 @@ impl Translator<'_> {
     /// Most calls log nothing before they return. Their record is taken back, and the consumer sees neither.
     fn ret(&mut self, decoded: &Decoded, check_due: bool) {
         spill(self.e, RCX);
-        if self.mode.reads {
+        if self.mode.has_shadow() {
             self.watch_return();
         }
         self.hold(Holds::Cursor);

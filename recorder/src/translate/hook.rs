@@ -12,6 +12,7 @@ use super::routines::{control_word, spill, unspill};
 use super::store::Stamping;
 use crate::log::layout::{QUARANTINE_LEN, control, field};
 use crate::log::record::{self, header};
+use crate::log::shadow::mark;
 use crate::log::site::{HOOK_LEN, SiteKind};
 use crate::tables::hooks::{ArenaRole, Contract, Hook, Padding, Role, Word};
 
@@ -51,7 +52,7 @@ impl Translator<'_> {
         let further = contract.further.words();
         further.iter().enumerate().for_each(|(index, word)| self.log_word(*word, open.at(HOOK_LEN + 8 * index)));
         self.publish(open, HOOK_LEN + 8 * further.len());
-        if self.mode.reads {
+        if self.mode.has_shadow() {
             self.await_allocator(&hook);
         }
         let is_guarded = self.mode.guard && contract.pool == Pool::Malloc && !hook.labels_only;
@@ -140,10 +141,22 @@ impl Translator<'_> {
     /// free one twice.
     fn quarantine(&mut self, glibc: bool) {
         [RAX, R10, RDI].into_iter().for_each(|register| spill(self.e, register));
+        let before = self.e.state();
         self.e.test(RDI);
         let mut at_once = vec![self.e.branch(Branch::If(Cc::EQUAL))];
         self.e.alu_constant(Alu::Cmp, Size::Dword, control_word(self.e, control::QUARANTINE_ENDED), 0);
         at_once.push(self.e.branch(Branch::If(Cc::NOT_EQUAL)));
+        // A bad free that was held would abort much later, in an innocent call. A second free is dropped, since the
+        // block may still be waiting, and any other bad pointer goes to the allocator now.
+        self.e.test_dword(field::operand(3), mark::START.into());
+        let is_block = self.e.branch(Branch::If(Cc::NOT_EQUAL));
+        self.e.alu_constant(Alu::Cmp, Size::Dword, field::operand(3), mark::ALL_BAD.into());
+        at_once.push(self.e.branch(Branch::If(Cc::NOT_EQUAL)));
+        self.e.load_constant(RDI, 0);
+        self.keep(RDI.bit());
+        at_once.push(self.e.branch(Branch::Jump));
+        self.e.mark(before);
+        self.e.bind_here(is_block);
         if glibc {
             self.e.alu_constant(Alu::Cmp, Size::Qword, RDI.plus(-8), LARGEST_HELD);
             at_once.push(self.e.branch(Branch::If(Cc::ABOVE)));

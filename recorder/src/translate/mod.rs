@@ -37,8 +37,15 @@ pub struct Mode {
     pub all_writes: bool,
     /// Requests are padded and frees held back.
     pub guard: bool,
-    /// Loads look up the shadow, and allocators' routines keep it.
+    /// Loads look up the shadow.
     pub reads: bool,
+}
+
+impl Mode {
+    /// Whether allocators' routines keep the shadow. It also tells `--guard` a second free from a first.
+    pub fn has_shadow(self) -> bool {
+        self.reads || self.guard
+    }
 }
 
 /// One executable mapping of the program.

@@ -17,6 +17,9 @@ const MOST_UNTIED: usize = 6;
 /// The pointers in a block that a register names are asked about too, up to this size.
 const LARGEST_FOLLOWED: u64 = 128;
 
+/// A new block is being filled for this many events.
+const FILLING: u64 = 16;
+
 fn is_pointer(word: &u64) -> bool {
     (NULL_PAGES..1 << 47).contains(word)
 }
@@ -37,8 +40,18 @@ impl Inquest<'_> {
         let free =
             finding.block.and_then(|block| Scene::free_of(&block, is_tied)).filter(|it| it.event < finding.event);
         let Finding { event, thread, stack, access, kind, .. } = *finding;
+        // An overflow in the filling of a new block is by the pointer that was just returned.
+        let is_fresh = finding.block.is_some_and(|it| it.freed.is_none() && event.0 <= it.allocated.event.0 + FILLING);
         let span = Span::at(access.start, access.len().clamp(1, 64));
-        free.into_iter().chain([Scene { event, thread, stack, span, is_free: kind.is_free(), is_tied, owner }])
+        free.into_iter().chain((!is_fresh).then_some(Scene {
+            event,
+            thread,
+            stack,
+            span,
+            is_free: kind.is_free(),
+            is_tied,
+            owner,
+        }))
     }
 
     fn at_crash(&self, span: Span, is_tied: bool) -> Option<Scene> {
@@ -67,6 +80,9 @@ impl Inquest<'_> {
         }
         let is_circumstantial = diagnosis.causes.last().is_none_or(|it| it.evidence.is_circumstantial());
         scenes.extend(diagnosis.causes.iter().rev().flat_map(|it| self.scenes_of(&self.all[it.finding], true)));
+        // A crash often ends a series of bad frees, of which the first is nearest to the origin.
+        let first = self.earlier().into_iter().find(|(_, it)| it.block.is_some_and(|it| it.freed.is_some()));
+        scenes.extend(first.into_iter().flat_map(|(_, it)| self.scenes_of(it, false)));
         if let Some(Unseen::Stale(Stale { dead, .. })) = diagnosis.unseen {
             scenes.extend(self.block(dead).and_then(|dead| Scene::free_of(&dead, true)));
         }
@@ -113,16 +129,14 @@ impl Inquest<'_> {
     /// A pointer on a stack or in a global leaves no word to find. But where an address's last owner was freed as no
     /// other block was, the free of the next may well have been meant for that one.
     fn odd_forerunner(&self, finding: &Finding, frees: &Frees) -> Option<Block> {
-        let block = finding.block.filter(|it| it.freed.is_some_and(|free| free.event < finding.event))?;
-        let before = self.block_at(block.span.start, block.allocated.event.previous())?;
-        let is_odd = before.span.start == block.span.start && frees.is_lone(before.id) && !frees.is_lone(block.id);
-        self.block(before).filter(|_| is_odd)
+        let own = finding.block?.id;
+        self.recording.earlier_owner(finding).filter(|before| frees.is_lone(before.id) && !frees.is_lone(own))
     }
 
     /// A bad pointer may have come from damage that the slice cannot see through.
     fn earlier_damage(&self, diagnosis: &Diagnosis) -> Option<usize> {
         let finding = &self.all[diagnosis.causes.last()?.finding];
-        let is_by_pointer = !matches!(finding.kind.as_write(), FindingKind::Overflow | FindingKind::Underflow);
+        let is_by_pointer = !matches!(finding.kind, FindingKind::Overflow | FindingKind::Underflow);
         let is_other =
             |it: &Finding| it.event < finding.event && it.block.map(|it| it.id) != finding.block.map(|it| it.id);
         self.first_harm().filter(|harm| is_by_pointer && is_other(&self.all[*harm]))
@@ -156,7 +170,8 @@ impl Inquest<'_> {
             diagnosis.add(Some(Cause::of(finding, evidence)));
         }
         let is_explained = diagnosis.unseen.is_some() || diagnosis.sources.iter().any(Source::is_fault);
-        let is_deliberate = self.crash.code <= 0 && self.crash.inside.is_none();
+        // A signal from outside has no origin in the program. A failed assertion may well have.
+        let is_deliberate = self.crash.code <= 0 && self.crash.inside.is_none() && self.crash.message.is_none();
         if diagnosis.causes.is_empty() && !is_explained && !diagnosis.has_own_origin() && !is_deliberate {
             diagnosis.add(self.first_harm().map(|finding| Cause::of(finding, Evidence::FirstHarm)));
             self.widen(diagnosis);

@@ -5,7 +5,7 @@ use hunt_traces::*;
 use super::inquest::{Inquest, Writer};
 use super::slice::{Trail, Word};
 use crate::model::pointer::Pointer;
-use crate::{Placement, Recording};
+use crate::{Finding, Placement, Recording};
 
 /// A block is resized no more often than this between a word's store and its use, or the store is not found.
 const MOST_RESIZES: usize = 64;
@@ -49,6 +49,15 @@ impl Source {
 }
 
 impl Recording {
+    /// For a finding against a dead block, the block that had its address before. The free may have been meant for that.
+    pub fn earlier_owner(&self, finding: &Finding) -> Option<Block> {
+        let block = finding.block.filter(|it| it.freed.is_some_and(|free| free.event < finding.event))?;
+        let (space, before) = (self.space_of(finding.thread)?, block.allocated.event.previous());
+        let blocks = self.blocks_in(space, before, Span::at(block.span.start, 1), crate::PATIENT).ok()?;
+        let earlier = blocks.into_iter().rfind(|it| it.span.start == block.span.start && it.id != block.id)?;
+        self.life_of(earlier).map(|life| life.block).filter(|it| it.freed.is_some_and(|free| free.event <= before))
+    }
+
     /// The block that `realloc` made this one from.
     pub(super) fn forerunner(&self, block: Placement) -> Option<Placement> {
         self.placement(self.life_of(block)?.resized_from?, crate::PATIENT).ok()?
@@ -115,7 +124,7 @@ impl Inquest<'_> {
         {
             return Some(Source::Stale(stale));
         }
-        let has_read = |(_, it): &&(usize, &crate::Finding)| {
+        let has_read = |(_, it): &&(usize, &Finding)| {
             self.recording
                 .parts_of(it)
                 .any(|part| part.kind.is_read() && part.thread == self.crash.thread && part.illegal.overlaps(word.span))

@@ -22,14 +22,16 @@ fn is_overflow_of(finding: &Finding, block: &Block) -> bool {
 impl Inquest<'_> {
     /// How a later finding belongs to an overflow of another block, if it does.
     fn continues(&self, later: &Finding, first: &Finding, all: &[(usize, &Finding)]) -> Option<Evidence> {
-        let block = first.block.filter(|it| is_overflow_of(first, it) && first.event < later.event)?;
+        // The members are filled in any order, so the far ones may come first.
+        let is_in_time = |it: &Block| it.allocated.event < later.event && first.event.0 <= later.event.0 + MOMENT;
+        let block = first.block.filter(|it| is_overflow_of(first, it) && is_in_time(it))?;
         let start = later.illegal.start;
         let is_near = block.span.end <= start && start < first.illegal.end.max(block.span.end + NEAR) + HEADER;
         if !is_near || later.kind.is_free() || later.block.is_some_and(|it| it.id == block.id) {
             return None;
         }
         self.block_at(block.span.start, later.event).filter(|it| it.id == block.id && it.is_live_at(later.event))?;
-        let own = all.iter().filter(|it| is_overflow_of(it.1, &block) && it.1.event <= later.last);
+        let own = all.iter().filter(|it| is_overflow_of(it.1, &block) && it.1.event.0 <= later.last.0 + MOMENT);
         let reach = own.map(|it| it.1.illegal).fold(first.illegal, Span::hull);
         // A neighbour can have an overflow of its own, unless it is a part of this one.
         let has_own = |other: Block| is_overflow_of(later, &other) && reach.end <= other.span.start;

@@ -147,6 +147,9 @@ impl<'a, 'p> Frames<'a, 'p> {
         let blocks = self.recording.blocks_in(self.space, self.now, around, self.progress)?;
         let inside = blocks.iter().rfind(|block| block.extent().contains(address));
         let block = inside.or_else(|| blocks.iter().rfind(|block| block.span.end == address));
-        Ok(block.map(|block| (*block, block.is_live_at(self.now))))
+        // A free that dies has not freed its block.
+        let at =
+            self.crash.filter(|it| it.inside.is_some()).map_or(self.now, |it| it.entered_at.previous().min(self.now));
+        Ok(block.map(|block| (*block, block.is_live_at(self.now) || block.is_live_at(at))))
     }
 }

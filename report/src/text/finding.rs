@@ -73,6 +73,12 @@ pub(super) fn show(page: &mut Page, bug: &Bug, story: Option<&Story>) {
         page.subheading("saw", &(reads::sight(recording, finding, &sight) + &when.unwrap_or_default()));
     }
     damage(page, finding, story);
+    // A crash's story has weighed this already.
+    if let Some(earlier) = story.is_none().then(|| recording.earlier_owner(finding)).flatten() {
+        let place = earlier.freed.map(|free| names::at(recording, free.stack)).unwrap_or_default();
+        page.subheading("before", &format!("block {} had this address, and was freed{place}", earlier.id));
+        page.note("the free above may have been a second one of that block; --guard tells the two apart");
+    }
     also(page, bug);
 }
 

@@ -1,6 +1,6 @@
 //! The sentences about leaks.
 
-use hunt_replayer::{Ending, LastPointer, Leak, Loss, Recording, StackId};
+use hunt_replayer::{Ending, LastPointer, Leak, Loss, Recording, Stack};
 
 use super::grammar::{counted, grouped};
 use super::names;
@@ -9,8 +9,8 @@ fn amount(bytes: u64, blocks: u64) -> String {
     format!("{} in {}", counted(bytes, "byte"), counted(blocks, "block"))
 }
 
-fn place(recording: &Recording, stack: StackId) -> String {
-    recording.stack(stack).lead().map_or("an unknown place".to_owned(), |frame| names::place(recording, frame))
+fn place(recording: &Recording, stack: Stack) -> String {
+    stack.lead().map_or("an unknown place".to_owned(), |frame| names::place(recording, frame))
 }
 
 /// How much all leaks come to, if there are any.
@@ -27,8 +27,9 @@ pub(crate) fn verdict(recording: &Recording) -> Option<String> {
     let (total, leaks) = (total(recording)?, recording.leaks());
     let which = if leaks.len() == 1 { ", allocated" } else { "; the largest leak was allocated" };
     let loss = recording.quick_losses().first().and_then(Loss::last_pointer);
-    let lost = loss.map(|last| format!(" and lost at {}", place(recording, last.stack))).unwrap_or_default();
-    Some(format!("Leaked {total}{which} at {}{lost}.", place(recording, leaks[0].stack)))
+    let lost =
+        loss.map(|last| format!(" and lost at {}", place(recording, recording.stack(last.stack)))).unwrap_or_default();
+    Some(format!("Leaked {total}{which} at {}{lost}.", place(recording, recording.allocation_stack(leaks[0].stack))))
 }
 
 /// Why no leak of the first process can be listed, where neither its crash nor a gap tells.

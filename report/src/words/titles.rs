@@ -42,6 +42,7 @@ pub fn finding(recording: &Recording, finding: &Finding) -> String {
         FindingKind::WildWrite => format!("{accesses} {to} the heap outside {it}"),
         FindingKind::DevicePointer => format!("host code read or wrote {it}"),
         FindingKind::DoubleFree => format!("{routine} of {it} that was already freed"),
+        FindingKind::InvalidFree if address < block.span.start => format!("{routine} of a pointer just before {it}"),
         FindingKind::InvalidFree => format!("{routine} of a pointer into {it}, not to its start"),
         FindingKind::MismatchedFree if !finding.access.is_empty() => {
             format!("{routine} of {it} as one of {}", counted(finding.access.len(), "byte"))

@@ -6,7 +6,6 @@ use crate::*;
 
 /// A batch is cut early when its long writes reach this many bytes for each event that it has room for.
 const DATA_PER_EVENT: usize = 16;
-const RECENT_WRITES: usize = 512;
 
 /// The end of a tie that goes on.
 const OPEN: EventId = EventId(u64::MAX);
@@ -122,13 +121,6 @@ impl Batch {
     /// Of the whole trace so far.
     pub fn totals(&self) -> Totals {
         Totals { events: self.next_event().0 - 1, writes: self.totals.writes + self.writes.len() as u64, ..self.totals }
-    }
-
-    /// Where a site has written, newest first, among the batch's last few hundred writes.
-    pub fn latest_addresses(&self, site: SiteId) -> impl Iterator<Item = Address> {
-        let recent = self.writes.stretch(self.writes.len().saturating_sub(RECENT_WRITES), RECENT_WRITES);
-        let rows = (1..recent.tags.len()).rev().map(move |index| recent.row(index));
-        rows.filter(move |row| row.site() == site).map(|row| Address(row.address))
     }
 
     /// The bytes of each write that the batch has, but for the trace's first `count`.

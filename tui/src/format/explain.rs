@@ -45,7 +45,7 @@ fn of_story(recording: &Recording, index: usize, story: &Story) -> Vec<Row> {
             goal: Some(Motion::Chain(StepId { story: index, step: number })),
             ..Row::at(step.event, None, words::step(recording, story, step))
         };
-        row.placed(recording, step.stack)
+        row.placed(recording, recording.stack_of_step(step))
     });
     let doubts = words::rival(recording, story).into_iter().chain(words::cut_short(recording, story).map(String::from));
     steps.chain(doubts.map(Row::note)).collect()
@@ -55,7 +55,11 @@ fn of_leads(recording: &Recording, story: Option<&Story>) -> Vec<Row> {
     let (leads, chain) = story.map_or((recording.leads(), &[][..]), |story| (&story.leads, &story.chain));
     let is_step = |event| chain.iter().any(|step| step.event == event);
     let leads = leads.iter().filter(|lead| !is_step(lead.event));
-    leads.map(|it| Row::at(it.event, it.address(), words::lead(recording, it)).placed(recording, it.stack)).collect()
+    leads
+        .map(|it| {
+            Row::at(it.event, it.address(), words::lead(recording, it)).placed(recording, recording.stack_of_lead(it))
+        })
+        .collect()
 }
 
 fn of_other_crashes(recording: &Recording, shown: Option<&Story>) -> Vec<Row> {
@@ -84,7 +88,7 @@ fn of_findings(recording: &Recording, story: Option<&Story>) -> Vec<Row> {
         let role = if is_cause && story.is_some_and(|story| story.is_certain) { ", the cause" } else { "" };
         let text = format!("{}{role}: {}", finding.kind.name(), words::finding_title(recording, finding));
         let address = if finding.kind.is_free() { finding.access.start } else { finding.illegal.start };
-        rows.push(Row::at(finding.event, Some(address), text).placed(recording, finding.stack));
+        rows.push(Row::at(finding.event, Some(address), text).placed(recording, recording.stack(finding.stack)));
         rows.extend(damage);
         let is_new = |row: &Row| chain.iter().all(|step| Some(step.event) != row.event);
         rows.extend(of_block(recording, finding).into_iter().filter(is_new));
@@ -109,7 +113,9 @@ fn of_block(recording: &Recording, finding: &Finding) -> Vec<Row> {
         let Some(call) = call else { continue };
         let (routine, size) = (words::routine(recording, Some(call.routine)), block.span.len());
         let text = format!("{routine} {verb} block {} ({})", block.id, words::counted(size, "byte"));
-        rows.push(Row::at(call.event, Some(block.span.start), text).placed(recording, call.stack));
+        let is_birth = call.event == block.allocated.event;
+        let stack = if is_birth { recording.allocation_stack(call.stack) } else { recording.stack(call.stack) };
+        rows.push(Row::at(call.event, Some(block.span.start), text).placed(recording, stack));
     }
     rows
 }
@@ -122,10 +128,13 @@ fn of_leaks(recording: &Recording) -> Vec<Row> {
         let last = losses.get(index).and_then(|loss| loss.last_pointer()).filter(|_| leak.is_direct());
         let block = last.map_or(leak.sample, |last| last.block);
         let text = format!("leak: {}, such as block {}", words::leak_title(leak), block.id);
-        rows.push(Row::at(block.allocated.event, Some(block.span.start), text).placed(recording, leak.stack));
+        rows.push(
+            Row::at(block.allocated.event, Some(block.span.start), text)
+                .placed(recording, recording.allocation_stack(leak.stack)),
+        );
         rows.extend(last.map(|last| {
             let text = format!("lost: {}", words::last_pointer(leak, last));
-            Row::at(last.event, Some(last.address), text).placed(recording, last.stack)
+            Row::at(last.event, Some(last.address), text).placed(recording, recording.stack(last.stack))
         }));
     }
     rows

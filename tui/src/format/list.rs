@@ -1,6 +1,6 @@
 //! A list that lies over the panes, and from which one can go places.
 
-use hunt_replayer::{EventId, Motion, Recording, StackId};
+use hunt_replayer::{EventId, Motion, Recording, Stack};
 use hunt_report::words;
 
 pub struct List {
@@ -45,8 +45,8 @@ impl Row {
     }
 
     /// Adds where it happened.
-    pub fn placed(self, recording: &Recording, stack: StackId) -> Row {
-        match recording.stack(stack).lead().map(|frame| words::place_and_function(recording, frame)) {
+    pub fn placed(self, recording: &Recording, stack: Stack) -> Row {
+        match stack.lead().map(|frame| words::place_and_function(recording, frame)) {
             Some(place) => Row { text: format!("{}, at {place}", self.text), ..self },
             None => self,
         }

@@ -38,9 +38,20 @@
     jnz .Lawait_note
     jmp .Lawait_set
 
-.Lenter_allocator: // The operands are a pointer, and the two factors of a size.
+.Lenter_allocator: // The operands are a pointer, and the two factors of a size. The fourth becomes the pointer's marks.
     mov ebx, gs:[{ORDER}]
     mov rdi, gs:[{OPERANDS}]
+    mov esi, {START} // An outer routine of the allocator has closed the block already.
+    mov rax, gs:[{SAVED} + 8 * 4]
+    cmp rax, gs:[{AWAITED}]
+    jbe .Lallocator_marks
+    cmp bl, {FREE}
+    jne .Lallocator_marks
+    mov rax, rdi
+    hunt_shadow_of rax
+    movzx esi, byte ptr [rax]
+.Lallocator_marks:
+    mov gs:[{OPERANDS} + 24], rsi
     mov rsi, gs:[{OPERANDS} + 8]
     imul rsi, gs:[{OPERANDS} + 16]
     call .Lawait
