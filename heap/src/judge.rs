@@ -151,7 +151,7 @@ impl Heap {
         let nearest = [below, above, freed_below].into_iter().flatten().min_by_key(|it| distance(it.extent, span));
         // An instruction that serves many blocks, as `memcpy`'s do, was in a far one by chance.
         let is_outdone = |habit: &Entry| {
-            distance(habit.extent, span) > 2 * SLACK && nearest.is_some_and(|it| distance(it.extent, span) <= SLACK)
+            nearest.is_some_and(|it| distance(habit.extent, span) > 2 * distance(it.extent, span).max(SLACK))
         };
         let choice = (pointed.map(|entry| (entry, Blame::BaseRegister)).or(live))
             .or(freed.map(|entry| (entry, Blame::Inside)))

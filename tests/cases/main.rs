@@ -63,6 +63,10 @@ fn check_report(case: &Case, native: &Run, recorded: &Run, report: &Value) -> Re
     }
     expect("`complete`", report["complete"].as_bool(), Some(true))?;
     let findings = report["findings"].as_array().context("the report has no `findings`")?;
+    // What is found on the way to such a crash depends on the allocator, and its origin does not.
+    if case.first.as_ref().is_some_and(|first| first.kind == "any") {
+        return check_origin(case, &report["crash"], findings);
+    }
     // A program that writes out of bounds often reads there first, which its case need not say.
     let counts_reads = case.first.as_ref().is_none_or(|first| is_read(&first.kind));
     let counted: Vec<_> = findings.iter().filter(|finding| counts_reads || !is_read(kind_of(finding))).collect();
@@ -114,6 +118,7 @@ fn check_first_finding(case: &Case, wanted: &FirstFinding, first: &Value) -> Res
         expect("the offset", first["offset"].as_i64(), wanted.offset)?;
     }
     expect_line(case, "bad", &first["stack"])?;
+    expect_line(case, "kept", &first["kept"]["stack"])?;
     expect_line(case, "alloc", &block["allocated"])?;
     expect_line(case, "free", &block["freed"])
 }
@@ -138,6 +143,20 @@ fn check_cause(case: &Case, crash: &Value, findings: &[Value]) -> Result<()> {
     }
     let finding = cause.as_u64().and_then(|index| findings.get(index as usize)).context("the crash has no cause")?;
     expect_line(case, if case.marked("cause").is_empty() { "bad" } else { "cause" }, &finding["stack"])
+}
+
+fn check_origin(case: &Case, crash: &Value, findings: &[Value]) -> Result<()> {
+    let (lead, cause) = (&crash["leads"][0], crash["cause"].as_u64().and_then(|index| findings.get(index as usize)));
+    // A stale pointer that is proven is a finding.
+    let proven = cause.filter(|cause| lead["kind"] != "stale" && cause["kept"].is_object());
+    let (kind, origin) = proven.map_or((lead["kind"].as_str(), lead), |cause| (Some("stale"), cause));
+    if case.lead.is_some() {
+        expect("the origin", kind, case.lead.as_deref())?;
+    }
+    expect_line(case, "lead", &origin["stack"])?;
+    expect_line(case, "alloc", &origin["block"]["allocated"])?;
+    expect_line(case, "free", &origin["block"]["freed"])?;
+    expect_line(case, "kept", &origin["kept"]["stack"])
 }
 
 /// The innermost frame in the case's own file must be on a line that carries the marker, if any line does.

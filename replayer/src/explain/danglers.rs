@@ -3,7 +3,7 @@
 //! Its trace is a word that still pointed to a dead block when that block's bytes were given out again. Correct
 //! programs leave thousands of those and never load them, but they leave them by habit: a cache, the slots above a
 //! stack's top. So a word counts where it breaks the run's habits, or where its holder was in use at the very moment.
-//! No load is recorded, so this never comes to a proof.
+//! That makes a stale pointer likely. Only a free can be shown to have gone through one: see [`Dangler::is_witnessed`].
 
 use std::cmp::Reverse;
 
@@ -12,16 +12,14 @@ use rustc_hash::FxHashSet;
 
 use super::habits::{Frees, Habit};
 use super::inquest::Inquest;
-use crate::pointers::{Census, Held, Sought};
+use crate::pointers::{Census, Held, MOMENT, Sought};
 use crate::{PATIENT, Placement};
 
 /// Of the blocks that were freed as no other was, the latest are looked at.
 const MOST_LONE: usize = 512;
 /// Each takes a few looks at the history.
 const MOST_WEIGHED: usize = 200;
-/// Events this close belong to one step of the program's,
-const MOMENT: u64 = 32;
-/// and these to one walk over a structure.
+/// Events this close belong to one walk over a structure.
 const WALK: u64 = 4096;
 /// A larger block is written all the time, and for many purposes.
 const LARGEST_OBJECT: u64 = 512;
@@ -50,6 +48,8 @@ pub(super) struct Dangler {
     pub heir: Placement,
     /// The signs against it are enough to put it before a finding.
     pub is_likely: bool,
+    /// The scene is a free, at which this word let go of the address and none of the freed block's own did.
+    pub is_witnessed: bool,
 }
 
 impl Scene {
@@ -121,10 +121,21 @@ impl Inquest<'_> {
         let is_timely =
             || self.is_dropped_with_free(&dangler.held) || self.is_holder_busy(&dangler.held, dangler.scene.event);
         match (dangler.has_lasted(), is_unusual) {
-            (true, 0) => dangler.scene.is_tied && is_timely(),
+            // Nothing but a register or a coincidence leads here, so it takes more.
+            (has_lasted, _) if !dangler.scene.is_tied => {
+                is_lone && (has_lasted || self.is_dropped_with_free(&dangler.held))
+            }
+            (true, 0) => is_timely(),
             (true, _) | (false, 2) => true,
             (false, _) => is_lone && self.is_dropped_with_free(&dangler.held),
         }
+    }
+
+    fn is_witnessed(&self, dangler: &Dangler, census: &Census) -> bool {
+        let Dangler { scene, held, .. } = *dangler;
+        let lets_go = |it: &Held| it.until.0.abs_diff(scene.event.0) <= MOMENT;
+        let mut own = census.held.iter().filter(|it| Some(it.target.id) == scene.owner);
+        scene.is_free && scene.event < self.crash.event && lets_go(&held) && !own.any(lets_go)
     }
 
     /// One for each block. The likely ones come first, and of those the earliest to die: the others follow from it.
@@ -144,7 +155,7 @@ impl Inquest<'_> {
             let mut may_be_indirect = || frees.is_lone(held.target.id) && tries.next().is_some();
             let direct = scenes.iter().find(fits).copied();
             let scene = direct.or_else(|| may_be_indirect().then(|| self.indirect_scene(held, scenes, &census))?)?;
-            Some(Dangler { scene, held: *held, heir, is_likely: false })
+            Some(Dangler { scene, held: *held, heir, is_likely: false, is_witnessed: false })
         };
         let found = Vec::from_iter(census.dangling().filter_map(pair));
         let habits = self.habits(&Vec::from_iter(found.iter().map(|it| it.held)), &census, frees);
@@ -157,12 +168,14 @@ impl Inquest<'_> {
         found.truncate(MOST_WEIGHED);
         // Those who resize a block may keep their pointers where it has not moved.
         found.retain(|(it, _)| recording.forerunner(it.heir).is_none_or(|old| old.id != it.held.target.id));
-        let weigh = |(it, habit): (Dangler, Habit)| Dangler {
-            is_likely: self.is_likely(&it, habit, frees.is_lone(it.held.target.id)),
-            ..it
+        let weigh = |(it, habit): (Dangler, Habit)| {
+            let is_likely = self.is_likely(&it, habit, frees.is_lone(it.held.target.id));
+            Dangler { is_likely, is_witnessed: is_likely && self.is_witnessed(&it, &census), ..it }
         };
         let mut found = Vec::from_iter(found.into_iter().map(weigh));
-        found.sort_by_key(|it| (!it.is_likely, it.held.target.freed_at().filter(|_| it.is_likely), !it.has_lasted()));
+        found.sort_by_key(|it| {
+            (!it.is_likely, it.held.target.freed_at().filter(|_| it.is_likely), !it.is_witnessed, !it.has_lasted())
+        });
         let mut seen = FxHashSet::default();
         found.retain(|it| seen.insert(it.held.target.id));
         found

@@ -16,9 +16,10 @@ use crate::{Finding, PATIENT};
 const MOST_UNTIED: usize = 6;
 /// The pointers in a block that a register names are asked about too, up to this size.
 const LARGEST_FOLLOWED: u64 = 128;
-
 /// A new block is being filled for this many events.
 const FILLING: u64 = 16;
+/// Each takes a search of the history.
+const MOST_GENERATIONS: usize = 3;
 
 fn is_pointer(word: &u64) -> bool {
     (NULL_PAGES..1 << 47).contains(word)
@@ -89,7 +90,7 @@ impl Inquest<'_> {
         let words = diagnosis.trail.iter().flat_map(|trail| trail.words.iter().chain(&trail.others));
         let spans = words.map(|word| word.span).chain(diagnosis.used().map(|it| Span::at(it, 1)));
         scenes.extend(spans.filter_map(|span| self.at_crash(span, true)));
-        if is_circumstantial {
+        if is_circumstantial && !diagnosis.has_own_origin() {
             scenes.extend(self.earlier().into_iter().take(MOST_UNTIED).flat_map(|(_, it)| self.scenes_of(it, false)));
             let held = self.crash.registers.general.into_iter().filter(is_pointer);
             let held = Vec::from_iter(held.filter_map(|it| self.at_crash(Span::at(Address(it), 1), false)));
@@ -130,7 +131,7 @@ impl Inquest<'_> {
     /// other block was, the free of the next may well have been meant for that one.
     fn odd_forerunner(&self, finding: &Finding, frees: &Frees) -> Option<Block> {
         let own = finding.block?.id;
-        self.recording.earlier_owner(finding).filter(|before| frees.is_lone(before.id) && !frees.is_lone(own))
+        self.recording.earlier_owner(finding).filter(|before| frees.is_only_one(before.id) && !frees.is_lone(own))
     }
 
     /// A bad pointer may have come from damage that the slice cannot see through.
@@ -142,6 +143,23 @@ impl Inquest<'_> {
         self.first_harm().filter(|harm| is_by_pointer && is_other(&self.all[*harm]))
     }
 
+    /// The free that left a pointer dangling may itself have gone through a stale one, so it is asked about in turn.
+    fn earliest_danglers(&self, scenes: &[Scene], frees: &Frees) -> Vec<Dangler> {
+        let mut found = if scenes.is_empty() { Vec::new() } else { self.danglers(scenes, frees) };
+        for _ in 0..MOST_GENERATIONS {
+            let dead = found.first().filter(|it| it.is_likely && !frees.is_only_one(it.held.target.id));
+            let Some(free) = dead.and_then(|it| Scene::free_of(&self.block(it.held.target)?, true)) else { break };
+            match self.danglers(&[free], frees).into_iter().next().filter(|it| it.scene.event == free.event) {
+                Some(earlier) if earlier.is_likely => found.insert(0, earlier),
+                earlier => {
+                    found[0].is_witnessed &= earlier.is_none();
+                    break;
+                }
+            }
+        }
+        found
+    }
+
     pub(super) fn doubt(&self, diagnosis: &mut Diagnosis) -> Doubt {
         if self.is_out_of_stack() {
             return Doubt::default();
@@ -149,23 +167,10 @@ impl Inquest<'_> {
         self.widen(diagnosis);
         let scenes = self.scenes(diagnosis);
         let frees = self.frees_around(scenes.iter().map(|it| it.event).max().unwrap_or(self.crash.event));
-        let danglers = if scenes.is_empty() { Vec::new() } else { self.danglers(&scenes, &frees) };
-        if std::env::var_os("HUNT_WHY").is_some() {
-            eprintln!(
-                "trail {:x?}\ncauses {:?}",
-                diagnosis.trail,
-                Vec::from_iter(diagnosis.causes.iter().map(|it| (it.finding, it.evidence)))
-            );
-            diagnosis
-                .sources
-                .iter()
-                .for_each(|it| eprintln!("source {}", format!("{it:?}").chars().take(260).collect::<String>()));
-            danglers
-                .iter()
-                .take(4)
-                .for_each(|it| eprintln!("dangler {} {} {:?}", it.held.target.id, it.is_likely, it.scene));
-        }
-        if let Some((finding, scene)) = self.earlier_use(&scenes) {
+        let danglers = self.earliest_danglers(&scenes, &frees);
+        let first_cause = diagnosis.causes.last().map(|it| &self.all[it.finding]);
+        let is_own = |finding: usize| first_cause.is_some_and(|it| self.parts_of_overrun(it).contains(&finding));
+        if let Some((finding, scene)) = self.earlier_use(&scenes).filter(|it| !is_own(it.0)) {
             let evidence = if scene.is_tied { Evidence::StalePointer } else { Evidence::FirstHarm };
             diagnosis.add(Some(Cause::of(finding, evidence)));
         }
@@ -185,6 +190,17 @@ impl Inquest<'_> {
         let mut earlier = danglers.into_iter().filter(|it| since.is_none() || it.held.target.freed_at() < since);
         let is_open = diagnosis.causes.is_empty() && !is_explained;
         let stale = earlier.next().filter(|it| it.is_likely || (is_open && it.scene.is_tied && it.has_lasted()));
+        // The new owner's use after that free shows that it was not meant for the new block.
+        let is_used_after = |scene: &Scene| {
+            let is_use = |it: &Finding| it.event > scene.event && it.block.map(|it| it.id) == scene.owner;
+            self.earlier().into_iter().any(|(_, it)| is_use(it))
+        };
+        if let Some(Dangler { scene, held, .. }) = stale.filter(|it| it.is_witnessed && is_used_after(&it.scene)) {
+            let owner = self.block_at(scene.span.start, scene.event.previous());
+            let stale = Stale { used: scene.span, kept: held.pointer, dead: held.target, owner };
+            diagnosis.unseen = Some(Unseen::Freed(stale));
+            return Doubt::default();
+        }
         let damage = first.and_then(|_| self.earlier_damage(diagnosis)).map(Rival::Finding);
         Doubt { stale, rival: damage.or_else(|| self.odd_forerunner(first?, &frees).map(Rival::Stale)) }
     }

@@ -41,7 +41,12 @@ impl Frees {
     }
 
     pub fn is_lone(&self, block: BlockId) -> bool {
-        self.by_block.len() >= FEWEST_FREES && self.by_block.get(&block).is_some_and(|call| self.calls[*call].0 == 1)
+        self.by_block.len() >= FEWEST_FREES && self.is_only_one(block)
+    }
+
+    /// Whether the call that freed this block freed no other.
+    pub fn is_only_one(&self, block: BlockId) -> bool {
+        self.by_block.get(&block).is_some_and(|call| self.calls[*call].0 == 1)
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use hunt_traces::{Address, EventId, FindingKind, Incident, IncidentKind, Span, SpanSet, StackId, ThreadId, Write};
+use hunt_traces::{
+    Address, Blame, Block, EventId, FindingKind, Incident, IncidentKind, Span, SpanSet, StackId, ThreadId, Write,
+};
 use rustc_hash::FxHashMap;
 
 use crate::scan::event::Seen;
@@ -58,7 +60,10 @@ impl Recording {
     fn follow_overflow(&self, finding: &mut Finding) {
         let is_copy =
             finding.kind == FindingKind::Overflow && !finding.faulted && self.stack(finding.stack).ends_in_library();
-        let Some(block) = finding.block.filter(|_| is_copy) else { return };
+        // Within a library's own code, a far write need not be a copy's.
+        let is_from_end =
+            |block: &Block| finding.illegal.start <= block.span.end + WIDEST_STEP || finding.blame > Blame::Habit;
+        let Some(block) = finding.block.filter(|it| is_copy && is_from_end(it)) else { return };
         let (first, last) = (finding.event, finding.last);
         let mut end = finding.illegal.end;
         let sides = [Direction::Backward, Direction::Forward]

@@ -50,10 +50,10 @@ impl Inquest<'_> {
         let mut leads = self.leads(&diagnosis);
         let mut chain = self.steps_of_words(&diagnosis);
         let added = diagnosis.unseen.and_then(|unseen| self.finding_of(unseen));
-        let evidence = if matches!(diagnosis.unseen, Some(Unseen::Stale(_))) {
-            Evidence::OlderPointer
-        } else {
-            Evidence::OtherBlock
+        let (evidence, proven) = match diagnosis.unseen {
+            Some(Unseen::Stale(stale)) => (Evidence::OlderPointer, Some(stale)),
+            Some(Unseen::Freed(stale)) => (Evidence::StaleFree, Some(stale)),
+            _ => (Evidence::OtherBlock, None),
         };
         diagnosis.causes.extend(added.as_ref().map(|_| Cause::of(next, evidence)));
         let finding = |cause: &Cause| self.all.get(cause.finding).or(added.as_ref());
@@ -75,21 +75,29 @@ impl Inquest<'_> {
         }
         let cause = diagnosis.causes.pop();
         let first = cause.as_ref().and_then(finding);
-        let kept = first.and_then(|finding| self.keeper(finding, &diagnosis));
+        let kept = proven.map(|it| it.kept).or_else(|| self.keeper(first?, &diagnosis));
         let stale = doubt.stale.and_then(|dangler| self.stale_lead(dangler, &mut chain));
         if let Some(block) = first.and_then(|it| it.block).filter(|_| stale.is_none()) {
-            let owner = if let Some(Unseen::Stale(stale)) = diagnosis.unseen { stale.owner } else { None };
+            let owner = proven.and_then(|it| it.owner);
             chain.extend(life(block, kept, owner.and_then(|it| Some((self.block(it)?, it)))));
         }
         chain[1..].sort_by_key(|step| Reverse(step.event));
 
-        let rival = if stale.is_some() { cause.as_ref().map(|it| Rival::Finding(it.finding)) } else { doubt.rival };
+        let is_finding = |event| first.is_some_and(|it| it.event == event);
+        let rival = match doubt.stale.filter(|_| stale.is_some()).map(|it| it.scene) {
+            Some(scene) if !scene.is_free && scene.event < self.crash.event && !is_finding(scene.event) => {
+                Some(Rival::Meant(scene.stack))
+            }
+            Some(_) => cause.as_ref().map(|it| Rival::Finding(it.finding)),
+            None => doubt.rival,
+        };
         let is_proven = cause.iter().chain(&diagnosis.causes).all(|it| !it.evidence.is_circumstantial());
         // The free of a pointer that is in no block has only noticed what was stored earlier.
         let has_noticed = first.is_some_and(|it| it.block.is_none()) && !leads.is_empty();
         let is_unset = leads.iter().any(|it| matches!(it.reason, Reason::Uninitialised { .. }));
         let is_doubted = stale.is_some() || rival.is_some() || has_noticed || is_unset;
         let is_certain = cause.is_some() && is_proven && !is_doubted;
+        leads.retain(|lead| stale.is_none_or(|stale| stale.event != lead.event));
         leads.splice(..0, stale.into_iter().chain(self.growth(cause.is_some(), &leads)).collect::<Vec<_>>());
         leads.truncate(MOST_LEADS);
         let mut consequences = Vec::from_iter(diagnosis.causes.iter().map(|it| it.finding));
@@ -155,7 +163,13 @@ impl Inquest<'_> {
 
     /// The slice does not know when the word was loaded, so the finding has the crash's event.
     fn finding_of(&self, unseen: Unseen) -> Option<Finding> {
+        let Crash { event, thread, stack, inside, .. } = *self.crash;
+        let mut call = Call { event, thread, stack, routine: inside.map(|it| it.0).unwrap_or_default() };
         let (kind, access, block) = match unseen {
+            Unseen::Freed(stale) => {
+                call = self.block(stale.owner?)?.freed?;
+                (FindingKind::DoubleFree, stale.used, stale.dead)
+            }
             Unseen::Stale(stale) if self.crash.inside.is_some_and(|it| it.1 == stale.used.start.0) => {
                 (FindingKind::DoubleFree, stale.used, stale.dead)
             }
@@ -165,13 +179,10 @@ impl Inquest<'_> {
             }
             Unseen::Beyond(word, block) => (FindingKind::ReadOverflow, word.span, block),
         };
-        Some(Finding::at_crash(self.crash, kind, access, self.block(block)?))
+        Some(Finding::unseen(call, kind, access, self.block(block)?))
     }
 
     fn keeper(&self, finding: &Finding, diagnosis: &Diagnosis) -> Option<Pointer> {
-        if let Some(Unseen::Stale(stale)) = diagnosis.unseen {
-            return Some(stale.kept);
-        }
         let used = |it: &Pointer| {
             diagnosis.trail.iter().flat_map(|trail| &trail.words).any(|word| word.span.start == it.address)
         };

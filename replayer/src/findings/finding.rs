@@ -80,13 +80,13 @@ impl Finding {
     }
 
     /// An access that the recorder took to be lawful, and that a crash has shown not to be.
-    pub(crate) fn at_crash(crash: &Crash, kind: FindingKind, access: Span, block: Block) -> Finding {
+    pub(crate) fn unseen(call: Call, kind: FindingKind, access: Span, block: Block) -> Finding {
         Finding {
             kind,
-            event: crash.event,
-            last: crash.event,
-            thread: crash.thread,
-            stack: crash.stack,
+            event: call.event,
+            last: call.event,
+            thread: call.thread,
+            stack: call.stack,
             access: if kind.is_free() { Span::at(access.start, 0) } else { access },
             offset: Some(access.start.offset_from(block.span.start)),
             illegal: access,
@@ -94,7 +94,7 @@ impl Finding {
             block: Some(block),
             blame: Blame::BaseRegister,
             rival: None,
-            routine: crash.inside.filter(|_| kind.is_free()).map(|it| it.0),
+            routine: kind.is_free().then_some(call.routine),
             faulted: false,
             parts: Vec::new(),
             followed: Default::default(),

@@ -68,6 +68,8 @@ pub enum Evidence {
     StalePointer,
     /// The program died on a word that it reached through a pointer which is older than the word's block.
     OlderPointer,
+    /// It freed the block that had its address by then, just as a word from before that block let go of it.
+    StaleFree,
     /// The program died on a word that it reached through a pointer into another block.
     OtherBlock,
     /// The program died on a word beyond its block, which the same overrun reached.

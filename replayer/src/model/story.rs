@@ -66,6 +66,8 @@ pub enum Rival {
     Finding(usize),
     /// A stale pointer to this dead block.
     Stale(Block),
+    /// The write with this stack was meant for the block that it reached, and only its value is wrong.
+    Meant(StackId),
 }
 
 /// One event of a chain.

@@ -36,23 +36,25 @@ impl Recording {
         self.beyond_wrappers(self.stack(id))
     }
 
-    /// The frame that [`Recording::allocation_stack`] leads with, in a time that does not depend on the stack's depth.
+    /// The frame that [`Recording::allocation_stack`] leads with, mostly without resolving a deep stack whole.
     pub fn allocation_site(&self, id: StackId) -> StackFrame<'_> {
         let near = self.stacks.resolve_up_to(&self.history.trace, id, DEEPEST);
-        let is_found = near.lead().is_some_and(|it| self.stacks.rank(&self.history.trace, it) == HIGHEST_RANK);
+        let is_found = near.frames.last().is_some_and(|it| self.stacks.rank(&self.history.trace, it) == HIGHEST_RANK);
         self.beyond_wrappers(if is_found { near } else { self.stack(id) }).lead().copied().unwrap_or_default()
     }
 
     fn beyond_wrappers<'a>(&self, mut stack: Stack<'a>) -> Stack<'a> {
         let Some(first) = stack.user else { return stack };
         let wrappers = self.wrappers.get_or_init(|| self.find_wrappers());
-        for (index, pair) in stack.frames.windows(2).enumerate().take(DEEPEST - 1).skip(first) {
+        let rank = |frame: &StackFrame| self.stacks.rank(&self.history.trace, frame);
+        for (index, frame) in stack.frames.iter().enumerate().take(DEEPEST - 1).skip(first) {
             // A wrapper that runs a collector now and then is still one.
             let only_passes = |it: &&Conduct| it.sizes.len() > 1 && it.worked * 8 <= it.samples;
-            let Some(conduct) = wrappers.0.get(&Spot::of(&pair[0])).filter(only_passes) else { break };
-            if conduct.callers.len() > 1 && !self.is_foreign(&pair[1]) {
-                stack.user = Some(index + 1);
-            }
+            let Some(conduct) = wrappers.0.get(&Spot::of(frame)).filter(only_passes) else { break };
+            // A library's allocations are shown at the user's call of it, whoever's allocator it was given.
+            let is_own = |at: &usize| rank(&stack.frames[*at]) >= rank(&stack.frames[first]);
+            let caller = (index + 1..stack.frames.len()).find(is_own);
+            stack.user = caller.filter(|_| conduct.callers.len() > 1).or(stack.user);
         }
         stack
     }

@@ -31,11 +31,11 @@ pub(super) fn crash(recording: &Recording, story: &Story) -> Value {
         "consequences": story.consequences,
         "evidence": words::evidence(recording, story),
         "damage": damage(recording, story),
-        "rival": story.rival.map(|rival| match rival {
-            Rival::Finding(index) => json!({"finding": index, "block": null}),
-            Rival::Stale(it) => json!({"finding": null, "block": block(recording, it)}),
-            _ => Value::Null,
-        }),
+        "rival": story.rival.map(|rival| json!({
+            "what": words::rival(recording, story),
+            "finding": if let Rival::Finding(index) = rival { Some(index) } else { None },
+            "block": if let Rival::Stale(it) = rival { Some(block(recording, it)) } else { None },
+        })),
         "leads": Vec::from_iter(story.leads.iter().map(|it| lead(recording, it))),
         "chain": Vec::from_iter(story.chain.iter().map(|it| step(recording, story, it))),
         "stack_overflow": story.is_stack_overflow,

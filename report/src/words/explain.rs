@@ -119,11 +119,14 @@ fn evidence_with(
         Evidence::OlderPointer => {
             "the program died through a pointer that is older than the block which it reached".to_owned()
         }
+        Evidence::StaleFree => {
+            format!("the {it} released the block that had its address by then, whose owner went on using that")
+        }
         Evidence::OtherBlock => {
             "the program died on a word that it reached through a pointer into another block".to_owned()
         }
         Evidence::Overrun => {
-            format!("the program died on a word beyond the {it}'s block, which was used as a part of it")
+            format!("the crash came from bytes beyond the {it}'s block, which were used as a part of it")
         }
         Evidence::Beside => format!(
             "the program died on a word just beyond the {it}'s block, whose last write may have been meant for that"

@@ -54,6 +54,9 @@ pub fn rival(recording: &Recording, story: &Story) -> Option<String> {
     let what = match story.rival? {
         Rival::Finding(index) => finding_at(recording, recording.findings().get(index)?),
         Rival::Stale(block) => format!("a stale pointer to {}", freed_at(recording, &block)),
+        Rival::Meant(stack) => {
+            format!("a wrong value, stored{} in the block that was meant", names::at(recording, stack))
+        }
         _ => return None,
     };
     Some(format!("It could also be {what}."))

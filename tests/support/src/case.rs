@@ -12,7 +12,7 @@ use crate::toolchain::Need;
 const COMMENT_STARTS: [&str; 4] = ["//", "#", "--", "!"];
 const DIRECTIVES: [&str; 11] =
     ["about", "build", "run", "needs", "ends", "first", "crash", "tier", "flags", "leaks", "lead"];
-const MARKERS: [&str; 7] = ["bad", "alloc", "free", "cause", "lead", "leak", "lost"];
+const MARKERS: [&str; 8] = ["bad", "alloc", "free", "cause", "lead", "kept", "leak", "lost"];
 const SIGNALS: [(&str, i32); 8] = [
     ("SIGABRT", libc::SIGABRT),
     ("SIGBUS", libc::SIGBUS),
