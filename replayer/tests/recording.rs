@@ -150,7 +150,7 @@ fn a_bad_free_is_the_cause_of_a_crash_inside_it_or_as_the_only_candidate() {
     assert_eq!(cause(9, true, &[10]), Some((1, Evidence::InsideBadFree)));
     assert_eq!(cause(9, true, &[8, 10]), Some((2, Evidence::InsideBadFree)));
     assert_eq!(cause(10, true, &[10]), Some((1, Evidence::AcceptedBadFree)));
-    assert_eq!([cause(10, true, &[8, 10]), cause(10, false, &[10])], [None, None]);
+    assert_eq!([cause(10, true, &[8, 10]), cause(10, false, &[10])], [Some((1, Evidence::FirstHarm)), None]);
 }
 
 #[test]

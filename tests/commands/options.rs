@@ -160,7 +160,7 @@ fn printed_suppressions_cover_their_findings_and_the_trace_keeps_them() -> Resul
     let program = Program::from_c(TWO_HARMLESS_FINDINGS)?;
     let printed = program.record(&[])?.text_with(&["--print-suppressions"])?;
     assert_eq!(
-        Vec::from_iter(printed.lines().filter(|line| !line.is_empty() && !line.starts_with('#'))),
+        Vec::from_iter(printed.lines().filter_map(|line| Some(line.split_once(" source=")?.0))),
         ["kind=overflow function=terminate file=app.c", "kind=use-after-free function=release file=app.c"]
     );
     fs::write(program.folder().join("known"), "kind=underflow".to_owned() + &printed)?;

@@ -30,7 +30,7 @@ fn a_cleared_pointer_is_the_cause_as_far_as_the_null_is_known_to_be_it() -> Resu
     };
     let loaded_from_it = r#"asm volatile("mov (%0), %%rdx; mov (%%rdx), %%rdx" : : "b"(it) : "rdx")"#;
     expect(&cleared(loaded_from_it), "The cause is an overflow")?;
-    expect(&cleared("node *copy = it->next; return copy->value"), "The likely cause is an overflow")?;
+    expect(&cleared("node *copy = it->next; return copy->value"), "The cause is an overflow")?;
     expect(&cleared("return unset->value"), UNTIED)
 }
 
@@ -51,7 +51,7 @@ fn a_stack_overflow_inside_the_allocator_is_not_the_heaps_doing() -> Result<()> 
     let source = "#include <sys/resource.h>
         int deeper(int n) { free(malloc(100)); return deeper(n + 1) + 1; }
         int main() { rlimit small = {1 << 20, 1 << 20}; setrlimit(RLIMIT_STACK, &small); char *a = new char[24], *b = new char[24]; a[24] = 'x'; return deeper(0); }";
-    expect(source, UNTIED)
+    expect(source, "The cause is a stack overflow")
 }
 
 #[test]

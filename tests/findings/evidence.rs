@@ -1,4 +1,4 @@
-//! Each kind of evidence that `docs/report.md` lists: a program that gives it, and the sentence that says so.
+//! Each kind of evidence that `docs/causes.md` lists: a program that gives it, and the sentence that says so.
 
 use anyhow::Result;
 use support::Program;
@@ -99,10 +99,11 @@ fn an_overwritten_pointer_was_followed() -> Result<()> {
     expect(body, SURE, "the program followed the pointer * that the overflow had left in block *")
 }
 
+/// The slice does not look into a call that has returned.
 #[test]
 fn a_null_pointer_may_be_the_cleared_one() -> Result<()> {
     let body = "char *a = malloc(24), **b = malloc(24); *b = a; memset(a, 0, 40);
-        char *copy = *b; return *copy;";
+        char *copy = memmove(*b, a, 0); return *copy;";
     expect(
         body,
         LIKELY,

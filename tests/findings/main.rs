@@ -11,4 +11,5 @@ mod explanations;
 mod heap_stacks;
 mod leaks;
 mod reads;
+mod stories;
 mod understanding;

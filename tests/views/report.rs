@@ -123,9 +123,9 @@ allocated: by malloc at event 2
   --> app.c:1 in main
  1 | float *grid = malloc(400);
 
-next: record it again with one of these
-   = --guard       finds accesses that land inside another live block; it changes the heap's layout
-   = --all-writes  also keeps writes to stacks, globals and a runtime's own heap, for more leads
+next: hunt record --guard ./app
+   = it finds accesses that land inside another live block, and changes the heap's layout
+   = add --all-writes where the value may come from a stack, a global or a runtime's own heap
 
 Recorded 1,340 writes, 5 allocations and 1 free, with no gaps.
 "#;

@@ -98,7 +98,7 @@ fn it_opens_on_the_link_that_free_wrote_and_w_goes_there() -> Result<()> {
         }";
     let it = recorded("app.c", source, "-O0")?;
     shows(&it, "", &["free-list link of freed block 1"]);
-    shows(&it, "w", &["the allocator writes"]);
+    shows(&it, "w", &["the allocator stores"]);
     assert_eq!([line(&it, "w"), line(&it, "hlw")], [6, 5]);
     Ok(())
 }
@@ -208,7 +208,7 @@ fn the_side_panes_keep_line_numbers_and_the_ends_of_names() -> Result<()> {
     let screen = screen(&recorded("inventory_record_of_the_warehouse.cpp", source, "-O0 -std=c++17")?, "");
     let side =
         Vec::from_iter(screen.lines().filter_map(|row| Some(row.split_once("││")?.1.trim_end_matches([' ', '│']))));
-    for (name, line) in [("poke", ":4"), ("refill", ":5"), ("write 8 B", ":9"), ("block 2", ":3")] {
+    for (name, line) in [("poke", ":4"), ("refill", ":5"), ("write 8 B", ":9"), ("block 2", ":8")] {
         assert!(side.iter().any(|row| row.contains(name) && row.ends_with(line)), "no {name} at {line} in\n{screen}");
     }
     Ok(())
@@ -225,7 +225,7 @@ fn a_block_is_shown_with_the_line_that_asked_for_it() -> Result<()> {
             name[0] = text[0] = sizes[0] = 1;
         }";
     let it = recorded("app.c", source, "-O0")?;
-    shows(&it, ":b 2\n", &["block 1  10 B app.c:4", "block 2  80 B app.c:5", "80 bytes, malloc at app.c:5"]);
+    shows(&it, ":b 2\n", &["block 1 10 B app.c:4", "block 2 80 B app.c:5", "80 bytes, malloc at app.c:5"]);
     assert_eq!(line(&it, ":b 2\n"), 5);
     Ok(())
 }

@@ -193,5 +193,9 @@ fn facts_keep_their_numbers_and_layout() {
                 routine: RoutineId(8), stack: StackId { frame: FrameId(9), callers: PathId(10) } }, freed: None },
                 blocks: 11, bytes: 12, heap_bytes: 13 })",
         ),
+        (
+            &[1, 1, 2, 1, 3, 1, 4, 5],
+            "CrashCode(CrashCode { event: EventId(1), functions: [(0x2, [3])], globals: [(0x4, 5)] })",
+        ),
     ]);
 }

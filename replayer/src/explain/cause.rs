@@ -114,7 +114,7 @@ impl Inquest<'_> {
     }
 
     /// An exception that nobody catches aborts with the calls that threw it still under way.
-    fn has_thrown(&self) -> bool {
+    pub(super) fn has_thrown(&self) -> bool {
         self.recording.stack(self.crash.stack).frames.iter().any(|frame| frame.function == Some("__cxa_throw"))
     }
 
@@ -161,7 +161,7 @@ impl Inquest<'_> {
 
     /// A write that lands wholly in a neighbour looks lawful, but its block has often been overrun by others too.
     fn by_neighbour(&self, diagnosis: &Diagnosis) -> Option<Cause> {
-        let Some(&Source::Written(word, writer @ Writer { origin: Origin::Program, .. }, _)) =
+        let Some(&Source::Written(word, writer @ Writer { origin: Origin::Program, .. }, owner)) =
             diagnosis.sources.first()
         else {
             return None;
@@ -169,7 +169,10 @@ impl Inquest<'_> {
         let is_beside = |(_, it): &(usize, &Finding)| {
             let Some(block) = it.block.filter(|_| it.kind.as_write() == FindingKind::Overflow) else { return false };
             let reach = Span { start: block.span.end, end: it.illegal.end.max(block.span.end + NEAR) };
-            reach.contains(word.span.start)
+            // A newer block is written by right, unless the same instruction has run on into it.
+            let may_be_meant = owner.is_none_or(|owner| owner.id < block.id) || it.stack == writer.stack;
+            may_be_meant
+                && reach.contains(word.span.start)
                 && self
                     .block_at(block.span.start, writer.event)
                     .is_some_and(|it| it.id == block.id && it.is_live_at(writer.event))

@@ -5,10 +5,10 @@ use hunt_traces::*;
 use super::cause::{Diagnosis, Unseen};
 use super::danglers::{Dangler, Scene};
 use super::habits::Frees;
-use super::inquest::{Inquest, MOST_TRIED, NULL_PAGES};
+use super::inquest::{Inquest, NULL_PAGES};
 use super::origin::{Source, Stale};
 use crate::memory::view::number_in;
-use crate::model::evidence::{Cause, Evidence, Target};
+use crate::model::evidence::{Cause, Evidence};
 use crate::model::story::Rival;
 use crate::{Finding, PATIENT};
 
@@ -111,27 +111,12 @@ impl Inquest<'_> {
         })
     }
 
-    /// The first finding that changed what the program or its allocator would use, or gave it what it did not expect.
-    fn first_harm(&self) -> Option<usize> {
-        let is_harm = |(_, it): &(usize, &Finding)| match it.kind {
-            FindingKind::MismatchedFree | FindingKind::DevicePointer => false,
-            FindingKind::ReadOverflow | FindingKind::ReadUnderflow | FindingKind::WildRead => {
-                it.routine.is_none() && !self.is_in_slack(it)
-            }
-            kind if kind.is_free() || kind.is_read() => true,
-            _ => {
-                let damage = self.can_have_harmed(it).then(|| self.recording.damage(it)).unwrap_or_default();
-                damage.hits.iter().any(|hit| hit.changed && !matches!(hit.target, Target::Padding | Target::Unused))
-            }
-        };
-        self.earlier().into_iter().take(MOST_TRIED).find(is_harm).map(|it| it.0)
-    }
-
     /// A pointer on a stack or in a global leaves no word to find. But where an address's last owner was freed as no
     /// other block was, the free of the next may well have been meant for that one.
     fn odd_forerunner(&self, finding: &Finding, frees: &Frees) -> Option<Block> {
         let own = finding.block?.id;
-        self.recording.earlier_owner(finding).filter(|before| frees.is_only_one(before.id) && !frees.is_lone(own))
+        let is_odd = |it: &Block| frees.is_only_one(it.id) && it.freed.is_some_and(|free| free.stack != finding.stack);
+        self.recording.earlier_owner(finding).filter(|before| is_odd(before) && !frees.is_lone(own))
     }
 
     /// A bad pointer may have come from damage that the slice cannot see through.

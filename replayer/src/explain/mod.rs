@@ -9,6 +9,7 @@ mod danglers;
 mod doubt;
 mod growth;
 mod habits;
+mod harm;
 mod inquest;
 mod leads;
 mod origin;

@@ -3,7 +3,7 @@
 //! An object that is larger than its block has members in the neighbours and beyond them. Each access is held against
 //! the block nearest to it, so that one mistake shows as findings against several.
 
-use hunt_traces::{Block, FindingKind, Span};
+use hunt_traces::{Blame, Block, FindingKind, Span};
 
 use super::cause::{Diagnosis, NEAR};
 use super::inquest::Inquest;
@@ -23,7 +23,10 @@ impl Inquest<'_> {
     /// How a later finding belongs to an overflow of another block, if it does.
     fn continues(&self, later: &Finding, first: &Finding, all: &[(usize, &Finding)]) -> Option<Evidence> {
         // The members are filled in any order, so the far ones may come first.
-        let is_in_time = |it: &Block| it.allocated.event < later.event && first.event.0 <= later.event.0 + MOMENT;
+        let was_rival =
+            |it: &Block| later.blame == Blame::Nearest && later.rival.is_some_and(|rival| rival.id == it.id);
+        let is_in_time =
+            |it: &Block| it.allocated.event < later.event && (first.event.0 <= later.event.0 + MOMENT || was_rival(it));
         let block = first.block.filter(|it| is_overflow_of(first, it) && is_in_time(it))?;
         let start = later.illegal.start;
         let is_near = block.span.end <= start && start < first.illegal.end.max(block.span.end + NEAR) + HEADER;

@@ -9,7 +9,7 @@ use super::danglers::Dangler;
 use super::inquest::Inquest;
 use super::leads::MOST_LEADS;
 use super::origin::Source;
-use crate::model::evidence::{Cause, Evidence, Lead, Reason};
+use crate::model::evidence::{Cause, Evidence, Hit, Lead, Reason};
 use crate::model::pointer::Pointer;
 use crate::model::story::{Rival, Step, StepKind, Story};
 use crate::{Finding, Placement};
@@ -61,7 +61,7 @@ impl Inquest<'_> {
             let touched = cause
                 .hit
                 .as_ref()
-                .map(|hit| (hit.event, hit.span.start))
+                .map(|hit| (self.write_of(hit), hit.span.start))
                 .or(cause.loaded.map(|it| (it.event, it.address)));
             let (event, address) = touched.unwrap_or((finding.event, finding.access.start));
             let stack = self
@@ -116,6 +116,12 @@ impl Inquest<'_> {
             is_cut_short: self.is_cut_short.get() && !is_certain,
         };
         Draft { story, added, kept }
+    }
+
+    /// A word can be hit in pieces. The one that a view shows is at its start.
+    fn write_of(&self, hit: &Hit) -> EventId {
+        let writer = self.last_write(Span::at(hit.span.start, 1), (EventId(1), hit.event), true);
+        writer.filter(|it| it.finding.is_some()).map_or(hit.event, |it| it.event)
     }
 
     /// The crash, and what is said of the words behind it that are no finding's.

@@ -10,7 +10,7 @@ use super::stack::HIGHEST_RANK;
 use crate::history::chunks::Chunk;
 use crate::model::wrappers::{Conduct, Spot, Wrappers};
 use crate::scan::event::Seen;
-use crate::{Recording, Stack, StackFrame};
+use crate::{Action, Event, Recording, Stack, StackFrame};
 
 /// Spread over the trace.
 const MOST_CHUNKS: usize = 8;
@@ -20,6 +20,9 @@ const DEEPEST: usize = 16;
 /// A wrapper has returned within this many events.
 const MOST_EVENTS: u64 = 64;
 const LONGEST_HEADER: u64 = 16;
+
+/// A frame, with its callers and, unless what it calls is inlined, the very instruction.
+type Step = (Spot, PathId, Option<FrameId>);
 
 impl Spot {
     fn of(frame: &StackFrame) -> Spot {
@@ -34,6 +37,12 @@ impl Recording {
     /// The stack of an allocation, in which the user's frame is the one that asked a wrapper for the block.
     pub fn allocation_stack(&self, id: StackId) -> Stack<'_> {
         self.beyond_wrappers(self.stack(id))
+    }
+
+    /// An event's stack, which for an allocation is [`Recording::allocation_stack`].
+    pub fn stack_of_event(&self, event: &Event) -> Option<Stack<'_>> {
+        let is_allocation = matches!(event.action, Action::Block { change: BlockChange::Allocated { .. }, .. });
+        event.stack.map(|id| if is_allocation { self.allocation_stack(id) } else { self.stack(id) })
     }
 
     /// The frame that [`Recording::allocation_stack`] leads with, mostly without resolving a deep stack whole.
@@ -59,10 +68,11 @@ impl Recording {
         stack
     }
 
-    /// The innermost frames, each with its physical frame's callers.
-    fn spots(&self, stack: StackId, most: usize) -> Vec<(Spot, PathId)> {
-        let of_call =
-            |call: StackId| StackFrame::all_at(self.tables(), call.frame).map(move |it| (Spot::of(&it), call.callers));
+    fn spots(&self, stack: StackId, most: usize) -> Vec<Step> {
+        let of_call = |call: StackId| {
+            let frames = StackFrame::all_at(self.tables(), call.frame).enumerate();
+            frames.map(move |(index, it)| (Spot::of(&it), call.callers, (index == 0).then_some(call.frame)))
+        };
         self.stacks.calls(&self.history.trace, stack).flat_map(of_call).take(most).collect()
     }
 
@@ -95,7 +105,7 @@ impl Recording {
     }
 
     /// How many of the innermost frames returned before any work was done with the block.
-    fn idle_frames(&self, chunk: &Chunk, birth: &BlockEvent, block: Span, spots: &[(Spot, PathId)]) -> usize {
+    fn idle_frames(&self, chunk: &Chunk, birth: &BlockEvent, block: Span, spots: &[Step]) -> usize {
         let last = EventId(birth.event.0.saturating_add(MOST_EVENTS)).min(chunk.outline.range.last);
         let (mut returned, mut has_header) = (0, false);
         for seen in chunk.events(birth.event.next(), last, false) {

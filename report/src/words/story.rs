@@ -3,8 +3,8 @@
 use std::os::unix::ffi::OsStrExt;
 
 use hunt_replayer::{
-    Address, Block, Cause, Finding, FindingKind, Lead, Origin, Placement, Pointer, Reason, Recording, Rival, Step,
-    StepKind, Story,
+    Address, Block, Cause, Evidence, Finding, FindingKind, Lead, Origin, Placement, Pointer, Reason, Recording, Rival,
+    Step, StepKind, Story,
 };
 
 use super::escape::shell_word;
@@ -37,12 +37,15 @@ pub fn headline(recording: &Recording, story: &Story) -> Option<String> {
     if let Some(block) = story.stale_lead().and_then(Lead::block) {
         return Some(format!("The{likely} cause is a stale pointer to {}.", freed_at(recording, &block)));
     }
-    let Some((_, finding)) = cause(recording, story) else {
+    let Some((cause, finding)) = cause(recording, story) else {
         return story.is_stack_overflow.then(|| "The cause is a stack overflow: the thread ran out of stack.".into());
     };
     let message = story.crash.message.as_deref().unwrap_or_default();
     let remark = match finding.kind {
         _ if story.cause.is_none() => ", which is suppressed",
+        _ if matches!(cause.evidence, Evidence::OlderPointer | Evidence::StaleFree | Evidence::StalePointer) => {
+            ", through a stale pointer whose address was given out again"
+        }
         kind if kind != FindingKind::DoubleFree && message.starts_with(b"double free") => ", not a double free",
         _ => "",
     };

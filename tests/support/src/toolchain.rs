@@ -28,7 +28,7 @@ const fn hardware(name: &'static str, probe: &'static str) -> Need {
 }
 
 /// What a `needs:` directive may name. `.ci/run` installs the packages that the cases name.
-const DECLARED: [Need; 17] = [
+const DECLARED: [Need; 23] = [
     software("clang", "clang --version"),
     software("gfortran", "gfortran --version"),
     software("ghc", "ghc --version"),
@@ -40,6 +40,12 @@ const DECLARED: [Need; 17] = [
     software("libtbbmalloc2", "LD_PRELOAD=libtbbmalloc_proxy.so.2 grep -q libtbbmalloc /proc/self/maps"),
     software("libjemalloc-dev", "test -f \"$(cc -print-file-name=libjemalloc_pic.a)\""),
     software("libjansson-dev", "echo '#include <jansson.h>' | cc -E - > /dev/null"),
+    software("libsqlite3-dev", "echo '#include <sqlite3.h>' | cc -E - > /dev/null"),
+    software("libexpat1-dev", "echo '#include <expat.h>' | cc -E - > /dev/null"),
+    software("libmujs-dev", "echo '#include <mujs.h>' | cc -E - > /dev/null"),
+    software("duktape-dev", "echo '#include <duktape.h>' | cc -E - > /dev/null"),
+    software("liblua5.4-dev", "test -f /usr/include/lua5.4/lua.h"),
+    software("libxml2-dev", "test -d /usr/include/libxml2"),
     software("libclang-rt-dev", "echo 'int main() {}' | clang++ -fsanitize=scudo -xc++ - -o /dev/null"),
     software("libc++-dev", "echo 'int main() {}' | clang++ -stdlib=libc++ -lc++abi -xc++ - -o /dev/null"),
     software("musl-tools", "musl-gcc --version"),

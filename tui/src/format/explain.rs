@@ -47,8 +47,9 @@ fn of_story(recording: &Recording, index: usize, story: &Story) -> Vec<Row> {
         };
         row.placed(recording, recording.stack_of_step(step))
     });
+    let evidence = words::evidence(recording, story).map(|it| format!("Evidence: {it}."));
     let doubts = words::rival(recording, story).into_iter().chain(words::cut_short(recording, story).map(String::from));
-    steps.chain(doubts.map(Row::note)).collect()
+    steps.chain(evidence.into_iter().chain(doubts).map(Row::note)).collect()
 }
 
 fn of_leads(recording: &Recording, story: Option<&Story>) -> Vec<Row> {

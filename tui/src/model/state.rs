@@ -27,7 +27,7 @@ pub struct Moment<'a> {
 impl<'a> Moment<'a> {
     pub fn of(recording: &'a Recording, event: Event) -> Moment<'a> {
         let crash = recording.tables().crashes.iter().find(|crash| crash.event == event.id);
-        let stack = crash.map(|crash| crash.stack).or(event.stack).map(|stack| recording.stack(stack));
+        let stack = crash.map(|crash| recording.stack(crash.stack)).or_else(|| recording.stack_of_event(&event));
         let space = recording.space_of(event.thread).unwrap_or_default();
         Moment { finding: None, event, space, stack }
     }
