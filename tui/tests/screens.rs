@@ -88,9 +88,9 @@ fn each_motion_goes_both_ways() {
         (":watch 0x5500000012a0 4\ngR", 11),
         (":app.c:11\n", 7),
         (":thread 2\n3k", 2),
-        ("ekk\n", 18),
-        ("ekkk\n", 16),
-        ("ekkkk\n", 5),
+        ("ek\n", 17),
+        ("ekk\n", 5),
+        ("ej\n", 16),
     ];
     assert_eq!(cases.map(|(keys, _)| (keys, event_after(keys))), cases);
 }
