@@ -295,6 +295,12 @@ impl Shadow {
     fn make_leaf(&mut self, page: usize) {
         let leaf = self.spare_leaves.pop().unwrap_or((self.numbers.len() / LEAF_LEN) as u32);
         let [old, new] = [self.leaves[page], leaf].map(|leaf| granules(leaf, Span::at(Address(0), PAGE)));
+        if new.end > self.numbers.capacity() {
+            // Doubled, these would outgrow the heap itself, and a limit on memory would end the recorder first.
+            let more = (new.end - self.numbers.len()).max(self.numbers.len() / 16);
+            self.numbers.reserve_exact(more);
+            self.rooms.reserve_exact(more);
+        }
         self.numbers.resize(self.numbers.len().max(new.end), 0);
         self.rooms.resize(self.numbers.len(), 0);
         self.rooms.copy_within(old, new.start);

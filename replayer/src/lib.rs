@@ -45,6 +45,7 @@ mod pointers;
 mod recording;
 mod scan;
 mod stacks;
+mod types;
 mod variables;
 
 pub use findings::finding::Finding;
@@ -72,10 +73,11 @@ pub use {
     hunt_traces::{
         Allocator, Blame, Block, BlockChange, BlockEvent, BlockId, Call, Contents, Crash, Data, Ending, FindingPart,
         Gap, GapKind, Incident, IncidentKind, Mapping, Module, ModuleId, Origin, PartId, Pool, Process, ProcessId,
-        Registers, RoutineId, Run, Source, SourceId, Thread, ThreadId, Totals, Write,
+        Registers, RoutineId, Run, Source, SourceId, Thread, ThreadId, Totals, Type, Write,
     },
     memory::verify::Comparison,
     memory::view::{Role, View},
+    model::birth::Birth,
     model::field::Field,
     model::index::Placement,
     model::leak::{LastPointer, Leak, Loss},
@@ -94,5 +96,7 @@ pub use {
     scan::writes::{WriteFilter, WriteScan},
     stacks::frame::Code,
     stacks::frame::source_lines,
-    variables::{Value, Variable},
+    types::layout::Layout,
+    types::members::{Part, Selector},
+    variables::{MemberValue, Value, Variable},
 };

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use hunt_traces::read::{ChunkRange, Error, Tables, Trace};
-use hunt_traces::{Crash, EventId, FindingPart, Gap, Process, RoutineId, StackId, ThreadId, Totals};
+use hunt_traces::{Crash, EventId, FindingPart, Gap, Process, RoutineId, StackId, ThreadId, Totals, TypeId};
 use rustc_hash::FxHashSet;
 
 use crate::findings::finding::Finding;
@@ -13,6 +13,7 @@ use crate::findings::suppress::Suppressions;
 use crate::history::cache::Cache;
 use crate::history::chunks::{Chunk, History};
 use crate::model::account::Account;
+use crate::model::birth::Birth;
 use crate::model::index::{Index, Placement};
 use crate::model::known_calls::KnownCalls;
 use crate::model::leak::{Leaks, Loss};
@@ -21,6 +22,7 @@ use crate::stacks::frame::{StackFrame, path_of};
 use crate::stacks::own_code::OwnCode;
 use crate::stacks::stack::{Stack, Stacks};
 
+const LAYOUT_CACHE_BYTES: usize = 16 << 20;
 const PLACEMENT_CACHE_BYTES: usize = 64 << 20;
 
 /// A recorded run.
@@ -35,6 +37,8 @@ pub struct Recording {
     pub(crate) leaks: OnceLock<Leaks>,
     pub(crate) losses: OnceLock<Vec<Loss>>,
     pub(crate) wrappers: OnceLock<Wrappers>,
+    /// A structure, its offset and its number.
+    pub(crate) layouts: Cache<Birth, Option<(TypeId, u64, u64)>>,
     pub(crate) searches_all: bool,
 }
 
@@ -53,6 +57,7 @@ impl Recording {
             leaks: OnceLock::new(),
             losses: OnceLock::new(),
             wrappers: OnceLock::new(),
+            layouts: Cache::new(LAYOUT_CACHE_BYTES, size_of_val),
             searches_all: false,
         })
     }

@@ -5,10 +5,11 @@ use std::iter;
 use std::path::Path;
 use std::sync::Arc;
 
-use hunt_traces::{SavedRegister, Variable};
+use hunt_traces::{Receipt, SavedRegister, Variable};
 
 use crate::dwarf::{DebugInfo, Types};
 use crate::names::{self, leading_underscores};
+use crate::receipt::Walk;
 use crate::symbol_index::SymbolIndex;
 use crate::unwind::CallFrames;
 use crate::{Image, Location, debug_files};
@@ -60,6 +61,18 @@ impl Resolver {
     pub fn variables(&mut self, address: u64, types: &mut Types) -> Vec<Vec<Variable>> {
         let cfa = self.call_frames.row_at(address).and_then(|row| row.cfa);
         self.dwarf.as_mut().and_then(|dwarf| dwarf.variables(address, cfa, types)).unwrap_or_default()
+    }
+
+    /// What becomes of the result of the call at `call`, which returns to `next`. A system's library has no types.
+    pub fn receipt(&mut self, call: u64, next: u64, types: &mut Types) -> Receipt {
+        let dwarf = self.dwarf.as_mut().filter(|_| !self.image.is_system_library());
+        Walk { image: &self.image, frames: &self.call_frames, dwarf, types, receipt: Receipt::default() }
+            .run(call, next)
+    }
+
+    /// The globals of the unit at `address` that `is_wanted` takes by their names.
+    pub fn globals(&mut self, address: u64, is_wanted: &dyn Fn(&str) -> bool, types: &mut Types) -> Vec<Variable> {
+        self.dwarf.as_mut().map(|dwarf| dwarf.named_globals(address, is_wanted, types)).unwrap_or_default()
     }
 
     /// Where the function at `address` has put its caller's registers; `None` without call frame information.

@@ -24,7 +24,16 @@ type Entry<'a> = gimli::FrameDescriptionEntry<Slice<'a>>;
 
 /// The function that has this address. It needs no symbols.
 pub fn function_around(image: &Arc<Image>, address: u64) -> Option<Range<u64>> {
-    CallFrames::new(image).entry_at(address).map(|(.., entry)| entry.initial_address()..entry.end_address())
+    functions_around(image, [address].into_iter()).pop()
+}
+
+/// The same for several addresses, of which those in no function are left out.
+pub fn functions_around(image: &Arc<Image>, addresses: impl Iterator<Item = u64>) -> Vec<Range<u64>> {
+    let frames = CallFrames::new(image);
+    addresses
+        .filter_map(|it| frames.entry_at(it))
+        .map(|(.., entry)| entry.initial_address()..entry.end_address())
+        .collect()
 }
 
 pub(crate) struct Row {
@@ -48,6 +57,10 @@ impl CallFrames {
 
     pub(crate) fn row_at(&self, address: u64) -> Option<Row> {
         self.in_eh_frame(address).or_else(|| self.in_debug_frame(address))
+    }
+
+    pub(crate) fn is_same_function(&self, address: u64, other: u64) -> bool {
+        self.entry_at(address).is_some_and(|(.., entry)| entry.contains(other))
     }
 
     fn load(&self, name: &str) -> Reader {

@@ -60,9 +60,12 @@ fn a_second_free_is_held_against_the_old_block_and_not_its_heir() -> Result<()> 
         free(heir); }",
     )?;
     let report = program.record(&[])?.report()?;
-    let (crash, cause) = (&report["crash"], &report["findings"][0]);
-    assert_eq!((&crash["cause"], &crash["certain"], &crash["consequences"]), (&json!(0), &json!(true), &json!([1])));
-    assert_eq!((line(&cause["stack"]), line(&cause["block"]["freed"])), (&json!(5), &json!(3)));
+    let (crash, lead) = (&report["crash"], &report["crash"]["leads"][0]);
+    assert_eq!(
+        (&lead["kind"], &crash["certain"], &crash["rival"]["finding"]),
+        (&json!("stale"), &json!(false), &json!(0))
+    );
+    assert_eq!((line(&lead["stack"]), line(&lead["block"]["freed"])), (&json!(5), &json!(3)));
     Ok(())
 }
 

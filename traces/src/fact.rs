@@ -44,6 +44,8 @@ pub enum Fact {
     LeakCheck(LeakCheck),
     Growth(Growth),
     CrashCode(CrashCode),
+    Receipt(crate::Receipt),
+    TextCopy(Box<crate::TextCopy>),
 }
 
 /// What it takes to follow a value backward through the calls on a crash's stack.
@@ -55,6 +57,8 @@ pub struct CrashCode {
     pub functions: Vec<(Address, Vec<u8>)>,
     /// The words of globals that they name, as those were at the crash.
     pub globals: Vec<(Address, u64)>,
+    /// The low words of xmm0 to xmm15, or none.
+    pub vectors: Vec<u64>,
 }
 
 /// What the recorder looked for besides bad writes and frees. A trace without this fact had neither.
@@ -287,6 +291,8 @@ pub enum FindingKind {
     ReadUnderflow,
     ReadAfterFree,
     WildRead,
+    /// Never recorded: only the types show it.
+    FieldOverflow,
 }
 
 impl FindingKind {
@@ -303,6 +309,7 @@ impl FindingKind {
         FindingKind::ReadUnderflow,
         FindingKind::ReadAfterFree,
         FindingKind::WildRead,
+        FindingKind::FieldOverflow,
     ];
 
     pub fn name(self) -> &'static str {
@@ -319,6 +326,7 @@ impl FindingKind {
             FindingKind::ReadUnderflow => "read-underflow",
             FindingKind::ReadAfterFree => "read-after-free",
             FindingKind::WildRead => "wild-read",
+            FindingKind::FieldOverflow => "field-overflow",
         }
     }
 

@@ -20,6 +20,7 @@ mod predict;
 pub mod read;
 mod scope;
 mod snapshot;
+mod typing;
 mod varint;
 #[doc(hidden)]
 pub mod write;
@@ -43,4 +44,5 @@ pub use {
     owner::Owner,
     scope::*,
     snapshot::Snapshot,
+    typing::*,
 };

@@ -36,7 +36,7 @@ pub struct Variable {
     pub name: String,
     pub type_id: TypeId,
     pub is_argument: bool,
-    /// The line of its declaration.
+    /// The line of its declaration. A global has none.
     pub line: Option<u32>,
     pub storage: Storage,
 }
@@ -50,8 +50,22 @@ pub enum Storage {
     Value(Base, i64),
     Constant(Vec<u8>),
     OptimisedOut,
-    /// Somewhere that a trace does not keep, such as a vector register.
+    /// Somewhere that a trace does not keep.
     Elsewhere,
+    /// The low bytes of this xmm register.
+    Vector(u8),
+    /// In several places, each with its number of bytes.
+    Pieces(Vec<(Piece, u64)>),
+}
+
+/// Where a part of a value is.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Piece {
+    Memory(Base, i64),
+    Value(Base, i64),
+    Constant(u64),
+    Vector(u8),
+    Unknown,
 }
 
 /// What an offset counts from.
@@ -74,7 +88,7 @@ pub struct Type {
 }
 
 /// How a type's bytes are read. In a damaged trace a type can contain itself.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum TypeKind {
     Integer {
         signed: bool,
@@ -95,13 +109,14 @@ pub enum TypeKind {
     },
     Array {
         element: TypeId,
+        /// 0 where the source gives none.
         count: u64,
     },
     Other,
 }
 
 /// A member of a structure or a union. A base class and an anonymous member have no name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Member {
     pub name: String,
     pub type_id: TypeId,

@@ -11,3 +11,6 @@ SELECT site_function(stack) AS function, site_file(stack) AS file, site_line(sta
 FROM (SELECT allocated_stack AS stack, pool, count(*) AS blocks, sum(size) AS bytes FROM blocks
       WHERE freed_at IS NULL GROUP BY 1, 2)
 GROUP BY 1, 2, 3, 4 ORDER BY 6 DESC;
+
+CREATE VIEW live_by_type AS
+SELECT type, count(*) AS blocks, sum(size) AS bytes FROM blocks WHERE freed_at IS NULL GROUP BY 1 ORDER BY 3 DESC;

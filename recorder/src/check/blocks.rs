@@ -6,10 +6,11 @@ use hunt_traces::*;
 use super::model::Check;
 use crate::allocators::Request;
 use crate::log::layout::PAGE;
-use crate::output::Ledger;
+use crate::output::{Ledger, Need};
 
 /// A routine that returns a block beyond the usual 47 bits has returned something else.
 pub const TOP: Address = Address(1 << 47);
+const MOST_WRAPPERS: usize = 12;
 
 impl Check<'_> {
     /// Says whether the block is one that is kept track of.
@@ -49,10 +50,21 @@ impl Check<'_> {
         if request.maker != Maker::Plain || request.arena.is_some() {
             self.mark_newest(span, request);
         }
+        if self.ledger.is_new_allocation(stack.callers) {
+            self.ask_for_type();
+        }
         if self.model.has_dedicated_allocator {
             self.note_allocators_own(span);
         }
         true
+    }
+
+    /// A block's type shows in what the callers do with it.
+    #[cold]
+    fn ask_for_type(&mut self) {
+        for site in self.caller.stack.call_sites().take(MOST_WRAPPERS) {
+            self.ledger.want(self.caller.sites.detail(site).site(), Need::Receipt);
+        }
     }
 
     /// The loader has called a constructor of an allocator's library, and no other code has a part in the request.

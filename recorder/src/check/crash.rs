@@ -1,7 +1,7 @@
 //! Signals, and the one among them that kills a process.
 
 use hunt_heap::Verdict;
-use hunt_traces::{Address, Blame, Crash, EventId, Fact, RawText, Span, StackId};
+use hunt_traces::{Address, Blame, Crash, CrashCode, EventId, Fact, RawText, Span, StackId};
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
 
 use super::crash_code;
@@ -13,7 +13,7 @@ use crate::log::layout::PAGE;
 use crate::log::notice::Signal;
 use crate::log::site::Site;
 use crate::memory::Memory;
-use crate::output::Offence;
+use crate::output::{Need, Offence};
 use crate::threads::{DetailId, RED_ZONE, Use};
 
 pub const FATAL: [i32; 7] = [SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS];
@@ -31,6 +31,7 @@ pub struct Candidate {
     stack_end: Address,
     site: Site,
     callers: Vec<DetailId>,
+    vectors: Vec<u64>,
 }
 
 impl Check<'_> {
@@ -69,7 +70,15 @@ impl Check<'_> {
         let stack_end = Address(self.caller.stack.high()).min(rsp + MOST_STACK_BYTES);
         let (site, callers) = (signal.site.clone(), self.caller.stack.call_sites().take(MOST_CALLS).collect());
         let activation = self.caller.stack.activation();
-        *candidate = Some(Box::new(Candidate { crash, verdict, activation, stack_end, site, callers }));
+        *candidate = Some(Box::new(Candidate {
+            crash,
+            verdict,
+            activation,
+            stack_end,
+            site,
+            callers,
+            vectors: signal.vectors.clone(),
+        }));
     }
 
     /// The overflow that `_FORTIFY_SOURCE` aborts for, if the room that it guards ends with a block.
@@ -93,12 +102,12 @@ impl Check<'_> {
 
     pub fn on_killed(&mut self, candidate: Option<Box<Candidate>>, signal: i32, memory: &Memory) {
         let Some(candidate) = candidate.filter(|_| FATAL.contains(&signal)) else { return };
-        let Candidate { mut crash, verdict, activation, stack_end, site, callers } = *candidate;
+        let Candidate { mut crash, verdict, activation, stack_end, site, callers, vectors } = *candidate;
         // A place has one scope. That of a call also holds for a fault on it, and not the other way round.
         for caller in &callers {
-            self.ledger.want_scope(self.caller.sites.detail(*caller).site());
+            self.ledger.want(self.caller.sites.detail(*caller).site(), Need::Scope);
         }
-        self.ledger.want_scope(&site);
+        self.ledger.want(&site, Need::Scope);
         // After a stack overflow the lowest bytes are not mapped.
         while crash.stack_start < stack_end && memory.word(crash.stack_start).is_none() {
             crash.stack_start = (crash.stack_start + 1).align_up(PAGE as u64);
@@ -116,7 +125,7 @@ impl Check<'_> {
         }
         self.ledger.findings.troubled.insert(self.model.fact.id);
         let sites = [&site].into_iter().chain(callers.iter().map(|caller| self.caller.sites.detail(*caller).site()));
-        self.ledger.note(Fact::CrashCode(crash_code::of(crash.event, sites, memory)));
+        self.ledger.note(Fact::CrashCode(CrashCode { vectors, ..crash_code::of(crash.event, sites, memory) }));
         self.ledger.note(Fact::Crash(Box::new(crash)));
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hunt_traces::{Address, CrashCode, EventId};
-use iced_x86::{Decoder, MemorySize, Register};
+use iced_x86::{Decoder, Register};
 
 use crate::log::site::Site;
 use crate::memory::Memory;
@@ -32,9 +32,9 @@ pub fn of<'a>(event: EventId, sites: impl Iterator<Item = &'a Site>, memory: &Me
     let named = instructions.filter(|it| {
         let is_fixed =
             it.is_ip_rel_memory_operand() || (it.memory_base(), it.memory_index()) == (Register::None, Register::None);
-        is_fixed && it.memory_size() == MemorySize::UInt64 && !it.has_segment_prefix()
+        is_fixed && (1..=8).contains(&it.memory_size().size()) && !it.has_segment_prefix()
     });
     let addresses = BTreeSet::from_iter(named.map(|it| Address(it.memory_displacement64())));
     let globals = addresses.into_iter().take(MOST_GLOBALS).filter_map(|it| Some((it, memory.word(it)?))).collect();
-    CrashCode { event, functions, globals }
+    CrashCode { event, functions, globals, vectors: Vec::new() }
 }

@@ -20,6 +20,7 @@ mod runs;
 mod sizes;
 #[cfg(test)]
 mod tests;
+mod texts;
 mod trust;
 mod writes;
 

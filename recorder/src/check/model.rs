@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::alarms::Alarms;
 use super::opaque::OpaqueSpans;
 use super::runs::Run;
+use super::texts::Texts;
 use super::trust::Trust;
 use crate::allocators::{Allocators, Request};
 use crate::leaks::{Shortage, Stacks};
@@ -39,6 +40,7 @@ pub struct Model {
     /// By the size of a request: the usable size that the program was told for it, and by which call.
     pub(super) estimates: FxHashMap<u64, (u64, Request)>,
     pub(super) trust: Trust,
+    pub(super) texts: Texts,
     /// Some module defines `malloc`.
     pub(super) has_allocator: bool,
     /// Some module holds an allocator and nothing else.
@@ -73,6 +75,7 @@ impl Model {
             resizes: Vec::new(),
             estimates: FxHashMap::default(),
             trust: Trust::default(),
+            texts: Texts::default(),
             has_allocator: false,
             has_dedicated_allocator: false,
             unseen_threads: 0,
@@ -105,6 +108,7 @@ impl Model {
             resizes: self.resizes.clone(),
             estimates: self.estimates.clone(),
             trust: self.trust.clone(),
+            texts: self.texts.clone(),
             blindness,
             ..*self
         }

@@ -11,7 +11,7 @@ use super::runs::extend;
 use crate::allocators::{cuda, is_housekeeping};
 use crate::log::shadow::GRANULE;
 use crate::log::site::SMALLEST_WIDENED;
-use crate::output::Offence;
+use crate::output::{Need, Offence};
 use crate::threads::DetailId;
 
 /// A loop reads from a few arrays at once.
@@ -156,6 +156,7 @@ impl Check<'_> {
         let routine = read.routine.map(|name| self.ledger.reader(name));
         let offence = self.offence(Verdict { kind: verdict.kind.as_read(), ..verdict }, event, stack, span);
         self.ledger.findings.add(&Offence { routine, ..offence });
+        self.ledger.want(self.caller.sites.detail(read.site).site(), Need::Scope);
     }
 
     fn reason_to_doubt(&self, read: &Read, verdict: &Verdict) -> Option<&'static str> {

@@ -8,6 +8,7 @@ use super::state::Turn;
 use crate::allocators::calls::{copied_with, watch_store, watches_stores};
 use crate::check::Ruling;
 use crate::log::layout::PAGE;
+use crate::output::Need;
 use crate::sites::NO_HEADER;
 use crate::threads::Written;
 
@@ -50,6 +51,7 @@ impl Turn<'_> {
             let may_be_copy = self.check(|check| {
                 let offence = check.offence(verdict, event, stack, span);
                 check.ledger.findings.add(&offence);
+                check.ledger.want(check.caller.sites.detail(written.site).site(), Need::Scope);
                 check.may_be_copy(written)
             });
             if may_be_copy {
@@ -57,6 +59,10 @@ impl Turn<'_> {
                 self.thread.stack.expect_return(slot);
                 self.thread.bad_copy = Some((slot, self.thread.stack.activation()));
             }
+        }
+        if ruling == Ruling::Programs && self.space.sites.detail(written.site).copies_text {
+            let stack = self.stack_at(written.site);
+            self.check(|check| check.note_text(span, stack, event));
         }
         self.check(|check| check.cover_beyond_heap(span));
     }

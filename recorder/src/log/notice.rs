@@ -142,6 +142,8 @@ pub struct Signal {
     pub code: i32,
     pub address: Option<Address>,
     pub registers: Registers,
+    /// The low words of the vector registers, where the signal can be a crash.
+    pub vectors: Vec<u64>,
     pub site: Site,
     /// The slot of the routine whose loads were not being checked, or 0.
     pub awaited: u64,

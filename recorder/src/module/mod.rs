@@ -32,6 +32,8 @@ pub struct Module {
     pub hooks: FxHashMap<u64, Arc<Hook>>,
     /// libc's string and memory routines, by link-time address.
     pub readers: FxHashMap<u64, Reader>,
+    /// The code of those that copy a string, found when it is first asked for.
+    text_copiers: OnceLock<Vec<std::ops::Range<u64>>>,
     /// It is linked statically, and nothing tells which of its functions those are.
     pub has_unnamed_readers: bool,
     pub is_loader: bool,
@@ -105,6 +107,7 @@ impl Modules {
         Module {
             has_unnamed_readers: readers.is_empty() && image.as_ref().is_some_and(|image| image.is_static_program()),
             readers,
+            text_copiers: OnceLock::new(),
             is_loader,
             described,
             is_library: name.contains(".so"),
@@ -141,6 +144,12 @@ impl Modules {
 }
 
 impl Module {
+    /// Whether the instruction at a link-time address belongs to `strcpy` or its kin.
+    pub fn copies_text_at(&self, address: u64) -> bool {
+        let find = || self.image.as_ref().map(|image| readers::text_copiers(image, &self.readers)).unwrap_or_default();
+        self.text_copiers.get_or_init(find).iter().any(|code| code.contains(&address))
+    }
+
     pub fn file_name(&self) -> std::borrow::Cow<'_, str> {
         self.path.file_name().unwrap_or_default().to_string_lossy()
     }

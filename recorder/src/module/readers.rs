@@ -42,3 +42,9 @@ pub fn find(image: &Image) -> FxHashMap<u64, Reader> {
     });
     shared.collect()
 }
+
+/// The code of the routines that copy a string up to its end.
+pub fn text_copiers(image: &Arc<Image>, readers: &FxHashMap<u64, Reader>) -> Vec<std::ops::Range<u64>> {
+    let copies = |it: &Reading| it.is_text && it.extent == Extent::All && it.first.pointer == 1;
+    hunt_symbols::functions_around(image, readers.iter().filter(|it| copies(&it.1.reading)).map(|it| *it.0))
+}

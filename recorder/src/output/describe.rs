@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use hunt_symbols::{Image, Resolver, Types};
 use hunt_traces::write::Encoder;
-use hunt_traces::{Address, Fact, Gap, GapKind, Line, Owner, Place, PlaceId, Scope, Source, SourceId};
+use hunt_traces::{Address, Fact, Gap, GapKind, Line, Owner, Place, PlaceId, Receipt, Scope, Source, SourceId};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -43,13 +43,15 @@ impl Wanted {
 }
 
 /// What is wanted of an instruction. Variables cost far more than lines, so few places get them.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Need {
     Place,
     /// Its scope too, unless it is in the system's source.
     PlaceAndOwnScope,
-    /// The place has been described, and is on a crash's stack.
+    /// The place has been described, and is on a crash's stack or has made a finding.
     Scope,
+    /// The place has been described, and is a call on the way to an allocator.
+    Receipt,
 }
 
 #[derive(Default)]
@@ -72,9 +74,11 @@ pub(super) fn describe(wanted: &Receiver<Vec<Wanted>>, store: &Mutex<Store>, mut
     let mut describer = Describer { directory: std::env::current_dir().ok(), ..Describer::default() };
     for places in wanted {
         for (index, place) in places.iter().enumerate() {
-            let is_own = place.need != Need::Scope && describer.place(place);
-            if place.need == Need::Scope || (place.need == Need::PlaceAndOwnScope && is_own) {
-                describer.scope(place);
+            match place.need {
+                Need::Place => _ = describer.place(place),
+                Need::PlaceAndOwnScope if !describer.place(place) => {}
+                Need::PlaceAndOwnScope | Need::Scope => describer.scope(place),
+                Need::Receipt => describer.receipt(place),
             }
             if index + 1 == places.len()
                 || describer.text_len > TEXT_PER_CHUNK
@@ -111,15 +115,36 @@ impl Describer {
     }
 
     /// A system library's variables are left out, but the way through its frames to the user's registers is needed.
-    fn scope(&mut self, Wanted { id, scope_pc, excerpt, .. }: &Wanted) {
+    /// Of the globals, a frame has those that its line names.
+    fn scope(&mut self, Wanted { id, pc, scope_pc, excerpt, need }: &Wanted) {
         let Some((module, image, bias)) = origin(excerpt) else { return };
         let Some(resolver) = self.resolvers.get_mut(&module.number) else { return };
         let address = scope_pc.0.wrapping_sub(bias);
-        let variables =
+        let mut variables =
             if image.is_system_library() { Vec::new() } else { resolver.variables(address, &mut self.types) };
+        for (own, location) in variables.iter_mut().zip(resolver.resolve(pc.0.wrapping_sub(bias))) {
+            let line = location.file.zip(location.line).filter(|_| *need == Need::Scope).and_then(|(file, line)| {
+                let (file, status) = open_source(&file)?;
+                let text = read_source(file, status.len())?;
+                Some(text.split(|byte| *byte == b'\n').nth(line.checked_sub(1)? as usize)?.to_vec())
+            });
+            let Some(line) = line else { continue };
+            let words = Vec::from_iter(line.split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_'));
+            let is_named = |name: &str| words.contains(&name.as_bytes()) && own.iter().all(|local| local.name != name);
+            let globals = resolver.globals(address, &is_named, &mut self.types);
+            own.extend(globals);
+        }
         self.text_len += variables.iter().flatten().map(|it| size_of_val(it) + it.name.len()).sum::<usize>();
         self.facts.extend(self.types.take_new().into_iter().map(Fact::Type));
         self.facts.push(Fact::Scope(Scope { place: *id, variables, saved: resolver.saved_registers(address) }));
+    }
+
+    fn receipt(&mut self, Wanted { id, pc, scope_pc, excerpt, .. }: &Wanted) {
+        let Some((module, _, bias)) = origin(excerpt) else { return };
+        let Some(resolver) = self.resolvers.get_mut(&module.number) else { return };
+        let receipt = resolver.receipt(pc.0.wrapping_sub(bias), scope_pc.0.wrapping_sub(bias) + 1, &mut self.types);
+        self.facts.extend(self.types.take_new().into_iter().map(Fact::Type));
+        self.facts.extend((receipt != Receipt::default()).then_some(Fact::Receipt(Receipt { place: *id, ..receipt })));
     }
 
     /// Says so once for each module whose file has changed in a way that cost names.

@@ -26,6 +26,7 @@ const MOST_GAPS: usize = 200;
 /// The last id of each kind that was given out.
 #[derive(Default)]
 pub struct Counts {
+    pub text_copies: u32,
     pub space: SpaceId,
     pub thread: ThreadId,
     pub process: ProcessId,
@@ -49,14 +50,18 @@ pub struct Ledger {
     pub described: FxHashSet<usize>,
     /// How many processes the kernel had killed for lack of memory before the recording.
     pub earlier_kills: Option<u64>,
+    /// Those that have grown since the last flush, by id.
+    pub text_copies: FxHashMap<u32, TextCopy>,
     facts: Vec<Fact>,
     wanted: Vec<Wanted>,
     /// Those that still run.
     processes: FxHashMap<ProcessId, Process>,
     modules: FxHashMap<usize, ModuleId>,
     places: FxHashMap<(ModuleId, u64), PlaceId>,
-    /// The places that have been on a crash's stack.
-    scoped: FxHashSet<PlaceId>,
+    /// What has been asked of places after they were described.
+    asked: FxHashSet<(PlaceId, Need)>,
+    /// A bit for each path that has led to an allocation.
+    allocating: Vec<u64>,
     routines: FxHashMap<(String, Pool, Option<Allocator>), RoutineId>,
     gaps: FxHashSet<Gap>,
     /// The trace is on its way to its size limit. Facts are never dropped, so those that only update a count now wait
@@ -80,7 +85,9 @@ impl Ledger {
             processes: FxHashMap::default(),
             modules: FxHashMap::default(),
             places: FxHashMap::default(),
-            scoped: FxHashSet::default(),
+            asked: FxHashSet::default(),
+            allocating: Vec::new(),
+            text_copies: FxHashMap::default(),
             routines: FxHashMap::default(),
             gaps: FxHashSet::default(),
             is_long: false,
@@ -133,6 +140,7 @@ impl Ledger {
         self.describe();
         let (first, paths) = self.paths.take_new();
         self.sink.paths(first, &paths);
+        self.facts.extend(self.text_copies.drain().map(|(_, copy)| Fact::TextCopy(Box::new(copy))));
         self.facts.extend(self.findings.take_withdrawn().map(Fact::Part));
         for part in self.findings.take_new() {
             let calls = part.block.into_iter().flat_map(|block| block.freed.into_iter().chain([block.allocated]));
@@ -221,13 +229,23 @@ impl Ledger {
         self.counts.frame
     }
 
-    /// Has the variables looked up at a site that already has its frame.
-    pub fn want_scope(&mut self, site: &site::Site) {
+    /// Has the variables or the receipt looked up at a site that already has its frame.
+    pub fn want(&mut self, site: &site::Site, need: Need) {
         let Some((module, bias)) = &site.excerpt.module else { return };
         let key = (self.module(module), site.pc.0.wrapping_sub(*bias));
-        if let Some(&id) = self.places.get(&key).filter(|place| self.scoped.insert(**place)) {
-            self.wanted.push(Wanted::new(id, site, Need::Scope));
+        if let Some(&id) = self.places.get(&key).filter(|place| self.asked.insert((**place, need))) {
+            self.wanted.push(Wanted::new(id, site, need));
         }
+    }
+
+    /// Says whether this is the first allocation with these callers.
+    #[inline]
+    pub fn is_new_allocation(&mut self, callers: PathId) -> bool {
+        let (word, bit) = (callers.0 as usize / 64, 1 << (callers.0 % 64));
+        self.allocating.resize(self.allocating.len().max(word + 1), 0);
+        let was = self.allocating[word];
+        self.allocating[word] |= bit;
+        was & bit == 0
     }
 
     pub fn new_site(&mut self, frame: FrameId, origin: Origin, shape: Shape) -> SiteId {

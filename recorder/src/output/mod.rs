@@ -16,6 +16,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 
+pub use describe::Need;
 pub use destination::Destination;
 pub use findings::{Findings, Offence, Standing};
 pub use ledger::{Ledger, MARGIN};

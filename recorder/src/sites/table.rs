@@ -66,6 +66,8 @@ impl Hot {
 pub struct Detail {
     pub kind: Kind,
     site: Site,
+    /// It is a store of `strcpy` or its kin.
+    pub copies_text: bool,
     /// 0 until needed.
     frame: FrameId,
 }
@@ -225,7 +227,9 @@ impl SiteTable {
             SiteKind::Frame => Kind::Frame,
             SiteKind::Switch | SiteKind::Interrupted => Kind::Switch,
         };
-        self.details.push(Detail { kind, site, frame: FrameId(0) });
+        let module = site.excerpt.module.as_ref().filter(|_| matches!(kind, Kind::Store(_)));
+        let copies_text = module.is_some_and(|(module, bias)| module.copies_text_at(site.pc.0.wrapping_sub(*bias)));
+        self.details.push(Detail { kind, site, copies_text, frame: FrameId(0) });
         self.hot.resize(self.hot.len().max(number + 1), Hot::UNSEEN);
         let hot = &mut self.hot[number];
         hot.detail = self.details.len() as u32;
@@ -239,7 +243,7 @@ impl SiteTable {
     /// Lets the fast loop take the site's stores.
     pub fn unwatch(&mut self, number: usize) {
         let hot = &mut self.hot[number];
-        if let Kind::Store(store) = self.details[hot.detail as usize - 1].kind {
+        if let Detail { kind: Kind::Store(store), copies_text: false, .. } = self.details[hot.detail as usize - 1] {
             let header = store.header(number as u32);
             hot.header = if header & record::KIND_MASK == record::STORE { header } else { NO_HEADER };
         }

@@ -246,7 +246,10 @@ impl State {
         let word = |offset| self.memory.word(rsp + SIGNAL_FRAME_STACK + offset).unwrap_or(0);
         let stack = Span::at(Address(word(0)), word(16));
         let alternate = (stack.contains(rsp) && !stack.contains(interrupted - 1)).then_some(stack.end);
-        self.threads.get(&tid).inspect(|thread| thread.log.notice(Notice::Handler { rsp, alternate }));
+        let Some(thread) = self.threads.get(&tid) else { return };
+        // The handler's loads are no routine's. The consumer passes over what is left of the interrupted one.
+        thread.log.set(field::AWAITED, 0);
+        thread.log.notice(Notice::Handler { rsp, alternate });
     }
 
     /// Notes a signal at `pc` and gives a site for that address.

@@ -61,6 +61,16 @@ fn wait_with(tid: i32, flags: c_int) -> io::Result<Option<(i32, Stop)>> {
     }
 }
 
+/// The low words of xmm0 to xmm15, or none if the thread is gone.
+pub fn vectors(tid: i32) -> Vec<u64> {
+    // SAFETY: the request fills a `user_fpregs_struct`.
+    let all = unsafe { fetch(PTRACE_GETFPREGS, tid, 0) };
+    let words = |it: user_fpregs_struct| {
+        Vec::from_iter(it.xmm_space.chunks(4).map(|it| u64::from(it[1]) << 32 | u64::from(it[0])))
+    };
+    all.map(words).unwrap_or_default()
+}
+
 /// The error of any request for a thread that has been killed. Its death is reported next.
 pub fn gone() -> io::Error {
     io::Error::from_raw_os_error(ESRCH)

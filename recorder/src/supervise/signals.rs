@@ -131,6 +131,7 @@ impl Supervisor<'_> {
                 code: info.code,
                 address,
                 registers,
+                vectors: if is_fault { ptrace::vectors(tid) } else { Vec::new() },
                 site,
                 awaited: thread.log.get(field::AWAITED),
             })));

@@ -32,10 +32,12 @@ pub struct Load {
 }
 
 impl Reads {
-    /// What an instruction changes in place counts as written only.
+    /// What an instruction changes in place counts as written only, unless it may leave that as it is.
     pub fn of(instruction: &Instruction, info: &InstructionInfo) -> Reads {
         use Mnemonic::*;
-        let is_read = |memory: &&UsedMemory| matches!(memory.access(), OpAccess::Read | OpAccess::CondRead);
+        let may_only_compare = matches!(instruction.mnemonic(), Cmpxchg | Cmpxchg8b | Cmpxchg16b);
+        let is_read =
+            |memory: &&UsedMemory| may_only_compare || matches!(memory.access(), OpAccess::Read | OpAccess::CondRead);
         let mut read = info.used_memory().iter().filter(is_read).filter(|memory| memory.base() != Register::RSP);
         let Some(memory) = read.clone().next() else { return Reads::Nothing };
         let repeats = instruction.has_rep_prefix() || instruction.has_repne_prefix();

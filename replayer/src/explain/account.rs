@@ -20,6 +20,7 @@ impl Recording {
             let mut all =
                 finding::join(self.tables().parts.values(), |id| self.stack(id), |thread| self.space_of(thread));
             self.follow_overflows(&mut all);
+            all.extend(self.text_overflows(&all));
             all.sort_by_key(|finding| finding.event);
             let (mut stories, mut added, mut kept) = (Vec::new(), Vec::new(), FxHashMap::default());
             for (number, crash) in self.tables().crashes.iter().enumerate() {
@@ -38,7 +39,7 @@ impl Recording {
             // Each finding's list, and its index there.
             let (mut lists, mut places) = ([Vec::new(), Vec::new()], vec![(false, 0); numbered.len()]);
             for (number, finding) in numbered {
-                let is_suppressed = self.suppressions.cover(&finding, || self.stack(finding.stack));
+                let is_suppressed = self.suppressions.cover(&finding, |id| self.stack(id));
                 places[number] = (is_suppressed, lists[usize::from(is_suppressed)].len());
                 lists[usize::from(is_suppressed)].push(finding);
             }

@@ -30,8 +30,6 @@ pub(super) struct Diagnosis {
 pub(super) enum Unseen {
     Stale(Stale),
     Beyond(Word, Placement),
-    /// A second free of a dead block, which released the one that had its address by then.
-    Freed(Stale),
 }
 
 fn plain(evidence: Evidence) -> impl Fn((usize, &Finding)) -> Cause {

@@ -3,7 +3,7 @@
 //! Its trace is a word that still pointed to a dead block when that block's bytes were given out again. Correct
 //! programs leave thousands of those and never load them, but they leave them by habit: a cache, the slots above a
 //! stack's top. So a word counts where it breaks the run's habits, or where its holder was in use at the very moment.
-//! That makes a stale pointer likely. Only a free can be shown to have gone through one: see [`Dangler::is_witnessed`].
+//! No load is recorded, so this never comes to a proof.
 
 use std::cmp::Reverse;
 
@@ -12,14 +12,16 @@ use rustc_hash::FxHashSet;
 
 use super::habits::{Frees, Habit};
 use super::inquest::Inquest;
-use crate::pointers::{Census, Held, MOMENT, Sought};
+use crate::pointers::{Census, Held, Sought};
 use crate::{PATIENT, Placement};
 
 /// Of the blocks that were freed as no other was, the latest are looked at.
 const MOST_LONE: usize = 512;
 /// Each takes a few looks at the history.
 const MOST_WEIGHED: usize = 200;
-/// Events this close belong to one walk over a structure.
+/// Events this close belong to one step of the program's,
+const MOMENT: u64 = 32;
+/// and these to one walk over a structure.
 const WALK: u64 = 4096;
 /// A larger block is written all the time, and for many purposes.
 const LARGEST_OBJECT: u64 = 512;
@@ -48,8 +50,6 @@ pub(super) struct Dangler {
     pub heir: Placement,
     /// The signs against it are enough to put it before a finding.
     pub is_likely: bool,
-    /// The scene is a free, at which this word let go of the address and none of the freed block's own did.
-    pub is_witnessed: bool,
 }
 
 impl Scene {
@@ -116,8 +116,19 @@ impl Inquest<'_> {
         2 * shared >= a.frames.len().min(b.frames.len())
     }
 
+    /// Whether the access is just one member of the dead block's type, and none of its new owner's.
+    fn fits_only_old_type(&self, &Dangler { scene, held, .. }: &Dangler) -> bool {
+        let fits = |block: &Placement| {
+            let offset = scene.span.start.0.checked_sub(block.span.start.0)?;
+            let part = self.recording.layout(block).map(|_| self.recording.part_at(block, offset, scene.span.len()))?;
+            Some(part.is_some_and(|it| it.bytes == (offset..offset + scene.span.len())))
+        };
+        let owner = || self.block_at(scene.span.start, scene.event).filter(|it| it.id != held.target.id);
+        !scene.is_free && fits(&held.target) == Some(true) && owner().and_then(|it| fits(&it)) == Some(false)
+    }
+
     fn is_likely(&self, dangler: &Dangler, habit: Habit, is_lone: bool) -> bool {
-        let is_unusual = u8::from(habit.left == 0) + u8::from(is_lone);
+        let is_unusual = u8::from(habit.left == 0 || self.fits_only_old_type(dangler)) + u8::from(is_lone);
         let is_timely =
             || self.is_dropped_with_free(&dangler.held) || self.is_holder_busy(&dangler.held, dangler.scene.event);
         match (dangler.has_lasted(), is_unusual) {
@@ -129,13 +140,6 @@ impl Inquest<'_> {
             (true, _) | (false, 2) => true,
             (false, _) => is_lone && self.is_dropped_with_free(&dangler.held),
         }
-    }
-
-    fn is_witnessed(&self, dangler: &Dangler, census: &Census) -> bool {
-        let Dangler { scene, held, .. } = *dangler;
-        let lets_go = |it: &Held| it.until.0.abs_diff(scene.event.0) <= MOMENT;
-        let mut own = census.held.iter().filter(|it| Some(it.target.id) == scene.owner);
-        scene.is_free && scene.event < self.crash.event && lets_go(&held) && !own.any(lets_go)
     }
 
     /// One for each block. The likely ones come first, and of those the earliest to die: the others follow from it.
@@ -155,7 +159,7 @@ impl Inquest<'_> {
             let mut may_be_indirect = || frees.is_lone(held.target.id) && tries.next().is_some();
             let direct = scenes.iter().find(fits).copied();
             let scene = direct.or_else(|| may_be_indirect().then(|| self.indirect_scene(held, scenes, &census))?)?;
-            Some(Dangler { scene, held: *held, heir, is_likely: false, is_witnessed: false })
+            Some(Dangler { scene, held: *held, heir, is_likely: false })
         };
         let found = Vec::from_iter(census.dangling().filter_map(pair));
         let habits = self.habits(&Vec::from_iter(found.iter().map(|it| it.held)), &census, frees);
@@ -170,12 +174,10 @@ impl Inquest<'_> {
         found.retain(|(it, _)| recording.forerunner(it.heir).is_none_or(|old| old.id != it.held.target.id));
         let weigh = |(it, habit): (Dangler, Habit)| {
             let is_likely = self.is_likely(&it, habit, frees.is_lone(it.held.target.id));
-            Dangler { is_likely, is_witnessed: is_likely && self.is_witnessed(&it, &census), ..it }
+            Dangler { is_likely, ..it }
         };
         let mut found = Vec::from_iter(found.into_iter().map(weigh));
-        found.sort_by_key(|it| {
-            (!it.is_likely, it.held.target.freed_at().filter(|_| it.is_likely), !it.is_witnessed, !it.has_lasted())
-        });
+        found.sort_by_key(|it| (!it.is_likely, it.held.target.freed_at().filter(|_| it.is_likely), !it.has_lasted()));
         let mut seen = FxHashSet::default();
         found.retain(|it| seen.insert(it.held.target.id));
         found

@@ -5,12 +5,12 @@ use hunt_traces::*;
 use super::cause::{Diagnosis, Unseen};
 use super::danglers::{Dangler, Scene};
 use super::habits::Frees;
-use super::inquest::{Inquest, NULL_PAGES};
+use super::inquest::{Inquest, NULL_PAGES, Writer};
 use super::origin::{Source, Stale};
 use crate::memory::view::number_in;
 use crate::model::evidence::{Cause, Evidence};
 use crate::model::story::Rival;
-use crate::{Finding, PATIENT};
+use crate::{Finding, PATIENT, Placement};
 
 /// Of the findings that nothing ties to the crash, the first few are asked about.
 const MOST_UNTIED: usize = 6;
@@ -20,6 +20,8 @@ const LARGEST_FOLLOWED: u64 = 128;
 const FILLING: u64 = 16;
 /// Each takes a search of the history.
 const MOST_GENERATIONS: usize = 3;
+/// A function's locals reach this many calls down, counting the allocator's own.
+const NEAR_CALLS: usize = 3;
 
 fn is_pointer(word: &u64) -> bool {
     (NULL_PAGES..1 << 47).contains(word)
@@ -55,6 +57,17 @@ impl Inquest<'_> {
         }))
     }
 
+    /// Whether a write is by the function that has just allocated the block, or by one that it calls.
+    fn is_filling(&self, block: Placement, writer: Writer) -> bool {
+        let is_soon = writer.event.0 <= block.allocated_at.0 + FILLING && block.is_live_at(writer.event);
+        let callers = || self.recording.stacks.calls(&self.recording.history.trace, block.stack).skip(1).take(3);
+        let is_below = |stack: StackId| callers().any(|call| call.callers == stack.callers);
+        let is_first = || self.last_write(writer.span, (block.allocated_at, writer.event.previous()), true).is_none();
+        let mut own = self.recording.stacks.calls(&self.recording.history.trace, writer.stack);
+        let is_library = self.recording.stack(writer.stack).ends_in_library();
+        is_soon && is_first() && (is_below(writer.stack) || (is_library && own.any(is_below)))
+    }
+
     fn at_crash(&self, span: Span, is_tied: bool) -> Option<Scene> {
         let Crash { event, thread, stack, .. } = *self.crash;
         let owner = self.block_at(span.start, event)?;
@@ -76,7 +89,8 @@ impl Inquest<'_> {
             if let Source::Written(word, writer, block) = *source {
                 let (event, thread, stack, owner) = (writer.event, writer.thread, writer.stack, block.map(|it| it.id));
                 let scene = Scene { event, thread, stack, span: word.span, is_free: false, is_tied: true, owner };
-                scenes.extend((writer.origin != Origin::Allocator).then_some(scene));
+                let is_fresh = block.is_some_and(|it| self.is_filling(it, writer));
+                scenes.extend((writer.origin != Origin::Allocator && !is_fresh).then_some(scene));
             }
         }
         let is_circumstantial = diagnosis.causes.last().is_none_or(|it| it.evidence.is_circumstantial());
@@ -111,18 +125,40 @@ impl Inquest<'_> {
         })
     }
 
-    /// A pointer on a stack or in a global leaves no word to find. But where an address's last owner was freed as no
-    /// other block was, the free of the next may well have been meant for that one.
-    fn odd_forerunner(&self, finding: &Finding, frees: &Frees) -> Option<Block> {
-        let own = finding.block?.id;
-        let is_odd = |it: &Block| frees.is_only_one(it.id) && it.freed.is_some_and(|free| free.stack != finding.stack);
-        self.recording.earlier_owner(finding).filter(|before| is_odd(before) && !frees.is_lone(own))
+    /// A pointer on a stack or in a global leaves no word to find. So an address's last owner is a rival where it was
+    /// freed as no other block was, or so near the suspect event that a local can have carried the pointer there.
+    fn odd_forerunner(&self, block: Block, suspect: StackId, used: StackId, frees: &Frees) -> Option<Block> {
+        let before = self.recording.earlier_owner_of(self.space, block)?;
+        let free = before.freed?.stack;
+        let is_odd = frees.is_only_one(before.id) && free != used && !frees.is_lone(block.id);
+        let calls =
+            |stack| Vec::from_iter(self.recording.stacks.calls(&self.recording.history.trace, stack).take(NEAR_CALLS));
+        let same_function = |a: &StackId, b: &StackId| a.callers == b.callers && a.frame != b.frame;
+        let is_near = calls(free).iter().any(|a| calls(suspect).iter().any(|b| same_function(a, b)));
+        (is_odd || (is_near && free != used)).then_some(before)
+    }
+
+    /// The same for the cause's block, and for the block with the word that the program died on.
+    fn earlier_owner(&self, diagnosis: &Diagnosis, first: &Finding, frees: &Frees) -> Option<Block> {
+        let of_cause = first.block.and_then(|block| match block.freed.filter(|free| free.event < first.event) {
+            Some(free) => self.odd_forerunner(block, free.stack, first.stack, frees),
+            None if first.event.0 <= block.allocated.event.0 + 1 => None,
+            None => {
+                self.odd_forerunner(block, first.stack, first.stack, frees).filter(|it| it.span.covers(first.access))
+            }
+        });
+        of_cause.or_else(|| {
+            let Some(&Source::Written(_, writer, Some(holder))) = diagnosis.sources.first() else { return None };
+            let is_open = writer.finding.is_none() && first.kind.is_free() && !self.is_filling(holder, writer);
+            self.odd_forerunner(self.block(holder).filter(|_| is_open)?, writer.stack, writer.stack, frees)
+        })
     }
 
     /// A bad pointer may have come from damage that the slice cannot see through.
     fn earlier_damage(&self, diagnosis: &Diagnosis) -> Option<usize> {
         let finding = &self.all[diagnosis.causes.last()?.finding];
-        let is_by_pointer = !matches!(finding.kind, FindingKind::Overflow | FindingKind::Underflow);
+        let is_by_pointer =
+            !matches!(finding.kind, FindingKind::Overflow | FindingKind::Underflow | FindingKind::FieldOverflow);
         let is_other =
             |it: &Finding| it.event < finding.event && it.block.map(|it| it.id) != finding.block.map(|it| it.id);
         self.first_harm().filter(|harm| is_by_pointer && is_other(&self.all[*harm]))
@@ -134,13 +170,10 @@ impl Inquest<'_> {
         for _ in 0..MOST_GENERATIONS {
             let dead = found.first().filter(|it| it.is_likely && !frees.is_only_one(it.held.target.id));
             let Some(free) = dead.and_then(|it| Scene::free_of(&self.block(it.held.target)?, true)) else { break };
-            match self.danglers(&[free], frees).into_iter().next().filter(|it| it.scene.event == free.event) {
-                Some(earlier) if earlier.is_likely => found.insert(0, earlier),
-                earlier => {
-                    found[0].is_witnessed &= earlier.is_none();
-                    break;
-                }
-            }
+            let earlier =
+                self.danglers(&[free], frees).into_iter().find(|it| it.is_likely && it.scene.event == free.event);
+            let Some(earlier) = earlier else { break };
+            found.insert(0, earlier);
         }
         found
     }
@@ -175,18 +208,7 @@ impl Inquest<'_> {
         let mut earlier = danglers.into_iter().filter(|it| since.is_none() || it.held.target.freed_at() < since);
         let is_open = diagnosis.causes.is_empty() && !is_explained;
         let stale = earlier.next().filter(|it| it.is_likely || (is_open && it.scene.is_tied && it.has_lasted()));
-        // The new owner's use after that free shows that it was not meant for the new block.
-        let is_used_after = |scene: &Scene| {
-            let is_use = |it: &Finding| it.event > scene.event && it.block.map(|it| it.id) == scene.owner;
-            self.earlier().into_iter().any(|(_, it)| is_use(it))
-        };
-        if let Some(Dangler { scene, held, .. }) = stale.filter(|it| it.is_witnessed && is_used_after(&it.scene)) {
-            let owner = self.block_at(scene.span.start, scene.event.previous());
-            let stale = Stale { used: scene.span, kept: held.pointer, dead: held.target, owner };
-            diagnosis.unseen = Some(Unseen::Freed(stale));
-            return Doubt::default();
-        }
         let damage = first.and_then(|_| self.earlier_damage(diagnosis)).map(Rival::Finding);
-        Doubt { stale, rival: damage.or_else(|| self.odd_forerunner(first?, &frees).map(Rival::Stale)) }
+        Doubt { stale, rival: damage.or_else(|| self.earlier_owner(diagnosis, first?, &frees).map(Rival::Stale)) }
     }
 }

@@ -7,6 +7,7 @@ mod cause;
 mod damage;
 mod danglers;
 mod doubt;
+mod fields;
 mod growth;
 mod habits;
 mod harm;

@@ -52,10 +52,23 @@ impl Recording {
     /// For a finding against a dead block, the block that had its address before. The free may have been meant for that.
     pub fn earlier_owner(&self, finding: &Finding) -> Option<Block> {
         let block = finding.block.filter(|it| it.freed.is_some_and(|free| free.event < finding.event))?;
-        let (space, before) = (self.space_of(finding.thread)?, block.allocated.event.previous());
+        self.earlier_owner_of(self.space_of(finding.thread)?, block)
+    }
+
+    pub(super) fn earlier_owner_of(&self, space: SpaceId, block: Block) -> Option<Block> {
+        let before = block.allocated.event.previous();
         let blocks = self.blocks_in(space, before, Span::at(block.span.start, 1), crate::PATIENT).ok()?;
         let earlier = blocks.into_iter().rfind(|it| it.span.start == block.span.start && it.id != block.id)?;
-        self.life_of(earlier).map(|life| life.block).filter(|it| it.freed.is_some_and(|free| free.event <= before))
+        self.life_of(earlier)
+            .map(|life| life.block)
+            .filter(|it| it.freed.is_some_and(|free| free.event <= before))
+            .filter(|it| {
+                self.placement(block.id, crate::PATIENT)
+                    .ok()
+                    .flatten()
+                    .and_then(|own| self.forerunner(own))
+                    .is_none_or(|old| old.id != it.id)
+            })
     }
 
     /// The block that `realloc` made this one from.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use hunt_heap::glibc::{ALIGNMENT, WORD, chunk_size};
-use hunt_traces::{Address, Span};
+use hunt_traces::{Address, FindingKind, Span};
 
 use super::inquest::{Inquest, MOST_TRIED};
 use crate::model::evidence::{Cause, Evidence, Hit, Link, Target};
@@ -65,7 +65,7 @@ impl Inquest<'_> {
     }
 
     pub(super) fn can_have_harmed(&self, finding: &Finding) -> bool {
-        !finding.kind.is_free() && !self.is_in_slack(finding)
+        !finding.kind.is_free() && (finding.kind == FindingKind::FieldOverflow || !self.is_in_slack(finding))
     }
 }
 

@@ -48,14 +48,23 @@ impl Inquest<'_> {
         let mut diagnosis = self.diagnose();
         let doubt = self.doubt(&mut diagnosis);
         let mut leads = self.leads(&diagnosis);
+        let inside = self.inside_block(&diagnosis, &leads).filter(|_| doubt.stale.is_none());
+        if inside.is_some() {
+            leads.clear();
+            diagnosis.causes.retain(|cause| !cause.evidence.is_circumstantial());
+            diagnosis.sources.clear();
+        }
         let mut chain = self.steps_of_words(&diagnosis);
-        let added = diagnosis.unseen.and_then(|unseen| self.finding_of(unseen));
+        let (inside, reached) = inside.unzip();
+        let added = inside.or_else(|| self.finding_of(diagnosis.unseen?));
         let (evidence, proven) = match diagnosis.unseen {
             Some(Unseen::Stale(stale)) => (Evidence::OlderPointer, Some(stale)),
-            Some(Unseen::Freed(stale)) => (Evidence::StaleFree, Some(stale)),
-            _ => (Evidence::OtherBlock, None),
+            Some(_) => (Evidence::OtherBlock, None),
+            None if self.crash.inside.is_some() => (Evidence::PointerFreed, None),
+            None => (Evidence::PointerFollowed, None),
         };
-        diagnosis.causes.extend(added.as_ref().map(|_| Cause::of(next, evidence)));
+        let hit = added.as_ref().zip(reached).and_then(|(finding, word)| self.recording.hits(finding, word).pop());
+        diagnosis.causes.extend(added.as_ref().map(|_| Cause { hit, ..Cause::of(next, evidence) }));
         let finding = |cause: &Cause| self.all.get(cause.finding).or(added.as_ref());
         for (cause, finding) in diagnosis.causes.iter().filter_map(|cause| Some((cause, finding(cause)?))) {
             let touched = cause
@@ -96,7 +105,7 @@ impl Inquest<'_> {
         let has_noticed = first.is_some_and(|it| it.block.is_none()) && !leads.is_empty();
         let is_unset = leads.iter().any(|it| matches!(it.reason, Reason::Uninitialised { .. }));
         let is_doubted = stale.is_some() || rival.is_some() || has_noticed || is_unset;
-        let is_certain = cause.is_some() && is_proven && !is_doubted;
+        let is_certain = (cause.is_some() || self.is_out_of_stack()) && is_proven && !is_doubted;
         leads.retain(|lead| stale.is_none_or(|stale| stale.event != lead.event));
         leads.splice(..0, stale.into_iter().chain(self.growth(cause.is_some(), &leads)).collect::<Vec<_>>());
         leads.truncate(MOST_LEADS);
@@ -116,6 +125,20 @@ impl Inquest<'_> {
             is_cut_short: self.is_cut_short.get() && !is_certain,
         };
         Draft { story, added, kept }
+    }
+
+    /// The field overflow that wrote the word which the program died on, with that word.
+    fn inside_block(&self, diagnosis: &Diagnosis, leads: &[Lead]) -> Option<(Finding, Span)> {
+        let stored = |lead: &Lead| match lead.reason {
+            Reason::Stored { address, block, lasted: true, .. } => Some((Span::at(address, 8), block?)),
+            _ => None,
+        };
+        leads.iter().filter(|_| diagnosis.unseen.is_none()).filter_map(stored).take(MOST_LEADS).find_map(
+            |(word, block)| {
+                let writer = self.last_write(word, (block.allocated.event, self.crash.event), true)?;
+                Some((self.field_overflow_by(writer, word, block)?, word))
+            },
+        )
     }
 
     /// A word can be hit in pieces. The one that a view shows is at its start.
@@ -170,12 +193,8 @@ impl Inquest<'_> {
     /// The slice does not know when the word was loaded, so the finding has the crash's event.
     fn finding_of(&self, unseen: Unseen) -> Option<Finding> {
         let Crash { event, thread, stack, inside, .. } = *self.crash;
-        let mut call = Call { event, thread, stack, routine: inside.map(|it| it.0).unwrap_or_default() };
+        let call = Call { event, thread, stack, routine: inside.map(|it| it.0).unwrap_or_default() };
         let (kind, access, block) = match unseen {
-            Unseen::Freed(stale) => {
-                call = self.block(stale.owner?)?.freed?;
-                (FindingKind::DoubleFree, stale.used, stale.dead)
-            }
             Unseen::Stale(stale) if self.crash.inside.is_some_and(|it| it.1 == stale.used.start.0) => {
                 (FindingKind::DoubleFree, stale.used, stale.dead)
             }

@@ -9,7 +9,7 @@
 use std::path::Path;
 
 use encoding_rs::UTF_8;
-use hunt_traces::FindingKind;
+use hunt_traces::{FindingKind, StackId};
 use wildmatch::WildMatchPattern;
 
 use crate::{Finding, Stack, StackFrame};
@@ -30,6 +30,8 @@ struct Rule {
     file: Option<Pattern>,
     module: Option<Pattern>,
     source: Option<Pattern>,
+    /// The line or the function of a frame that allocated the block.
+    from: Option<Pattern>,
     /// The terms about code must hold for the user's innermost frame.
     is_of_lead: bool,
 }
@@ -55,6 +57,10 @@ fn fits_path(pattern: &Pattern, path: Option<&Path>) -> bool {
 fn code_of(frame: &StackFrame) -> Option<String> {
     let line = String::from_utf8_lossy(frame.source_line()?);
     Some(Vec::from_iter(line.split_whitespace()).join(" ")).filter(|code| !code.is_empty())
+}
+
+fn shortened(code: String) -> String {
+    code.char_indices().nth(LONGEST_CODE).map_or(code.clone(), |(cut, _)| format!("{}*", &code[..cut]))
 }
 
 fn term(key: &str, value: &str) -> String {
@@ -116,9 +122,10 @@ impl Rule {
                 "file" => rule.file.replace(Pattern::new(value)).is_some(),
                 "module" => rule.module.replace(Pattern::new(value)).is_some(),
                 "source" => rule.source.replace(Pattern::new(value)).is_some(),
+                "from" => rule.from.replace(Pattern::new(value)).is_some(),
                 "frame" if value.eq_ignore_ascii_case("own") => std::mem::replace(&mut rule.is_of_lead, true),
                 "frame" => return Err(format!("`{value}` is no frame; write `frame=own`, or leave it out for any")),
-                _ => return Err(format!("`{key}` is none of kind, function, file, module, source and frame")),
+                _ => return Err(format!("`{key}` is none of kind, function, file, module, source, from and frame")),
             };
             if was_given {
                 return Err(format!("`{key}` is given twice; write a rule for each"));
@@ -134,7 +141,11 @@ impl Rule {
             && self.source.as_ref().is_none_or(|pattern| code_of(frame).is_some_and(|code| pattern.matches(&code)))
     }
 
-    fn fits(&self, stack: &Stack) -> bool {
+    fn fits(&self, stack: &Stack, origin: &[StackFrame]) -> bool {
+        let names = |frame: &StackFrame| code_of(frame).into_iter().chain(frame.function.map(String::from));
+        if self.from.as_ref().is_some_and(|from| !origin.iter().flat_map(names).any(|name| from.matches(&name))) {
+            return false;
+        }
         let frames = if self.is_of_lead { stack.lead().map_or(&[][..], std::slice::from_ref) } else { &stack.frames };
         frames.iter().chain([&StackFrame::default()]).any(|frame| self.fits_frame(frame))
     }
@@ -152,23 +163,28 @@ impl Suppressions {
         Ok(())
     }
 
-    pub(crate) fn cover<'a>(&self, finding: &Finding, stack: impl FnOnce() -> Stack<'a>) -> bool {
-        self.any_fits(|kind| kind.is_none_or(|kind| kind == finding.kind.name()), stack)
+    pub(crate) fn cover<'a>(&self, finding: &Finding, resolve: impl Fn(StackId) -> Stack<'a>) -> bool {
+        let mut rules = self.of_kind(|kind| kind.is_none_or(|kind| kind == finding.kind.name())).peekable();
+        let origin = || finding.block.map(|block| resolve(block.allocated.stack).frames).unwrap_or_default();
+        let stacks = rules.peek().map(|_| (resolve(finding.stack), origin()));
+        stacks.is_some_and(|(stack, origin)| rules.any(|rule| rule.fits(&stack, &origin)))
     }
 
     /// Whether the leaks of this allocation stack are left out.
     pub(crate) fn cover_leak<'a>(&self, stack: impl FnOnce() -> Stack<'a>) -> bool {
-        self.any_fits(|kind| kind == Some(LEAK), stack)
+        let mut rules = self.of_kind(|kind| kind == Some(LEAK)).peekable();
+        rules.peek().map(|_| stack()).is_some_and(|stack| rules.any(|rule| rule.fits(&stack, &stack.frames)))
     }
 
-    fn any_fits<'a>(&self, is_meant: impl Fn(Option<&str>) -> bool, stack: impl FnOnce() -> Stack<'a>) -> bool {
-        let mut rules = self.0.iter().filter(|rule| is_meant(rule.kind)).peekable();
-        rules.peek().map(|_| stack()).is_some_and(|stack| rules.any(|rule| rule.fits(&stack)))
+    fn of_kind(&self, is_meant: impl Fn(Option<&str>) -> bool) -> impl Iterator<Item = &Rule> {
+        self.0.iter().filter(move |rule| is_meant(rule.kind))
     }
 
-    /// A rule for this finding's line and no other, which still holds when lines are added above.
-    pub fn rule_for(finding: &Finding, stack: &Stack) -> String {
-        Suppressions::rule_for_line(finding.kind.name(), stack) + " frame=own"
+    /// A rule for this finding's line and the blocks from `origin`, which still holds when lines are added above.
+    pub fn rule_for(finding: &Finding, stack: &Stack, origin: Option<&StackFrame>) -> String {
+        let from = origin.and_then(|it| code_of(it).map(shortened).or(it.function.map(String::from)));
+        let from = from.filter(|it| !it.is_empty()).map(|it| term("from", &it)).unwrap_or_default();
+        Suppressions::rule_for_line(finding.kind.name(), stack) + " frame=own" + &from
     }
 
     /// The same for the leaks of an allocation stack. Which frames are wrappers depends on the run, so any may match.
@@ -177,10 +193,7 @@ impl Suppressions {
     }
 
     fn rule_for_line(kind: &str, stack: &Stack) -> String {
-        let code = stack.lead().and_then(code_of).map(|code| match code.char_indices().nth(LONGEST_CODE) {
-            Some((cut, _)) => term("source", &format!("{}*", &code[..cut])),
-            None => term("source", &code),
-        });
+        let code = stack.lead().and_then(code_of).map(|code| term("source", &shortened(code)));
         Suppressions::rule_for_function(kind, stack) + &code.unwrap_or_default()
     }
 

@@ -102,7 +102,8 @@ impl View {
         }
     }
 
-    fn owner(&self, address: Address) -> Option<&Placement> {
+    /// The block that has a byte, or had it last.
+    pub fn owner(&self, address: Address) -> Option<&Placement> {
         self.blocks.iter().rev().find(|block| block.extent().contains(address))
     }
 

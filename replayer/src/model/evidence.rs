@@ -68,8 +68,6 @@ pub enum Evidence {
     StalePointer,
     /// The program died on a word that it reached through a pointer which is older than the word's block.
     OlderPointer,
-    /// It freed the block that had its address by then, just as a word from before that block let go of it.
-    StaleFree,
     /// The program died on a word that it reached through a pointer into another block.
     OtherBlock,
     /// The program died on a word beyond its block, which the same overrun reached.
@@ -87,6 +85,7 @@ impl Evidence {
     pub fn is_circumstantial(self) -> bool {
         matches!(self, Evidence::AcceptedBadFree | Evidence::NullFollowed | Evidence::Rejected(Link::OnlyDamage))
             || matches!(self, Evidence::NullRead | Evidence::StaleRead | Evidence::Beside | Evidence::FirstHarm)
+            || self == Evidence::OtherBlock
     }
 }
 

@@ -1,6 +1,7 @@
 //! The plain values that a recording works out once and keeps.
 
 pub mod account;
+pub mod birth;
 pub mod dropped;
 pub mod evidence;
 pub mod field;

@@ -16,7 +16,7 @@ pub struct Story {
     pub cause: Option<Cause>,
     /// The same where it is suppressed. Its index is into [`Recording::suppressed`](crate::Recording::suppressed).
     pub suppressed_cause: Option<Cause>,
-    /// Whether what the story leads with is proven: [`Story::stale_lead`], else the cause.
+    /// Whether what the story leads with is proven: the cause, or a stack overflow. A stale lead never is.
     pub is_certain: bool,
     /// Where it is not: what else it could be.
     pub rival: Option<Rival>,

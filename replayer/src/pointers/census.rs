@@ -19,8 +19,6 @@ use crate::{Recording, Span};
 const WORD: u64 = 8;
 /// Of a fill with a pointer only the first words are followed: a few bytes of trace can hold terabytes of fills.
 const LONGEST_FILL: u64 = 4096;
-/// Events this close belong to one step of the program's.
-pub(crate) const MOMENT: u64 = 32;
 pub(crate) const NEVER: EventId = EventId(u64::MAX);
 
 /// The pointers of interest.
@@ -44,7 +42,7 @@ pub(crate) struct Held {
 /// What was found.
 #[derive(Default)]
 pub(crate) struct Census {
-    /// Those that outlasted their targets, all but did, or outlasted the stretch, in no order.
+    /// Those that outlasted their targets or the stretch, in no order.
     pub held: Vec<Held>,
     /// For each of their targets, the first block to get some of its bytes again.
     pub heirs: FxHashMap<BlockId, Placement>,
@@ -90,7 +88,7 @@ impl Walk<'_> {
     fn end(&mut self, held: Held, event: EventId) {
         self.words.remove(&held.pointer.address);
         let until = held.until.min(event);
-        if held.target.freed_at().is_some_and(|freed| freed.0 < until.0.saturating_add(MOMENT)) || until > self.last {
+        if held.target.freed_at().is_some_and(|freed| freed < until) || until > self.last {
             self.census.held.push(Held { until, ..held });
         }
     }

@@ -4,5 +4,5 @@ mod census;
 mod holders;
 mod sieve;
 
-pub(crate) use census::{Census, Held, MOMENT, Sought};
+pub(crate) use census::{Census, Held, Sought};
 pub(crate) use sieve::Sieve;

@@ -33,6 +33,15 @@ impl<'a> Stack<'a> {
         self.frames.get(self.user.unwrap_or(0))
     }
 
+    /// For a call of the allocator: without a frame of the user's, the caller leads, and not the allocator itself.
+    #[must_use]
+    pub fn beyond_allocator(self) -> Stack<'a> {
+        let module = |frame: &StackFrame| frame.module.map(|module| module.id);
+        let outside = self.frames.iter().position(|frame| module(frame) != module(&self.frames[0]));
+        let caller = self.frames.iter().position(|frame| !frame.inlined).map(|own| own + 1);
+        Stack { user: self.user.or(outside).or(caller.filter(|it| *it < self.frames.len())), ..self }
+    }
+
     /// Whether the innermost instruction belongs to a library function that was called, such as `memcpy`.
     /// Library code that was inlined into the user's function does not count.
     pub fn ends_in_library(&self) -> bool {

@@ -53,7 +53,7 @@ impl Recording {
     }
 
     fn beyond_wrappers<'a>(&self, mut stack: Stack<'a>) -> Stack<'a> {
-        let Some(first) = stack.user else { return stack };
+        let Some(first) = stack.user else { return stack.beyond_allocator() };
         let wrappers = self.wrappers.get_or_init(|| self.find_wrappers());
         let rank = |frame: &StackFrame| self.stacks.rank(&self.history.trace, frame);
         for (index, frame) in stack.frames.iter().enumerate().take(DEEPEST - 1).skip(first) {

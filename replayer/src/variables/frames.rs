@@ -4,9 +4,10 @@ use std::ops::ControlFlow;
 
 use hunt_traces::*;
 
+use super::operands;
 use crate::history::progress::{Progress, Stopped};
 use crate::model::known_calls::CallMade;
-use crate::{Direction, Placement, Recording, Search, StackFrame, Subject};
+use crate::{Action, Direction, Placement, Recording, Search, StackFrame, Subject};
 
 const RSP: u8 = 4;
 
@@ -20,6 +21,8 @@ pub(crate) struct Frames<'a, 'p> {
     crash: Option<&'a Crash>,
     /// By depth.
     stacks: Vec<StackId>,
+    /// Away from a crash: the registers that the event itself shows.
+    operands: Vec<(u8, u64)>,
     progress: Progress<'p>,
 }
 
@@ -32,9 +35,24 @@ impl<'a, 'p> Frames<'a, 'p> {
         progress: Progress<'p>,
     ) -> Option<Self> {
         let crash = recording.tables().crashes.iter().find(|crash| (crash.event, crash.stack) == (at, stack));
-        if crash.is_none() && !recording.tables().run.all_writes {
+        let has_scope = recording
+            .tables()
+            .frames
+            .get(&stack.frame)
+            .is_some_and(|it| recording.tables().scopes.contains_key(&it.place));
+        if crash.is_none() && !recording.tables().run.all_writes && !has_scope {
             return None;
         }
+        let access = || {
+            let (event, frame) = (recording.event(at)?, StackFrame::all_at(recording.tables(), stack.frame).next()?);
+            match &event.action {
+                Action::Write { span, bytes, origin: Origin::Program } => {
+                    Some(operands::known(&frame, *span, Some(bytes)))
+                }
+                _ => event.read().map(|read| operands::known(&frame, read.span, None)),
+            }
+        };
+        let operands = (crash.is_none() && has_scope).then(access).flatten().unwrap_or_default();
         let stacks = recording.stacks.calls(&recording.history.trace, stack).collect();
         Some(Frames {
             recording,
@@ -43,6 +61,7 @@ impl<'a, 'p> Frames<'a, 'p> {
             now: at.previous(),
             crash,
             stacks,
+            operands,
             progress,
         })
     }
@@ -111,7 +130,22 @@ impl<'a, 'p> Frames<'a, 'p> {
                 return Ok(bytes.and_then(|bytes| bytes.try_into().ok()).map(u64::from_le_bytes));
             }
         }
-        Ok(self.crash.and_then(|crash| crash.registers.general.get(usize::from(register)).copied()))
+        let operand = self.operands.iter().find(|it| it.0 == register).map(|it| it.1);
+        Ok(self.crash.and_then(|crash| crash.registers.general.get(usize::from(register)).copied()).or(operand))
+    }
+
+    /// A call keeps no vector register, so only the innermost frame of a crash has any.
+    pub fn vector(&self, depth: usize, register: u8) -> Option<u64> {
+        self.crash_code().filter(|_| depth == 0)?.vectors.get(usize::from(register)).copied()
+    }
+
+    fn crash_code(&self) -> Option<&'a CrashCode> {
+        self.recording.tables().crash_code.get(&self.crash?.event)
+    }
+
+    /// Whether the stack is known, and not only a register or two.
+    pub fn is_whole(&self) -> bool {
+        self.crash.is_some() || self.recording.tables().run.all_writes
     }
 
     pub fn read(&self, span: Span) -> Result<Vec<Option<u8>>, Stopped> {
@@ -119,10 +153,19 @@ impl<'a, 'p> Frames<'a, 'p> {
             let skipped = span.start.0.checked_sub(crash.stack_start.0)?;
             crash.stack_bytes.get(skipped as usize..)?.get(..span.len() as usize)
         });
-        match on_stack {
-            Some(bytes) => Ok(bytes.iter().copied().map(Some).collect()),
-            None => self.recording.memory(self.space, self.now, span, self.progress),
+        if let Some(bytes) = on_stack {
+            return Ok(bytes.iter().copied().map(Some).collect());
         }
+        let mut bytes = self.recording.memory(self.space, self.now, span, self.progress)?;
+        let globals = self.crash_code().into_iter().flat_map(|code| &code.globals);
+        for &(start, word) in globals.filter(|it| Span::at(it.0, 8).overlaps(span)) {
+            for (address, byte) in
+                (0..).map(|offset| start + offset).zip(word.to_le_bytes()).filter(|it| span.contains(it.0))
+            {
+                bytes.get_mut((address.0 - span.start.0) as usize).into_iter().for_each(|it| *it = Some(byte));
+            }
+        }
+        Ok(bytes)
     }
 
     /// Whether the bytes lie in the frame, and still hold what earlier calls left there.
@@ -143,13 +186,10 @@ impl<'a, 'p> Frames<'a, 'p> {
 
     /// The block that a pointer points into or just past, and whether it is live.
     pub fn block_at(&self, address: Address) -> Result<Option<(Placement, bool)>, Stopped> {
-        let around = Span::at(Address(address.0.saturating_sub(1)), 2);
-        let blocks = self.recording.blocks_in(self.space, self.now, around, self.progress)?;
-        let inside = blocks.iter().rfind(|block| block.extent().contains(address));
-        let block = inside.or_else(|| blocks.iter().rfind(|block| block.span.end == address));
+        let found = self.recording.target_of_pointer((self.space, self.now), address, self.progress)?;
         // A free that dies has not freed its block.
         let at =
             self.crash.filter(|it| it.inside.is_some()).map_or(self.now, |it| it.entered_at.previous().min(self.now));
-        Ok(block.map(|block| (*block, block.is_live_at(self.now) || block.is_live_at(at))))
+        Ok(found.map(|(block, is_live)| (block, is_live || block.is_live_at(at))))
     }
 }

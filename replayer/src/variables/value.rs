@@ -2,7 +2,6 @@
 
 use hunt_traces::{Address, Member, Type, TypeKind};
 
-use super::frames::Frames;
 use crate::history::progress::Stopped;
 use crate::{Placement, Recording};
 
@@ -12,7 +11,7 @@ const MOST_ELEMENTS: u64 = 8;
 const LONGEST_TEXT: usize = 64;
 /// These two also end the reading of a damaged type that contains itself.
 const DEEPEST: usize = 8;
-const MOST_PARTS: usize = 128;
+const MOST_PARTS: usize = 1024;
 
 /// What a variable, or a part of one, holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,16 +56,37 @@ impl Value<'_> {
     }
 }
 
+/// The block that a pointer points into, and whether it is live.
+type Target<'f> = &'f dyn Fn(Address) -> Result<Option<(Placement, bool)>, Stopped>;
+
 /// Reads one variable.
 pub(super) struct Decoder<'a, 'f> {
     recording: &'a Recording,
-    frames: &'f Frames<'f, 'f>,
+    target: Target<'f>,
     parts: usize,
 }
 
 impl<'a, 'f> Decoder<'a, 'f> {
-    pub fn new(recording: &'a Recording, frames: &'f Frames<'f, 'f>) -> Self {
-        Decoder { recording, frames, parts: 0 }
+    pub fn new(recording: &'a Recording, target: Target<'f>) -> Self {
+        Decoder { recording, target, parts: 0 }
+    }
+
+    /// As [`Decoder::decode`], for a member that may be a bit field or an array of no stated length.
+    pub fn member(
+        &mut self,
+        of: &'a Type,
+        bit_field: Option<&Member>,
+        bytes: &[Option<u8>],
+    ) -> Result<Value<'a>, Stopped> {
+        match (bit_field.and_then(|it| Some((it.bit_offset % 8, it.bits?))), &of.kind) {
+            (Some((skipped, bits)), _) => self.scalar(of, bytes, skipped, bits.into()),
+            (_, TypeKind::Array { element, .. })
+                if self.recording.tables().types.get(element).is_some_and(|it| it.kind == TypeKind::Char) =>
+            {
+                Ok(text(bytes, bytes.len() as u64))
+            }
+            _ => self.decode(of, bytes, 0),
+        }
     }
 
     /// `bytes` start with the value, and may end before it does.
@@ -167,9 +187,7 @@ impl<'a, 'f> Decoder<'a, 'f> {
                 name.map_or(integer(*signed), |(_, name)| Value::Named(name))
             }
             (TypeKind::Pointer, 64) if bits == 0 => Value::Pointer(Address(0), None),
-            (TypeKind::Pointer, 64) => {
-                Value::Pointer(Address(bits as u64), self.frames.block_at(Address(bits as u64))?)
-            }
+            (TypeKind::Pointer, 64) => Value::Pointer(Address(bits as u64), (self.target)(Address(bits as u64))?),
             _ => Value::NotShown,
         })
     }

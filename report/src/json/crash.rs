@@ -97,6 +97,7 @@ fn damage(recording: &Recording, story: &Story) -> Option<Vec<Value>> {
             "event": hit.event.0,
             "target": target,
             "block": block.map(|block| block.id.0),
+            "field": block.and_then(|it| recording.part_at(&it, hit.span.start.0.checked_sub(it.span.start.0)?, hit.span.len())).map(|it| it.field()),
             "old": hit.word.map(|(old, _)| format!("{old:#x}")),
             "new": hit.word.map(|(_, new)| format!("{new:#x}")),
             "fatal": cause.hit.as_ref().is_some_and(|fatal| fatal.span.overlaps(hit.span)),

@@ -29,6 +29,7 @@ fn leak(recording: &Recording, leak: &Leak, loss: &Loss) -> Value {
         "direct_blocks": leak.direct_blocks,
         "direct_bytes": leak.direct_bytes,
         "block": leak.sample.id.0,
+        "type": recording.layout(&leak.sample).map(|layout| layout.bare_name().to_owned()),
         "allocator": recording.routine_name(leak.sample.allocated.routine),
         "allocated": stack(recording, leak.stack),
         "site": site(recording, leak.stack),

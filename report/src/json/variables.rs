@@ -24,6 +24,7 @@ fn variable(variable: &Variable) -> Json {
         "address": variable.address.map(|address| address.to_string()),
         "state": state,
         "value": value(&variable.value),
+        "points_to": variable.target.as_ref().map(value),
         "text": words::value(&variable.value),
     })
 }

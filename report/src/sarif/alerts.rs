@@ -6,6 +6,8 @@ use hunt_replayer::{Bug, FindingKind, Reason, Recording, Stack, Step, StepKind, 
 
 use super::location::{primary, shareable};
 use super::rules;
+use crate::words::escape::printable;
+use crate::words::grammar::brief;
 use crate::words::{self, explain, signal, story};
 
 /// Of the further lines that used a dead block.
@@ -44,6 +46,9 @@ pub(super) fn bug<'a>(recording: &'a Recording, bug: &Bug) -> Alert<'a> {
         }
         _ if shown.faulted => text += " The access was stopped before it wrote anything.",
         _ => {}
+    }
+    if let Some(part) = recording.part_of(shown) {
+        text += &format!(" It was meant for {}->{}.", brief(&part.owner), printable(part.field()));
     }
     let (mut related, mut later) = (Vec::new(), Vec::new());
     if let Some(story) = bug.stories.first().map(|index| &recording.stories()[*index]) {

@@ -7,6 +7,7 @@ use hunt_replayer::{Recording, Suppressions};
 use super::alerts::Alert;
 use super::location::{primary, shareable};
 use super::rules;
+use crate::words::grammar::brief;
 
 /// One for each line that allocated directly lost blocks. What hangs from those goes with the same fix.
 pub(super) fn alerts(recording: &Recording) -> impl Iterator<Item = Alert<'_>> {
@@ -23,11 +24,12 @@ pub(super) fn alerts(recording: &Recording) -> impl Iterator<Item = Alert<'_>> {
                 } else {
                     "Its last pointer was overwritten"
                 };
-                (format!("{how} here."), shareable(recording.stack(last.stack)))
+                (format!("{how} here."), shareable(recording.stack(last.stack).beyond_allocator()))
             });
+            let of = recording.layout(&leak.sample).map(|it| format!(" Its type is {}.", brief(&it.of.name)));
             Some(Alert {
                 rule: rules::LEAK,
-                text: format!("{}: {}", rules::LEAK, rules::OF_LEAK[0]),
+                text: format!("{}: {}{}", rules::LEAK, rules::OF_LEAK[0], of.unwrap_or_default()),
                 related: Vec::from_iter(related),
                 identity: Suppressions::rule_for_function(rules::LEAK, &stack),
                 stack,

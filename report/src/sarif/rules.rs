@@ -88,6 +88,11 @@ fn texts(kind: FindingKind) -> Texts {
             "The program was never given these bytes, which hold whatever the allocator or an earlier block left.",
             "Check the index and the pointer that the address was made from.",
         ],
+        FindingKind::FieldOverflow => [
+            "A write past the end of an array inside a structure.",
+            "It stays in its block and changes the members behind the array, so that the program fails where it uses those.",
+            "Compare the array's length with that of the string or the loop, terminator included.",
+        ],
         _ => ["A misuse of the heap.", "It can make the program fail later and elsewhere.", "Check the block's life."],
     }
 }

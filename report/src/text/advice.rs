@@ -27,8 +27,9 @@ pub(super) fn settling(recording: &Recording, story: &Story) -> Option<(String, 
     let is_own_fault = |lead: &Lead| !matches!(lead.reason, Reason::Stored { .. } | Reason::Stale { .. });
     let is_open = !story.is_certain || !story.leads.is_empty();
     let has_guess = story.cause.is_some() || story.stale_lead().is_some();
+    let is_of_object = story.crash.message.as_ref().is_some_and(|it| it.starts_with(b"pure virtual"));
     // A failed assertion is the program's own verdict, and says more than another recording would.
-    let is_deliberate = story.crash.signal == SIGABRT && story.crash.inside.is_none() && !has_guess;
+    let is_deliberate = story.crash.signal == SIGABRT && story.crash.inside.is_none() && !has_guess && !is_of_object;
     if !is_open || story.is_stack_overflow || story.leads.first().is_some_and(is_own_fault) {
         return None;
     }

@@ -25,9 +25,11 @@ pub(super) fn show(page: &mut Page) {
     let place = |stack: Stack| stack.lead().map(|frame| names::place_and_function(recording, frame));
     for (leak, loss) in all.by_ref().take(MOST_LISTED) {
         let from = place(recording.allocation_stack(leak.stack)).map(|it| format!(", from {it}")).unwrap_or_default();
-        let lost =
-            loss.last_pointer().and_then(|last| place(recording.stack(last.stack))).map(|it| format!("; lost at {it}"));
-        page.note(format_args!("{}{from}{}", leaks::title(leak), lost.unwrap_or_default()));
+        let lost = loss
+            .last_pointer()
+            .and_then(|last| place(recording.stack(last.stack).beyond_allocator()))
+            .map(|it| format!("; lost at {it}"));
+        page.note(format_args!("{}{from}{}", leaks::title(recording, leak), lost.unwrap_or_default()));
     }
     if all.len() > 0 {
         page.note(format_args!("and {} more, which `--format json` lists", all.len()));
@@ -36,10 +38,12 @@ pub(super) fn show(page: &mut Page) {
 
 fn in_full(page: &mut Page, leak: &Leak, loss: &Loss) {
     let recording = page.recording;
-    let (allocated, lost) =
-        (recording.allocation_stack(leak.stack), loss.last_pointer().map(|it| (it, recording.stack(it.stack))));
+    let (allocated, lost) = (
+        recording.allocation_stack(leak.stack),
+        loss.last_pointer().map(|it| (it, recording.stack(it.stack).beyond_allocator())),
+    );
     page.section(lost.iter().map(|it| &it.1).chain([&allocated]));
-    page.heading(Tone::Caution, "leak", &leaks::title(leak));
+    page.heading(Tone::Caution, "leak", &leaks::title(recording, leak));
     page.point_at(allocated.lead(), Tone::Caution, None);
     wrappers(page, leak.stack, &allocated);
     callers(page, &allocated, MOST_CALLERS);

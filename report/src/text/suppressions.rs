@@ -13,7 +13,8 @@ pub fn write_suppressions(recording: &Recording, out: &mut dyn Write) -> io::Res
     let mut written = HashSet::new();
     for it in recording.findings() {
         // An escape would not match the name, and a star does.
-        let rule = Suppressions::rule_for(it, &recording.stack(it.stack)).replace(is_hazard, "*");
+        let origin = it.block.map(|block| recording.allocation_site(block.allocated.stack));
+        let rule = Suppressions::rule_for(it, &recording.stack(it.stack), origin.as_ref()).replace(is_hazard, "*");
         if written.insert(rule.clone()) {
             // The empty line also ends the last one of a file that this is appended to.
             writeln!(out, "\n# {}{}\n{rule}", titles::finding(recording, it), names::at(recording, it.stack))?;
@@ -22,7 +23,7 @@ pub fn write_suppressions(recording: &Recording, out: &mut dyn Write) -> io::Res
     for leak in recording.leaks().iter().filter(|leak| leak.is_direct()) {
         let rule = Suppressions::rule_for_leak(&recording.allocation_stack(leak.stack)).replace(is_hazard, "*");
         if written.insert(rule.clone()) {
-            writeln!(out, "\n# {}\n{rule}", leaks::title(leak))?;
+            writeln!(out, "\n# {}\n{rule}", leaks::title(recording, leak))?;
         }
     }
     Ok(())

@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::page::Page;
 use crate::words::escape::printable;
-use crate::words::values::{sort_by_relevance, within};
+use crate::words::values::{self, sort_by_relevance};
 
 const MOST_LINES: usize = 2;
 const LINE_WIDTH: usize = 100;
@@ -25,7 +25,7 @@ fn lines(variables: &[Variable]) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for (index, variable) in variables.iter().enumerate() {
         let (entry, count) =
-            (format!("{} = {}", printable(variable.name), within(&variable.value, WIDEST_VALUE)), lines.len());
+            (format!("{} = {}", printable(variable.name), values::variable(variable, WIDEST_VALUE)), lines.len());
         match lines.last_mut() {
             Some(line) if line.width() + entry.width() + 2 <= LINE_WIDTH => *line += &format!(", {entry}"),
             Some(line) if count == MOST_LINES => {

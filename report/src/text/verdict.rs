@@ -40,6 +40,8 @@ pub fn write_verdict(recording: &Recording, trace: &Path, palette: Palette, out:
     }
     lines.extend(story.and_then(|it| story::rival(recording, it)));
     lines.extend(story.and_then(|it| story::cut_short(recording, it)).map(String::from));
+    let settling = story.filter(|it| !it.is_certain).and_then(|it| super::advice::settling(recording, it));
+    lines.extend(settling.map(|(command, _)| format!("To learn more: {command}")));
     lines.extend(leaks::verdict(recording));
     lines.extend(summary::suppressed(recording));
     let gaps: BTreeSet<_> = recording.gaps().iter().map(|gap| printable(&gap.kind)).collect();

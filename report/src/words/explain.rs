@@ -1,11 +1,12 @@
 //! The words for damage, for the evidence of a cause, and for leads.
 
 use hunt_replayer::{
-    Address, Cause, EventId, Evidence, Field, Finding, Hit, Lead, Link, Placement, Reason, Recording, Story, Target,
+    Address, Cause, EventId, Evidence, Field, Finding, Hit, Lead, Link, Placement, Reason, Recording, Span, Story,
+    Target,
 };
 
 use super::grammar::{counted, grouped, noun};
-use super::{names, story};
+use super::{names, story, types};
 
 /// `block 3 (2,048 bytes, from device.c:10 in device_open)`
 pub(crate) fn introduce(recording: &Recording, block: &Placement) -> String {
@@ -16,12 +17,20 @@ pub(crate) fn introduce(recording: &Recording, block: &Placement) -> String {
         .filter(|_| is_library && !names::is_called_directly(recording, &stack, block.routine));
     let through = through.map(|call| format!(" through {call}"));
     format!(
-        "block {} ({}{}{})",
+        "block {} ({}{}{}{})",
         block.id,
+        types::of_block(recording, block).map(|it| it + ", ").unwrap_or_default(),
         counted(block.span.len(), "byte"),
         from.unwrap_or_default(),
         through.unwrap_or_default()
     )
+}
+
+/// The member that has these bytes, or the first and the last.
+fn members(recording: &Recording, block: &Placement, span: Span) -> Option<String> {
+    let at = |address: Address, len| types::member_at(recording, block, address.offset_from(block.span.start), len);
+    let (first, last) = (at(span.start, span.len())?, at(span.end - 1, span.len()));
+    Some(last.filter(|last| *last != first).map_or(first.clone(), |last| format!("{first} to {last}")))
 }
 
 /// Where a hit lies: as offsets in the finding's block, where it has one.
@@ -35,7 +44,8 @@ pub fn hit_place(finding: &Finding, hit: &Hit) -> String {
 }
 
 /// What the bytes that a finding reached at an event were for.
-pub(crate) fn target(recording: &Recording, finding: &Finding, target: Target, at: EventId) -> String {
+pub(crate) fn target(recording: &Recording, finding: &Finding, target: Target, span: Span, at: EventId) -> String {
+    let member = |block: &Placement| members(recording, block, span.intersect(block.span));
     let is_own = |block: &Placement| finding.block.is_some_and(|own| own.id == block.id);
     let is_unknown = || !recording.knows_all_blocks(finding.thread, at);
     match &target {
@@ -47,8 +57,13 @@ pub(crate) fn target(recording: &Recording, finding: &Finding, target: Target, a
         }
         Target::Field(field, None) if is_unknown() => format!("{} of a chunk whose history was dropped", field.name()),
         Target::Field(field, _) => format!("{} of a free chunk", field.name()),
-        Target::Block(block) => format!("data of {}", introduce(recording, block)),
-        Target::Freed(block) if is_own(block) => "its old data".to_owned(),
+        Target::Block(block) if is_own(block) => member(block).unwrap_or_else(|| "its own data".to_owned()),
+        Target::Block(block) => {
+            format!("{} of {}", member(block).as_deref().unwrap_or("data"), introduce(recording, block))
+        }
+        Target::Freed(block) if is_own(block) => {
+            member(block).map_or("its old data".to_owned(), |it| format!("its old {it}"))
+        }
         Target::Freed(_) => "free memory".to_owned(),
         _ if is_unknown() => "memory whose history was dropped, and which may be another block's".to_owned(),
         _ if recording.tables().run.guard => "padding or free memory".to_owned(),
@@ -58,7 +73,7 @@ pub(crate) fn target(recording: &Recording, finding: &Finding, target: Target, a
 
 /// What was hit, and from what value to what.
 pub fn hit(recording: &Recording, finding: &Finding, hit: &Hit) -> String {
-    let what = target(recording, finding, hit.target, hit.event);
+    let what = target(recording, finding, hit.target, hit.span, hit.event);
     let is_told = matches!(hit.target, Target::Field(..) | Target::TopSize | Target::Block(_));
     match hit.word {
         _ if !hit.changed && is_told => format!("{what}, unchanged"),
@@ -96,8 +111,12 @@ fn evidence_with(
     };
     let pointer = || {
         let value = value.map(|value| format!(" {value:#x}"));
-        let place =
-            if let Some(Target::Block(block)) = target { format!(" in block {}", block.id) } else { String::new() };
+        let place = if let (Some(Target::Block(block)), Some(hit)) = (target, &cause.hit) {
+            let member = members(recording, &block, hit.span).filter(|_| value.is_some());
+            format!(" in {}block {}", member.map(|it| it + " of ").unwrap_or_default(), block.id)
+        } else {
+            String::new()
+        };
         let done = if cause.loaded.is_some() { "loaded" } else { "left" };
         format!("the pointer{} that the {it} had {done}{place}", value.unwrap_or_default())
     };
@@ -118,9 +137,6 @@ fn evidence_with(
         }
         Evidence::OlderPointer => {
             "the program died through a pointer that is older than the block which it reached".to_owned()
-        }
-        Evidence::StaleFree => {
-            format!("the {it} released the block that had its address by then, whose owner went on using that")
         }
         Evidence::OtherBlock => {
             "the program died on a word that it reached through a pointer into another block".to_owned()
@@ -167,12 +183,12 @@ pub fn lead(recording: &Recording, lead: &Lead) -> String {
         }
         Reason::Uninitialised { address, block } => {
             let (offset, it) = (address.offset_from(block.span.start), names::block(recording, &block));
-            format!("the program died on the word at offset {offset} of {it}, which was never set")
+            let word = types::member_at(recording, &block, offset, 1).unwrap_or(format!("the word at offset {offset}"));
+            format!("the program died on {word} of {it}, which was never set")
         }
         Reason::Stored { address, value, old, .. } => {
             let space = recording.space_of(lead.thread).unwrap_or_default();
-            let live =
-                recording.live_in(space, lead.event, hunt_replayer::Span::at(address, 1), hunt_replayer::PATIENT);
+            let live = recording.live_in(space, lead.event, Span::at(address, 1), hunt_replayer::PATIENT);
             let place = story::word(recording, address, live.unwrap_or_default().pop());
             let over = old.filter(|old| *old != value && *old != 0).map(|old| format!(" in place of {old:#x}"));
             format!("stored {value:#x}, the value that the program died on,{} at {place}", over.unwrap_or_default())

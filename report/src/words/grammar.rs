@@ -2,6 +2,11 @@
 
 use hunt_replayer::FindingKind;
 
+use super::escape::printable;
+
+/// A C++ name can fill a screen with its template arguments.
+const LONGEST_NAME: usize = 72;
+
 /// `1234567` as `1,234,567`.
 pub fn grouped(number: u64) -> String {
     let digits = number.to_string();
@@ -43,6 +48,7 @@ pub(crate) fn one_of(kind: FindingKind) -> &'static str {
         FindingKind::ReadUnderflow => "a read before a block's start",
         FindingKind::ReadAfterFree => "a read after free",
         FindingKind::WildRead => "a wild read",
+        FindingKind::FieldOverflow => "a field overflow",
         _ => kind.name(),
     }
 }
@@ -65,6 +71,31 @@ pub(crate) fn shortened(text: String, most: usize) -> String {
     }
 }
 
+/// The name of a function or a type, as short as it must be.
+pub(crate) fn brief(name: &str) -> String {
+    let name = printable(name);
+    if name.len() > LONGEST_NAME { shortened(without_templates(&name), LONGEST_NAME) } else { name }
+}
+
+fn without_templates(name: &str) -> String {
+    let mut short = String::new();
+    let mut depth = 0_usize;
+    for character in name.chars() {
+        let follows_name =
+            short.ends_with(|it: char| it.is_alphanumeric() || it == '_') && !short.ends_with("operator");
+        match character {
+            '<' if depth > 0 || follows_name => depth += 1,
+            '>' if depth > 0 => {
+                depth -= 1;
+                short.push_str(if depth == 0 { "<...>" } else { "" });
+            }
+            _ if depth == 0 => short.push(character),
+            _ => {}
+        }
+    }
+    if depth == 0 { short } else { name.to_owned() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -74,5 +105,12 @@ mod tests {
         assert_eq!([0, 999, 1000, 1234567].map(grouped), ["0", "999", "1,000", "1,234,567"]);
         let takes_an = [8, 11, 18, 80, 110, 400, 1800, 18000].map(|size| block_of(size).starts_with("an "));
         assert_eq!(takes_an, [true, true, true, true, false, false, false, true]);
+    }
+
+    #[test]
+    fn template_arguments_fold_and_operators_stay() {
+        assert_eq!(without_templates("std::vector<a<b>, c>::at(d<e>)"), "std::vector<...>::at(d<...>)");
+        assert_eq!(without_templates("a<b>::operator<<(int)"), "a<...>::operator<<(int)");
+        assert_eq!(without_templates("<Vec<T> as Drop>::drop"), "<Vec<...> as Drop>::drop");
     }
 }

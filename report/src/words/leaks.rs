@@ -2,7 +2,7 @@
 
 use hunt_replayer::{Ending, LastPointer, Leak, Loss, Recording, Stack};
 
-use super::grammar::{counted, grouped};
+use super::grammar::{brief, counted, grouped};
 use super::names;
 
 fn amount(bytes: u64, blocks: u64) -> String {
@@ -27,8 +27,9 @@ pub(crate) fn verdict(recording: &Recording) -> Option<String> {
     let (total, leaks) = (total(recording)?, recording.leaks());
     let which = if leaks.len() == 1 { ", allocated" } else { "; the largest leak was allocated" };
     let loss = recording.quick_losses().first().and_then(Loss::last_pointer);
-    let lost =
-        loss.map(|last| format!(" and lost at {}", place(recording, recording.stack(last.stack)))).unwrap_or_default();
+    let lost = loss
+        .map(|last| format!(" and lost at {}", place(recording, recording.stack(last.stack).beyond_allocator())))
+        .unwrap_or_default();
     Some(format!("Leaked {total}{which} at {}{lost}.", place(recording, recording.allocation_stack(leaks[0].stack))))
 }
 
@@ -43,13 +44,14 @@ pub(crate) fn unchecked(recording: &Recording) -> Option<String> {
 }
 
 /// How much one leak is.
-pub fn title(leak: &Leak) -> String {
+pub fn title(recording: &Recording, leak: &Leak) -> String {
     let how = match leak.direct_blocks {
         0 => "held only by other lost blocks".to_owned(),
         direct if direct == leak.blocks => "lost directly".to_owned(),
         direct => format!("of which {} lost directly", amount(leak.direct_bytes, direct)),
     };
-    format!("{}, {how}", amount(leak.bytes, leak.blocks))
+    let of = recording.layout(&leak.sample).map(|it| format!(" of {}", brief(&it.of.name)));
+    format!("{}{}, {how}", amount(leak.bytes, leak.blocks), of.unwrap_or_default())
 }
 
 /// What the event that lost a leak did.

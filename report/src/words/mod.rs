@@ -13,6 +13,7 @@ pub(crate) mod signal;
 pub(crate) mod story;
 pub(crate) mod summary;
 pub(crate) mod titles;
+pub(crate) mod types;
 pub(crate) mod values;
 
 pub use escape::{SafeJson, push_printable, shell_word};
@@ -25,4 +26,5 @@ pub use signal::name as signal;
 pub use story::{cut_short, headline, lead_kind, rival, step, step_kind};
 pub use summary::{ending, outcome};
 pub use titles::{crash as crash_title, extent as finding_extent, finding as finding_title};
-pub use values::{sort_by_relevance, value};
+pub use types::{member, member_at, of_block as type_of};
+pub use values::{sort_by_relevance, value, variable};

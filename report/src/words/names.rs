@@ -6,10 +6,8 @@ use std::path::{Path, PathBuf};
 use hunt_replayer::{Block, Pool, Process, Recording, RoutineId, Stack, StackFrame, StackId, ThreadId};
 
 use super::escape::printable;
-use super::grammar::{block_of, shortened};
-
-/// A C++ name can fill a screen with its template arguments.
-const LONGEST_FUNCTION: usize = 72;
+use super::grammar::{block_of, brief};
+use super::types;
 
 /// `file:line`, else `module+0x1a2b`, else the address. Files below the program's folder are named from there.
 pub fn place(recording: &Recording, frame: &StackFrame) -> String {
@@ -42,8 +40,7 @@ pub(crate) fn at(recording: &Recording, stack: StackId) -> String {
 
 /// The function, as short as it must be.
 pub fn function(frame: &StackFrame) -> Option<String> {
-    let name = printable(without_variant(frame.function?));
-    Some(if name.len() > LONGEST_FUNCTION { shortened(without_templates(&name), LONGEST_FUNCTION) } else { name })
+    Some(brief(without_variant(frame.function?)))
 }
 
 /// glibc has a copy of each string function for each kind of processor, such as `__memcpy_avx_unaligned_erms`.
@@ -51,25 +48,6 @@ fn without_variant(name: &str) -> &str {
     let split = name.strip_prefix("__").and_then(|name| name.split_once('_'));
     let is_variant = |rest: &str| ["sse", "ssse", "avx", "evex", "erms"].iter().any(|set| rest.starts_with(set));
     split.filter(|(_, rest)| is_variant(rest)).map_or(name, |(function, _)| function)
-}
-
-fn without_templates(name: &str) -> String {
-    let mut short = String::new();
-    let mut depth = 0_usize;
-    for character in name.chars() {
-        let follows_name =
-            short.ends_with(|it: char| it.is_alphanumeric() || it == '_') && !short.ends_with("operator");
-        match character {
-            '<' if depth > 0 || follows_name => depth += 1,
-            '>' if depth > 0 => {
-                depth -= 1;
-                short.push_str(if depth == 0 { "<...>" } else { "" });
-            }
-            _ if depth == 0 => short.push(character),
-            _ => {}
-        }
-    }
-    if depth == 0 { short } else { name.to_owned() }
 }
 
 /// The file name of the executable or library.
@@ -108,7 +86,8 @@ pub fn program(recording: &Recording, process: Option<&Process>) -> String {
 
 /// `a 400-byte block`, with its pool where that is not `malloc`'s.
 pub(crate) fn block(recording: &Recording, block: &Block) -> String {
-    let it = block_of(block.span.len());
+    let it = block_of(block.span.len())
+        + &types::of_block(recording, block).map(|it| format!(" ({it})")).unwrap_or_default();
     match recording.tables().routines.get(&block.allocated.routine).map(|routine| routine.pool) {
         None | Some(Pool::Malloc) => it,
         Some(Pool::Own(_)) => format!("{it} from {}", routine(recording, Some(block.allocated.routine))),
@@ -143,12 +122,5 @@ mod tests {
     fn a_string_function_has_the_name_that_the_user_wrote() {
         let names = ["__memcpy_avx512_unaligned_erms", "__strcpy_evex", "__assert_fail", "blur_avx2"];
         assert_eq!(names.map(without_variant), ["memcpy", "strcpy", "__assert_fail", "blur_avx2"]);
-    }
-
-    #[test]
-    fn template_arguments_fold_and_operators_stay() {
-        assert_eq!(without_templates("std::vector<a<b>, c>::at(d<e>)"), "std::vector<...>::at(d<...>)");
-        assert_eq!(without_templates("a<b>::operator<<(int)"), "a<...>::operator<<(int)");
-        assert_eq!(without_templates("<Vec<T> as Drop>::drop"), "<Vec<...> as Drop>::drop");
     }
 }

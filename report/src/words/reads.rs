@@ -36,8 +36,8 @@ pub fn sight(recording: &Recording, finding: &Finding, sight: &Sight) -> String 
     let start = sight.span.start;
     let place = finding.block.map_or(start.to_string(), |it| format!("offset {}", start.offset_from(it.span.start)));
     let what = recording.target_of(finding, sight).map(|target| {
-        let name = explain::target(recording, finding, target, sight.event);
-        let needs_article = matches!(target, Target::Field(..) | Target::TopSize | Target::Block(_));
+        let name = explain::target(recording, finding, target, sight.span, sight.event);
+        let needs_article = matches!(target, Target::Field(..) | Target::TopSize) || name.starts_with("data ");
         let starting = if sight.span.aligned(WORD).len() > WORD { "starting " } else { "" };
         format!(", {starting}in {}{name}", if needs_article && !name.starts_with("its ") { "the " } else { "" })
     });

@@ -3,13 +3,13 @@
 use std::os::unix::ffi::OsStrExt;
 
 use hunt_replayer::{
-    Address, Block, Cause, Evidence, Finding, FindingKind, Lead, Origin, Placement, Pointer, Reason, Recording, Rival,
-    Step, StepKind, Story,
+    Address, Birth, Block, Cause, Evidence, Finding, FindingKind, Lead, Origin, Placement, Pointer, Reason, Recording,
+    Rival, Step, StepKind, Story,
 };
 
 use super::escape::shell_word;
 use super::grammar::{counted, one_of};
-use super::{explain, names, titles};
+use super::{explain, names, titles, types};
 
 /// The story's cause with its finding, also where that is suppressed.
 pub(crate) fn cause<'a>(recording: &'a Recording, story: &'a Story) -> Option<(&'a Cause, &'a Finding)> {
@@ -43,7 +43,7 @@ pub fn headline(recording: &Recording, story: &Story) -> Option<String> {
     let message = story.crash.message.as_deref().unwrap_or_default();
     let remark = match finding.kind {
         _ if story.cause.is_none() => ", which is suppressed",
-        _ if matches!(cause.evidence, Evidence::OlderPointer | Evidence::StaleFree | Evidence::StalePointer) => {
+        _ if matches!(cause.evidence, Evidence::OlderPointer | Evidence::StalePointer) => {
             ", through a stale pointer whose address was given out again"
         }
         kind if kind != FindingKind::DoubleFree && message.starts_with(b"double free") => ", not a double free",
@@ -90,7 +90,9 @@ pub(crate) fn is_python(recording: &Recording, story: &Story) -> bool {
 /// `offset 8 of block 2 (16 bytes, from app.c:4)`, or the bare address.
 pub(crate) fn word(recording: &Recording, address: Address, block: Option<Placement>) -> String {
     block.map_or(address.to_string(), |block| {
-        format!("offset {} of {}", address.offset_from(block.span.start), explain::introduce(recording, &block))
+        let offset = address.offset_from(block.span.start);
+        let member = types::member_at(recording, &block, offset, 8).unwrap_or(format!("offset {offset}"));
+        format!("{member} of {}", explain::introduce(recording, &block))
     })
 }
 
@@ -102,7 +104,13 @@ pub(crate) fn kept(recording: &Recording, pointer: &Pointer) -> String {
 /// What a step did, without its place.
 pub fn step(recording: &Recording, story: &Story, step: &Step) -> String {
     let place = |block| step.address.map(|address| word(recording, address, block));
-    let sized = |block: &Block| format!("block {} ({})", block.id, counted(block.span.len(), "byte"));
+    let sized = |id, birth: Birth| {
+        format!("block {id} ({})", types::of_block(recording, birth).unwrap_or(counted(birth.size, "byte")))
+    };
+    let within = |id, start, birth: Birth| {
+        let member = step.address.and_then(|address| types::member_at(recording, birth, address.offset_from(start), 1));
+        format!("{}block {id}", member.map(|it| it + " of ").unwrap_or_default())
+    };
     match step.kind {
         StepKind::Crashed { value, block } => {
             let from = place(block).filter(|_| block.is_some()).map(|place| format!(" from {place}"));
@@ -118,26 +126,29 @@ pub fn step(recording: &Recording, story: &Story, step: &Step) -> String {
             format!("{who} stores {value} at {}", place(block).unwrap_or_default())
         }
         StepKind::StaleUse { dead, owner } => {
-            let reached = owner.map(|owner| format!(", and reaches block {}", owner.id));
-            let sure = if story.is_certain { "" } else { " probably" };
-            format!("this is{sure} meant for block {}{}", dead.id, reached.unwrap_or_default())
+            // A free is of the whole block.
+            let is_free = owner.is_some_and(|owner| owner.freed_at() == Some(step.event));
+            let name = |id, start, birth| if is_free { format!("block {id}") } else { within(id, start, birth) };
+            let verb = if is_free { "frees" } else { "reaches" };
+            let reached = owner.map(|it| format!(", and {verb} {}", name(it.id, it.span.start, (&it).into())));
+            format!(
+                "this is probably meant for {}{}",
+                name(dead.id, dead.span.start, (&dead).into()),
+                reached.unwrap_or_default()
+            )
         }
         StepKind::Reused { dead, owner } => {
-            format!(
-                "the address of block {} goes to block {} ({})",
-                dead.id,
-                owner.id,
-                counted(owner.span.len(), "byte")
-            )
+            format!("the address of block {} goes to {}", dead.id, sized(owner.id, (&owner).into()))
         }
         StepKind::Freed(block) => format!("block {} is freed", block.id),
         StepKind::Kept(block, pointer) => {
             format!("a pointer to block {} is kept at {}", block.id, word(recording, pointer.address, pointer.holder))
         }
-        StepKind::Allocated(block) => format!("{} is allocated", sized(&block)),
+        StepKind::Allocated(block) => format!("{} is allocated", sized(block.id, (&block).into())),
         StepKind::NeverSet(block) => {
             let offset = step.address.map_or(0, |address| address.offset_from(block.span.start));
-            format!("{} is allocated, and its word at offset {offset} is never set", sized(&block))
+            let word = types::member_at(recording, &block, offset, 1).unwrap_or(format!("its word at offset {offset}"));
+            format!("{} is allocated, and {word} is never set", sized(block.id, (&block).into()))
         }
         _ => step_kind(step).to_owned(),
     }

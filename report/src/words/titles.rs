@@ -6,7 +6,7 @@ use hunt_replayer::{
 
 use super::grammar::counted;
 use super::signal::{self, SIGABRT};
-use super::{names, reads};
+use super::{names, reads, types};
 
 /// The signal, with its address and the allocator's routine where it has them.
 pub fn crash(recording: &Recording, crash: &Crash) -> String {
@@ -36,6 +36,10 @@ pub fn finding(recording: &Recording, finding: &Finding) -> String {
         FindingKind::Overflow if was_stopped(recording, finding) => {
             format!("a write past the end of {it}, which _FORTIFY_SOURCE stopped")
         }
+        FindingKind::FieldOverflow => {
+            let array = recording.part_of(finding).as_ref().map(types::member);
+            format!("a write past the end of {}, inside {it}", array.as_deref().unwrap_or("an array"))
+        }
         FindingKind::Overflow => format!("{accesses} past the end of {it}"),
         FindingKind::Underflow => format!("{accesses} before the start of {it}"),
         FindingKind::UseAfterFree => format!("{accesses} {to} {it} after it was freed"),
@@ -60,8 +64,13 @@ fn was_stopped(recording: &Recording, finding: &Finding) -> bool {
     finding.faulted && recording.tables().crashes.iter().any(is_abort)
 }
 
-/// How far out it went.
+/// Which member it was meant for, and how far out it went.
 pub fn extent(recording: &Recording, finding: &Finding) -> String {
+    let member = recording.part_of(finding).filter(|_| finding.kind != FindingKind::FieldOverflow);
+    member.map(|it| types::member(&it) + ", ").unwrap_or_default() + &reach(recording, finding)
+}
+
+fn reach(recording: &Recording, finding: &Finding) -> String {
     let times = if finding.count > 1 { format!(", {}", counted(finding.count, "time")) } else { String::new() };
     match (finding.kind, finding.block, finding.offset) {
         (FindingKind::DoubleFree, ..) => format!("freed again here{times}"),
@@ -84,6 +93,9 @@ pub fn extent(recording: &Recording, finding: &Finding) -> String {
                 (FindingKind::Overflow, _) if first >= 0 => {
                     let beyond = finding.illegal.end.0.saturating_sub(block.span.end.0);
                     format!("{range}: {} too far", counted(beyond, "byte"))
+                }
+                (FindingKind::FieldOverflow, _) => {
+                    format!("{range}: {} too far", counted(finding.illegal.len(), "byte"))
                 }
                 _ => range,
             }

@@ -10,6 +10,12 @@ pub fn value(value: &Value) -> String {
     within(value, usize::MAX)
 }
 
+/// A variable's value, with the structure that it points to.
+pub fn variable(variable: &Variable, width: usize) -> String {
+    let target = variable.target.as_ref().map(|target| format!(" -> {}", within(target, width)));
+    within(&variable.value, width) + &target.unwrap_or_default()
+}
+
 /// Leaves out the members and elements that begin beyond `width`.
 pub(crate) fn within(value: &Value, width: usize) -> String {
     match value {

@@ -1,5 +1,8 @@
 //! One entry of a unit, with the ways from it to others.
 
+use std::ops::Range;
+use std::rc::Rc;
+
 use gimli::{AttributeValue, DwAt, DwTag, UnitOffset};
 
 use super::units::Unit;
@@ -71,9 +74,18 @@ impl Entry {
         found
     }
 
+    pub fn ranges(&self) -> Vec<Range<u64>> {
+        let Ok(mut ranges) = self.unit.get().die_ranges(&self.raw) else { return Vec::new() };
+        std::iter::from_fn(|| ranges.next().ok()?).map(|range| range.begin..range.end).collect()
+    }
+
     pub fn covers(&self, address: u64) -> bool {
-        let Ok(mut ranges) = self.unit.get().die_ranges(&self.raw) else { return false };
-        std::iter::from_fn(|| ranges.next().ok()?).any(|range| (range.begin..range.end).contains(&address))
+        self.ranges().iter().any(|range| range.contains(&address))
+    }
+
+    /// The address of its unit and its offset in that, which tell it from all others while the unit is held.
+    pub fn key(&self) -> (usize, usize) {
+        (Rc::as_ptr(&self.unit.parsed).addr(), self.raw.offset().0)
     }
 }
 

@@ -66,6 +66,10 @@ impl Functions {
         Entry::at(self.unit.clone(), scope.entry)
     }
 
+    pub(super) fn root(&self) -> Option<Entry> {
+        Entry::at(self.unit.clone(), self.unit.parsed.header.root_offset())
+    }
+
     pub(super) fn name(&self, scope: &Scope) -> Option<String> {
         scope.name.get_or_init(|| name_of(self.unit.clone(), scope.entry)).clone()
     }

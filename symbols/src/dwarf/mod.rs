@@ -8,6 +8,8 @@
 mod entry;
 mod functions;
 mod lines;
+mod pointees;
+mod pointers;
 mod split;
 mod storage;
 mod type_names;
@@ -15,6 +17,7 @@ mod types;
 mod units;
 mod variables;
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::Path;
@@ -23,8 +26,11 @@ use std::sync::Arc;
 
 use hunt_traces::Variable;
 
+use self::entry::Entry;
 use self::functions::Functions;
 use self::lines::Lines;
+pub(crate) use self::pointees::Pointee;
+use self::pointees::Stay;
 use self::split::SplitFiles;
 use self::storage::{Finder, Lists};
 pub use self::types::Types;
@@ -42,11 +48,16 @@ pub(crate) struct DebugInfo {
     /// The units that `.debug_aranges` lists, until the others have been added to `coverage` too.
     listed: Option<HashSet<usize>>,
     parsed: HashMap<usize, Option<ParsedUnit>>,
+    /// By [`Entry::key`] of a function.
+    stays: HashMap<(usize, usize), Vec<Stay>>,
+    last_function: Option<Entry>,
 }
 
 struct ParsedUnit {
     lines: Lines,
     functions: Functions,
+    /// By address.
+    globals: OnceCell<Vec<(u64, Entry)>>,
 }
 
 impl DebugInfo {
@@ -61,6 +72,8 @@ impl DebugInfo {
             listed: Some(ranges.iter().map(|&(_, unit)| unit).collect()),
             coverage: Extents::new(ranges),
             parsed: HashMap::new(),
+            stays: HashMap::new(),
+            last_function: None,
         }
     }
 
@@ -83,6 +96,25 @@ impl DebugInfo {
         Some(entries.into_iter().rev().map(|entry| variables::in_scope(entry, address, &finder, types)).collect())
     }
 
+    /// The globals of the unit that holds an address, by their own addresses.
+    fn globals(&mut self, address: u64) -> &[(u64, Entry)] {
+        let Some(unit) = self.find(address).and_then(|(unit, _)| self.parsed.get(&unit)?.as_ref()) else { return &[] };
+        unit.globals
+            .get_or_init(|| unit.functions.root().map(|it| variables::globals(&it, &self.lists)).unwrap_or_default())
+    }
+
+    pub(crate) fn named_globals(
+        &mut self,
+        address: u64,
+        is_wanted: &dyn Fn(&str) -> bool,
+        types: &mut Types,
+    ) -> Vec<Variable> {
+        self.globals(address)
+            .iter()
+            .filter_map(|(start, entry)| variables::global(entry, *start, is_wanted, types))
+            .collect()
+    }
+
     /// The offset of the unit that holds `address`, and what it says.
     fn find(&mut self, address: u64) -> Option<(usize, Vec<Location>)> {
         if let Some(found) = self.search(address) {
@@ -101,6 +133,7 @@ impl DebugInfo {
                 let lines = Lines::parse(&unit);
                 Some(ParsedUnit {
                     lines,
+                    globals: OnceCell::new(),
                     functions: Functions::parse(self.split_files.full_unit(&unit).unwrap_or(unit)),
                 })
             });

@@ -1,10 +1,11 @@
 //! Reduces a variable's location at one instruction to a base and an offset.
 
 use std::cell::OnceCell;
+use std::ops::Range;
 use std::sync::Arc;
 
 use gimli::{AttributeValue, Expression, LocationLists, Operation};
-use hunt_traces::{Base, Storage};
+use hunt_traces::{Base, Piece, Storage};
 
 use super::entry::{Entry, constant_bits};
 use crate::Image;
@@ -12,6 +13,8 @@ use crate::sections::{Reader, Section};
 use crate::unwind::general_register;
 
 const RBP: u8 = 5;
+/// DWARF's numbers for xmm0 to xmm15.
+const VECTORS: Range<u16> = 17..33;
 
 /// An image's location lists. They are large, and only variables need them, so they are read late.
 pub(super) struct Lists {
@@ -22,6 +25,16 @@ pub(super) struct Lists {
 impl Lists {
     pub fn new(image: &Arc<Image>) -> Lists {
         Lists { image: Arc::clone(image), loaded: OnceCell::new() }
+    }
+
+    /// Each of a variable's locations, with the code in which it holds. `scope` is where the variable exists.
+    pub fn all(&self, variable: &Entry, scope: &[Range<u64>]) -> Vec<(Range<u64>, Expression<Reader>)> {
+        let Some(value) = variable.value(gimli::DW_AT_location) else { return Vec::new() };
+        if let Some(only) = value.exprloc_value() {
+            return scope.iter().map(|code| (code.clone(), only.clone())).collect();
+        }
+        let Some(mut list) = self.open(variable, value) else { return Vec::new() };
+        std::iter::from_fn(|| list.next().ok()?).map(|it| (it.range.begin..it.range.end, it.data)).collect()
     }
 
     fn open(&self, entry: &Entry, list: AttributeValue<Reader>) -> Option<gimli::LocListIter<Reader>> {
@@ -76,7 +89,10 @@ impl<'a> Finder<'a> {
     }
 
     fn locate(&self, entry: &Entry, name: gimli::DwAt) -> Storage {
-        let Some(expression) = self.expression(entry, name) else { return Storage::OptimisedOut };
+        self.expression(entry, name).map_or(Storage::OptimisedOut, |expression| self.evaluate(entry, expression))
+    }
+
+    pub fn evaluate(&self, entry: &Entry, expression: Expression<Reader>) -> Storage {
         let mut operations = expression.operations(entry.unit.parsed.encoding());
         let operations: Result<Vec<_>, _> = std::iter::from_fn(|| operations.next().transpose()).collect();
         operations.ok().and_then(|operations| self.reduce(entry, &operations)).unwrap_or(Storage::Elsewhere)
@@ -94,6 +110,13 @@ impl<'a> Finder<'a> {
     fn reduce(&self, entry: &Entry, operations: &[Operation<Reader>]) -> Option<Storage> {
         use Operation::*;
         Some(match operations {
+            [.., Piece { .. }] => {
+                let pieces = operations.split_inclusive(|it| matches!(it, Piece { .. }));
+                Storage::Pieces(pieces.map(|piece| self.piece(entry, piece)).collect::<Option<_>>()?)
+            }
+            [Register { register }] if VECTORS.contains(&register.0) => {
+                Storage::Vector((register.0 - VECTORS.start) as u8)
+            }
             [Register { register }] => {
                 let (base, offset) = self.in_register(*register, 0)?;
                 Storage::Value(base, offset)
@@ -107,6 +130,22 @@ impl<'a> Finder<'a> {
             [only, StackValue] => self.sum(entry, only).map(|(base, offset)| Storage::Value(base, offset))?,
             _ => return None,
         })
+    }
+
+    fn piece(&self, entry: &Entry, operations: &[Operation<Reader>]) -> Option<(Piece, u64)> {
+        let (&Operation::Piece { size_in_bits, bit_offset: None }, place) = operations.split_last()? else {
+            return None;
+        };
+        let piece = match self.reduce(entry, place) {
+            Some(Storage::Memory(base, offset)) => Piece::Memory(base, offset),
+            Some(Storage::Value(base, offset)) => Piece::Value(base, offset),
+            Some(Storage::Vector(register)) => Piece::Vector(register),
+            Some(Storage::Constant(bytes)) if bytes.len() <= 8 => {
+                Piece::Constant(bytes.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)))
+            }
+            _ => Piece::Unknown,
+        };
+        size_in_bits.is_multiple_of(8).then_some((piece, size_in_bits / 8))
     }
 
     fn sum(&self, entry: &Entry, operation: &Operation<Reader>) -> Option<(Base, i64)> {

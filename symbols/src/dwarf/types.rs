@@ -1,7 +1,6 @@
 //! Reduces DWARF's types to the few kinds that a trace knows.
 
 use std::collections::HashMap;
-use std::rc::Rc;
 
 use gimli::AttributeValue;
 use hunt_traces::{Member, Type, TypeId, TypeKind};
@@ -10,7 +9,8 @@ use super::entry::{Entry, constant_bits};
 use super::type_names::{dimensions, name_of};
 use super::units::Unit;
 
-const MOST_MEMBERS: usize = 16;
+const MOST_MEMBERS: usize = 4096;
+const BUFFERS: [&str; 2] = ["__aligned_membuf<", "__aligned_buffer<"];
 const MOST_ENUMERATORS: usize = 1024;
 /// Of members within members, and of typedefs of typedefs.
 const DEEPEST: usize = 24;
@@ -20,7 +20,7 @@ const DEEPEST: usize = 24;
 pub struct Types {
     /// By the address of the unit and the offset in it. Holding the unit keeps its address from being used again.
     known: HashMap<(usize, usize), (TypeId, Unit)>,
-    last: TypeId,
+    alike: HashMap<(String, u64, TypeKind), TypeId>,
     new: Vec<Type>,
 }
 
@@ -32,26 +32,30 @@ impl Types {
 
     /// `depth` counts the types that hold this one. What a pointer points to is only named, never described.
     pub(super) fn id_of(&mut self, entry: &Entry, depth: usize) -> TypeId {
-        let key = (Rc::as_ptr(&entry.unit.parsed).addr(), entry.raw.offset().0);
-        if let Some((id, _)) = self.known.get(&key) {
+        if let Some((id, _)) = self.known.get(&entry.key()) {
             return *id;
         }
-        let id = self.fresh_id();
-        self.known.insert(key, (id, entry.unit.clone()));
+        // A damaged type can contain itself, and is then cut off by an id that no type has.
+        self.known.insert(entry.key(), (TypeId(0), entry.unit.clone()));
         let name = name_of(entry);
         let described = bare(entry).filter(|_| depth < DEEPEST).and_then(|bare| self.describe(&bare, &name, depth + 1));
         let (size, kind) = described.unwrap_or((0, TypeKind::Other));
-        self.new.push(Type { id, name, size, kind });
+        let id = self.intern(name, size, kind);
+        self.known.insert(entry.key(), (id, entry.unit.clone()));
         id
     }
 
-    fn fresh_id(&mut self) -> TypeId {
-        self.last = self.last.next();
-        self.last
+    /// Every unit describes its types anew, and the trace has each once.
+    fn intern(&mut self, name: String, size: u64, kind: TypeKind) -> TypeId {
+        let id = TypeId(self.alike.len() as u32 + 1);
+        *self.alike.entry((name, size, kind)).or_insert_with_key(|(name, size, kind)| {
+            self.new.push(Type { id, name: name.clone(), size: *size, kind: kind.clone() });
+            id
+        })
     }
 
     fn describe(&mut self, entry: &Entry, name: &str, depth: usize) -> Option<(u64, TypeKind)> {
-        let size = size_of(entry, 0)?;
+        let size = size_of(entry, 0).or((entry.tag() == gimli::DW_TAG_array_type).then_some(0))?;
         let kind = match entry.tag() {
             gimli::DW_TAG_base_type => match encoding(entry)? {
                 gimli::DW_ATE_boolean => TypeKind::Bool,
@@ -65,9 +69,7 @@ impl Types {
                 _ => return None,
             },
             gimli::DW_TAG_enumeration_type => enumeration(entry, size),
-            gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type => {
-                self.structure(entry, depth)
-            }
+            _ if is_structure(entry) => self.structure(entry, depth),
             gimli::DW_TAG_array_type => self.array(entry, depth)?,
             _ if is_pointer(entry) => TypeKind::Pointer,
             _ => return None,
@@ -77,11 +79,7 @@ impl Types {
 
     fn structure(&mut self, entry: &Entry, depth: usize) -> TypeKind {
         let children = entry.children();
-        let has_bytes = |child: &&Entry| {
-            matches!(child.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance)
-                && !child.has(gimli::DW_AT_declaration)
-        };
-        let fields = children.iter().filter(has_bytes);
+        let fields = children.iter().filter(|it| has_bytes(it));
         let members: Vec<_> = fields.clone().take(MOST_MEMBERS).filter_map(|it| self.member(it, depth)).collect();
         let has_variants = children.iter().any(|child| child.tag() == gimli::DW_TAG_variant_part);
         TypeKind::Struct { is_cut: has_variants || members.len() < fields.count(), members }
@@ -89,6 +87,9 @@ impl Types {
 
     fn member(&mut self, entry: &Entry, depth: usize) -> Option<Member> {
         let its_type = entry.follow(gimli::DW_AT_type)?;
+        // libstdc++'s nodes keep their element in bytes.
+        let is_buffer = |it: &Entry| it.name().is_some_and(|name| BUFFERS.iter().any(|it| name.starts_with(it)));
+        let its_type = bare(&its_type).filter(is_buffer).and_then(|it| template_argument(&it)).unwrap_or(its_type);
         let start = offset_of(entry)?.checked_mul(8)?;
         let bits = entry.number(gimli::DW_AT_bit_size);
         let bit_offset = match entry.value(gimli::DW_AT_bit_offset) {
@@ -103,9 +104,7 @@ impl Types {
         let is_signed_char = bare(&its_type).and_then(|it| encoding(&it)) == Some(gimli::DW_ATE_signed_char);
         let type_id = if bits.is_some() && is_signed_char {
             // A few bits are no character, and as a number they need their sign.
-            let id = self.fresh_id();
-            self.new.push(Type { id, name: name_of(&its_type), size: 1, kind: TypeKind::Integer { signed: true } });
-            id
+            self.intern(name_of(&its_type), 1, TypeKind::Integer { signed: true })
         } else {
             self.id_of(&its_type, depth)
         };
@@ -115,20 +114,20 @@ impl Types {
     /// Each dimension after the first becomes a type without a name.
     fn array(&mut self, entry: &Entry, depth: usize) -> Option<TypeKind> {
         let innermost = entry.follow(gimli::DW_AT_type)?;
-        let counts = dimensions(entry).into_iter().collect::<Option<Vec<_>>>()?;
-        let (&count, inner) = counts.split_first()?;
+        let counts = dimensions(entry);
+        let (count, inner) = counts.split_first()?;
+        let (count, inner) = (count.unwrap_or(0), inner.iter().copied().collect::<Option<Vec<_>>>()?);
         let (mut element, mut size) = (self.id_of(&innermost, depth), size_of(&innermost, 0)?);
         for &count in inner.iter().rev() {
-            let (id, kind) = (self.fresh_id(), TypeKind::Array { element, count });
-            (element, size) = (id, size.checked_mul(count)?);
-            self.new.push(Type { id, name: String::new(), size, kind });
+            size = size.checked_mul(count)?;
+            element = self.intern(String::new(), size, TypeKind::Array { element, count });
         }
         Some(TypeKind::Array { element, count })
     }
 }
 
 /// A member's offset in bytes. DWARF 2 has it as an expression that adds to the structure's address.
-fn offset_of(member: &Entry) -> Option<u64> {
+pub(super) fn offset_of(member: &Entry) -> Option<u64> {
     let Some(location) = member.value(gimli::DW_AT_data_member_location) else { return Some(0) };
     let Some(expression) = location.exprloc_value() else { return location.udata_value() };
     let mut operations = expression.operations(member.unit.parsed.encoding());
@@ -143,7 +142,7 @@ fn is_character(name: &str) -> bool {
 }
 
 /// The type behind typedefs and qualifiers.
-fn bare(entry: &Entry) -> Option<Entry> {
+pub(super) fn bare(entry: &Entry) -> Option<Entry> {
     let is_alias = |entry: &Entry| {
         matches!(
             entry.tag(),
@@ -158,14 +157,28 @@ fn bare(entry: &Entry) -> Option<Entry> {
     chain.take(DEEPEST).find(|entry| !is_alias(entry))
 }
 
-fn is_pointer(entry: &Entry) -> bool {
+pub(super) fn is_structure(entry: &Entry) -> bool {
+    matches!(entry.tag(), gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type)
+}
+
+/// Whether a structure's child is a member or a base class that each object has.
+pub(super) fn has_bytes(child: &Entry) -> bool {
+    matches!(child.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance) && !child.has(gimli::DW_AT_declaration)
+}
+
+/// The first type that a template was given.
+pub(super) fn template_argument(entry: &Entry) -> Option<Entry> {
+    entry.children().iter().find(|it| it.tag() == gimli::DW_TAG_template_type_parameter)?.follow(gimli::DW_AT_type)
+}
+
+pub(super) fn is_pointer(entry: &Entry) -> bool {
     matches!(
         entry.tag(),
         gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type
     )
 }
 
-fn size_of(entry: &Entry, depth: usize) -> Option<u64> {
+pub(super) fn size_of(entry: &Entry, depth: usize) -> Option<u64> {
     let entry = bare(entry).filter(|_| depth < DEEPEST)?;
     match entry.number(gimli::DW_AT_byte_size) {
         Some(size) => Some(size),

@@ -1,9 +1,9 @@
 //! The arguments and local variables that are in scope at an instruction.
 
-use hunt_traces::Variable;
+use hunt_traces::{Base, Storage, Variable};
 
 use super::entry::Entry;
-use super::storage::Finder;
+use super::storage::{Finder, Lists};
 use super::types::Types;
 
 /// Generated code can have thousands, and each place would repeat them.
@@ -42,5 +42,43 @@ fn variable(entry: &Entry, finder: &Finder, types: &mut Types) -> Option<Variabl
         is_argument,
         line: entry.inherited(|it| it.number(gimli::DW_AT_decl_line)).and_then(|line| line.try_into().ok()),
         storage: finder.storage(entry),
+    })
+}
+
+/// The variables of a unit that lie at fixed addresses, outside functions. They are sorted by those.
+pub(super) fn globals(root: &Entry, lists: &Lists) -> Vec<(u64, Entry)> {
+    let (mut found, mut open, finder) = (Vec::new(), vec![root.clone()], Finder::new(lists, root, 0, None));
+    while let Some(scope) = open.pop() {
+        for child in scope.children() {
+            match (child.tag(), child.value(gimli::DW_AT_location).and_then(|it| it.exprloc_value())) {
+                (gimli::DW_TAG_namespace, _) => open.push(child),
+                (gimli::DW_TAG_variable, Some(location)) => {
+                    if let Storage::Memory(Base::Module, address) = finder.evaluate(&child, location) {
+                        found.push((address as u64, child));
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+    found.sort_by_key(|it| it.0);
+    found
+}
+
+pub(super) fn global(
+    entry: &Entry,
+    address: u64,
+    is_wanted: &dyn Fn(&str) -> bool,
+    types: &mut Types,
+) -> Option<Variable> {
+    let declaration = entry.follow(gimli::DW_AT_specification).unwrap_or(entry.clone());
+    let name = declaration.name().filter(|name| is_wanted(name))?;
+    let type_id = types.id_of(&entry.follow(gimli::DW_AT_type).or(declaration.follow(gimli::DW_AT_type))?, 0);
+    Some(Variable {
+        name,
+        type_id,
+        is_argument: false,
+        line: None,
+        storage: Storage::Memory(Base::Module, address as i64),
     })
 }

@@ -28,6 +28,8 @@ pub struct Tables {
     pub places: FxHashMap<PlaceId, Place>,
     pub scopes: FxHashMap<PlaceId, Scope>,
     pub types: FxHashMap<TypeId, Type>,
+    pub receipts: FxHashMap<PlaceId, Receipt>,
+    pub text_copies: BTreeMap<u32, TextCopy>,
     pub sources: FxHashMap<SourceId, Source>,
     pub parts: BTreeMap<PartId, FindingPart>,
     /// In the order in which the processes died.
@@ -78,6 +80,8 @@ impl Tables {
             Fact::Place(place) => _ = self.places.insert(place.id, place),
             Fact::Scope(scope) => _ = self.scopes.insert(scope.place, scope),
             Fact::Type(it) => _ = self.types.insert(it.id, it),
+            Fact::Receipt(it) => _ = self.receipts.insert(it.place, it),
+            Fact::TextCopy(it) => _ = self.text_copies.insert(it.id, *it),
             Fact::Source(source) => _ = self.sources.insert(source.id, source),
             Fact::Part(part) if part.count == 0 => _ = self.parts.remove(&part.id),
             Fact::Part(part) => _ = self.parts.insert(part.id, part),

@@ -120,7 +120,8 @@ fn event(canvas: &mut Canvas, area: Rect, state: &State) {
             let size = words::counted(span.len(), "byte");
             let routine = event.read().and_then(|read| recording.routine_of(&read));
             let who = routine.map(|_| format!("{} read ", words::routine(recording, routine))).unwrap_or_default();
-            format!("{who}{size} at offset {offset} of block {}", block.id)
+            let member = words::member_at(recording, &block, offset, span.len()).unwrap_or(format!("offset {offset}"));
+            format!("{who}{size} at {member} of block {}", block.id)
         });
         line.push_span(styled(place.unwrap_or(title), STRONG));
         let size = finding.block.map(|block| format!(" ({})", words::counted(block.span.len(), "byte")));

@@ -1,6 +1,7 @@
 //! A map of the blocks around the cursor: a strip to scale, and a list by address.
 
 use hunt_replayer::{Address, Placement, Span};
+use hunt_report::printable;
 use hunt_report::words::{counted, grouped};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -8,7 +9,7 @@ use ratatui::style::Style;
 use super::canvas::{Canvas, Captions, after, row, styled, window};
 use super::theme::{BAD, FAINT, FREED, KEY, LIVE, PLAIN, STRONG};
 use crate::format::describe;
-use crate::format::width::fitted_place;
+use crate::format::width::{fitted, fitted_place};
 use crate::model::command::Command;
 use crate::model::scene::{Origin, Scene};
 use crate::model::state::State;
@@ -41,6 +42,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Ca
             weight,
         ));
         line.extend((!block.is_live_at(state.at())).then(|| styled("freed ", FREED)));
+        let name = state.recording.layout(block).map(|layout| printable(layout.bare_name()));
+        line.extend(name.map(|name| styled(format!("{} ", fitted(&name, usize::from(row.width) / 4)), PLAIN)));
         let room = usize::from(row.width).saturating_sub(line.iter().map(|span| span.width()).sum());
         let place = frame.map(|frame| describe::short_place(state.recording, &frame));
         line.extend(place.map(|place| styled(fitted_place(&place, room), FAINT)));

@@ -1,6 +1,7 @@
 //! Memory, a word to a row: its address, its offset, whose it is, its value, and a note.
 
-use hunt_replayer::{Action, Address, Direction, Field, Placement, Role, Span, StepKind, View};
+use hunt_replayer::{Action, Address, Direction, Field, MemberValue, Placement, Role, Span, StepKind, View};
+use hunt_report::printable;
 use hunt_report::words::{self, counted};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -187,7 +188,10 @@ impl Rows<'_, '_> {
             Role::Field(field, _, block) => {
                 format!("{}{}", field.name(), if block.is_some() { " of " } else { " of the next chunk" })
             }
-            Role::Live(block) | Role::Freed(block) => format!("offset {} of ", cursor.offset_from(block.span.start)),
+            Role::Live(block) | Role::Freed(block) => {
+                let offset = cursor.offset_from(block.span.start);
+                words::member_at(self.state.recording, &block, offset, 1).unwrap_or(format!("offset {offset}")) + " of "
+            }
             _ => "in no block".to_owned(),
         };
         let mut line = Line::from(styled(what, style_of(role)));
@@ -241,8 +245,25 @@ impl Rows<'_, '_> {
             (is_damaged, _) => styled(if is_damaged { "▲ " } else { "  " }, BAD),
         });
         let room = usize::from(rest.width).saturating_sub(line.iter().map(Piece::width).sum());
-        line.extend(self.note(word, role, room));
+        let members = self.members(word, role);
+        line.extend(members.is_empty().then(|| self.note(word, role, room)).flatten());
+        line.extend(members);
         canvas.line(rest, line);
+    }
+
+    /// The members that start in a word, or go on into the first row. The one just written is marked.
+    fn members(&self, word: Address, role: Role) -> Vec<Piece<'static>> {
+        let is_here = |it: &&MemberValue| it.span.start.max(self.view.span.start).align_down(ROW) == word;
+        let written = self.state.now.written().filter(|_| self.view.at == self.state.at());
+        let mut line = Vec::new();
+        for member in self.memory.members.iter().filter(is_here).filter(|_| !matches!(role, Role::Field(..))) {
+            let is_written = written.is_some_and(|span| span.overlaps(member.span));
+            let index = member.part.element.map(|index| format!("[{index}].")).unwrap_or_default();
+            let text = format!("{index}{} = {}", printable(member.part.selectors()), words::value(&member.value));
+            line.extend((!line.is_empty()).then(|| styled(", ", FAINT)));
+            line.push(if is_written { styled(format!("● {text}"), STRONG) } else { styled(text, style_of(role)) });
+        }
+        line
     }
 
     fn edge(&self, word: Address, role: Role) -> Piece<'static> {

@@ -26,7 +26,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, frames: usize, variables: &[Variabl
         let style = if variable.value.is_known() { PLAIN } else { FAINT };
         let line = vec![
             styled(format!("  {}", printable(variable.name)), ACCENT),
-            styled(format!(" = {}", words::value(&variable.value)), style),
+            styled(format!(" = {}", words::variable(variable, area.width.into())), style),
             styled(format!("  {}", printable(variable.type_name)), FAINT),
         ];
         canvas.line(row, line);

@@ -114,7 +114,8 @@ pub fn event(recording: &Recording, event: &Event, detail: Detail) -> String {
 pub fn block(recording: &Recording, block: &Placement) -> String {
     let place =
         recording.allocation_stack(block.stack).lead().map(|frame| format!(", {}", short_place(recording, frame)));
-    format!("block {} ({}{})", block.id, counted(block.span.len(), "byte"), place.unwrap_or_default())
+    let what = words::type_of(recording, block).unwrap_or(counted(block.span.len(), "byte"));
+    format!("block {} ({what}{})", block.id, place.unwrap_or_default())
 }
 
 /// `file:line` without the file's folder, where room is short.

@@ -128,7 +128,7 @@ fn of_leaks(recording: &Recording) -> Vec<Row> {
     for (index, leak) in recording.leaks().iter().enumerate().take(MOST_LEAKS) {
         let last = losses.get(index).and_then(|loss| loss.last_pointer()).filter(|_| leak.is_direct());
         let block = last.map_or(leak.sample, |last| last.block);
-        let text = format!("leak: {}, such as block {}", words::leak_title(leak), block.id);
+        let text = format!("leak: {}, such as block {}", words::leak_title(recording, leak), block.id);
         rows.push(
             Row::at(block.allocated.event, Some(block.span.start), text)
                 .placed(recording, recording.allocation_stack(leak.stack)),

@@ -8,6 +8,7 @@ pub mod list;
 pub mod names;
 pub mod registers;
 pub mod survey;
+pub mod totals;
 pub mod travel;
 pub mod value;
 pub mod width;

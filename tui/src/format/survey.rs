@@ -88,7 +88,8 @@ pub fn referrers(recording: &Recording, all: &[Referrers], now: EventId) -> List
             let holder = pointer.holder.map_or(pointer.address.to_string(), |holder| {
                 let state = if holder.is_live_at(now) { "" } else { "freed " };
                 let offset = pointer.address.offset_from(holder.span.start);
-                format!("offset {offset} of {state}{}", describe::block(recording, &holder))
+                let member = words::member_at(recording, &holder, offset, 8).unwrap_or(format!("offset {offset}"));
+                format!("{member} of {state}{}", describe::block(recording, &holder))
             });
             let inner = Some(Address(pointer.value).offset_from(block.span.start)).filter(|offset| *offset != 0);
             let inner = inner.map(|offset| format!(", to offset {offset}")).unwrap_or_default();

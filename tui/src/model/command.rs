@@ -27,6 +27,7 @@ pub enum Topic {
     Pointers,
     Writes,
     Registers,
+    Types,
 }
 
 /// What is being typed.

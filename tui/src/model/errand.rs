@@ -7,7 +7,7 @@ use super::state::{Moment, State};
 use crate::format::list::List;
 use crate::format::travel::{dead_end, remark};
 use crate::format::value::Format;
-use crate::format::{explain, registers, survey};
+use crate::format::{explain, registers, survey, totals};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Errand {
@@ -64,6 +64,10 @@ fn list(
         Topic::Writes => {
             let size = Some(format.size()).filter(|size| *size > 1);
             traveller.word_history(size, progress)?.map(|history| survey::history(recording, &history, format, now))
+        }
+        Topic::Types => {
+            let space = recording.space_of(traveller.now.thread).unwrap_or_default();
+            Ok(totals::list(recording, space, now, progress)?)
         }
         Topic::Registers => match story.and_then(|index| recording.stories().get(index)) {
             Some(story) => Ok(registers::list(recording, &story.crash, progress)?),

@@ -3,8 +3,8 @@
 use std::thread::Scope;
 
 use hunt_replayer::{
-    Address, BlockId, Direction, Event, EventId, Life, Placement, Progress, Recording, Role, Search, SourceId, SpaceId,
-    Span, StackFrame, Stopped, Variable, View,
+    Address, BlockId, Direction, Event, EventId, Life, MemberValue, Placement, Progress, Recording, Role, Search,
+    SourceId, SpaceId, Span, StackFrame, Stopped, Variable, View,
 };
 use hunt_report::words;
 
@@ -36,6 +36,8 @@ pub struct Memory<'a> {
     /// What a part of the event's bad read saw.
     pub seen: Option<Vec<Option<u8>>>,
     pub origins: Vec<Origin<'a>>,
+    /// Those of the typed blocks on show.
+    pub members: Vec<MemberValue<'a>>,
 }
 
 /// A block, and the user's frame that allocated it.
@@ -172,7 +174,17 @@ fn memory<'a>(recording: &'a Recording, question: MemoryQuestion, progress: Prog
     let view = recording.view(space, at, span, progress)?;
     let old = |part: Span| Ok((part, recording.memory(space, at.previous(), part.aligned(ROW), progress)?));
     let seen = read.and_then(|part| Some(recording.seen_by(&recording.event(at)?.read()?, part, progress)));
+    // Of the blocks that have had some bytes, the one that has them now or had them last.
+    let owns = |block: &Placement, it: &MemberValue| {
+        view.owner(it.span.start.max(span.start)).is_some_and(|owner| owner.id == block.id)
+    };
+    let mut members = Vec::new();
+    for block in &view.blocks {
+        members
+            .extend(recording.members_in((space, at), block, span, progress)?.into_iter().filter(|it| owns(block, it)));
+    }
     Ok(Memory {
+        members,
         space,
         seen: seen.transpose()?,
         before: written.map(old).transpose()?,

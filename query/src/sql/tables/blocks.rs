@@ -4,7 +4,7 @@ use hunt_replayer::{BlockFilter, BlockId, BlockScan, Direction, Placement, Recor
 use rustc_hash::FxHashMap;
 
 use crate::sql::source::Source;
-use crate::sql::table::{Bounds, Cell, NULL, Rows, Table, integer, optional, text};
+use crate::sql::table::{Bounds, Cell, NULL, Rows, Table, integer, optional, owned, text};
 
 const ID: usize = 0;
 const PROCESS: usize = 1;
@@ -32,6 +32,7 @@ pub const BLOCKS: Table = Table {
         "freed_stack INTEGER",
         "resized_from INTEGER",
         "pool TEXT",
+        "type TEXT",
     ],
     key: "id",
     narrowed_by: &[(ID, 1e-7), (ALLOCATED_AT, 1e-7), (ADDRESS, 1e-3)],
@@ -93,7 +94,7 @@ impl Rows for Blocks {
             FREED_STACK => optional(blocks.freed_stack(block, progress)?.map(|stack| stack.to_bits())),
             RESIZED_FROM => optional(blocks.resized_from(block).map(|id| id.0)),
             POOL => text(recording.pool_of(block).name()),
-            _ => NULL,
+            _ => owned(recording.layout(block).map(|layout| layout.bare_name().to_owned())),
         })
     }
 }

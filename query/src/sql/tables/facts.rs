@@ -27,6 +27,7 @@ pub const FINDINGS: Table = Table {
         "file TEXT",
         "line INTEGER",
         "routine TEXT",
+        "field TEXT",
     ],
     key: "id",
     narrowed_by: &[],
@@ -96,6 +97,7 @@ fn findings(source: &'static Source) -> impl Iterator<Item = Row> {
             place(&lead, 1),
             place(&lead, 2),
             finding.routine.and_then(|routine| source.recording.routine_name(routine)).map_or(NULL, text),
+            owned(source.recording.part_of(finding).map(|part| part.field())),
         ]
     })
 }

@@ -4,7 +4,7 @@ use hunt_replayer::Loss;
 
 use super::facts::{FINDINGS, list};
 use crate::sql::source::Source;
-use crate::sql::table::{Cell, NULL, Table, integer, optional, place, text};
+use crate::sql::table::{Cell, NULL, Table, integer, optional, owned, place, text};
 
 pub const LEAKS: Table = Table {
     name: "leaks",
@@ -25,6 +25,7 @@ pub const LEAKS: Table = Table {
         "lost_by TEXT",
         "lost_stack INTEGER",
         "searched INTEGER",
+        "type TEXT",
     ],
     open: |source| list(rows(source)),
     ..FINDINGS
@@ -50,6 +51,7 @@ fn rows(source: &'static Source) -> impl Iterator<Item = Vec<Cell<'static>>> {
             last.map_or(NULL, |last| text(if last.was_freed { "free" } else { "write" })),
             optional(last.map(|last| last.stack.to_bits())),
             integer(*loss != Loss::NotSearched),
+            owned(source.recording.layout(&leak.sample).map(|layout| layout.bare_name().to_owned())),
         ]
     })
 }

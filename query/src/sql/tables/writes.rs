@@ -2,7 +2,7 @@
 
 use std::cell::{Cell as Memo, RefCell};
 
-use hunt_replayer::{Address, BlockId, BlockJoin, Direction, Span, Stopped, Write, WriteFilter, WriteScan};
+use hunt_replayer::{Address, BlockId, BlockJoin, Direction, Origin, Span, Stopped, Write, WriteFilter, WriteScan};
 
 use crate::sql::source::Source;
 use crate::sql::table::{Bounds, Cell, NULL, Rows, Table, integer, optional, owned, place, text};
@@ -21,6 +21,7 @@ const COLUMNS: &[&str] = &[
     "function TEXT",
     "file TEXT",
     "line INTEGER",
+    "field TEXT",
     "start INTEGER HIDDEN",
     "length INTEGER HIDDEN",
 ];
@@ -35,8 +36,9 @@ const BLOCK: usize = 7;
 const BLOCK_OFFSET: usize = 8;
 const STACK: usize = 9;
 const FUNCTION: usize = 10;
-const START: usize = 13;
-const LENGTH: usize = 14;
+const FIELD: usize = 13;
+const START: usize = 14;
+const LENGTH: usize = 15;
 
 pub const WRITES: Table = Table {
     name: "writes",
@@ -77,6 +79,17 @@ impl Writes {
         };
         self.owner.set(Some(owner));
         Ok(owner)
+    }
+
+    fn field(&self, write: &Write) -> Result<Option<String>, Stopped> {
+        let Source { recording, progress, .. } = self.source;
+        let owner =
+            self.owner(write)?.filter(|_| write.origin != Origin::Allocator && !recording.tables().receipts.is_empty());
+        let Some((id, start)) = owner else { return Ok(None) };
+        let place = recording.placement(id, progress)?.zip(write.span.start.0.checked_sub(start.0));
+        Ok(place
+            .and_then(|(block, offset)| recording.part_at(&block, offset, write.span.len()))
+            .map(|part| part.field()))
     }
 }
 
@@ -124,6 +137,7 @@ impl Rows for Writes {
             BLOCK => optional(self.owner(&write)?.map(|(block, _)| block.0)),
             BLOCK_OFFSET => owned(self.owner(&write)?.map(|(_, start)| write.span.start.offset_from(start))),
             STACK => integer(write.stack.to_bits()),
+            FIELD => owned(self.field(&write)?),
             START => owned(self.arguments.0),
             LENGTH => owned(self.arguments.1),
             _ => place(&self.source.lead(write.stack), column - FUNCTION),

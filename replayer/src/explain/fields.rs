@@ -1,0 +1,128 @@
+//! Overflows inside a block: writes that start in an array member and run on into the next member.
+//!
+//! Lawful code crosses members all the time, when it copies or clears a structure. Only a string is never meant to. So
+//! any other run of writes is a finding only where a crash has come from the member that it reached.
+
+use std::ops::ControlFlow;
+
+use hunt_traces::*;
+
+use super::inquest::{Inquest, Writer};
+use crate::scan::event::Seen;
+use crate::{Direction, Finding, PATIENT, Recording, Search, Subject};
+
+/// A run is followed for this many writes to its block on either side.
+const MOST_WRITES: usize = 1 << 16;
+
+/// The writes of one loop or one library call that adjoin each other.
+struct Run {
+    span: Span,
+    first: Writer,
+    last: EventId,
+    count: u64,
+}
+
+impl Recording {
+    /// The finding, if these bytes start in an array member and go beyond it. With it, the structure that has the array.
+    fn field_overflow(&self, block: Block, written: Span, call: Call, last: EventId) -> Option<(Finding, Span)> {
+        let array = self.part_at(&block, written.start.0.checked_sub(block.span.start.0)?, 1)?.array?;
+        let at = |offset: u64| block.span.start + offset;
+        let illegal = Span { start: at(array.bytes.end), end: written.end.min(block.span.end) };
+        // The padding behind an array is nobody's.
+        let reaches_member = |offset: u64| self.part_at(&block, offset, 1).is_some();
+        let mut beyond = (array.bytes.end..array.bytes.end.saturating_add(illegal.len())).take(64);
+        let finding = Finding {
+            last,
+            offset: Some(array.bytes.end as i64),
+            illegal,
+            followed: [call.event..last.next(), Default::default()],
+            ..Finding::unseen(call, FindingKind::FieldOverflow, written, Block { freed: None, ..block })
+        };
+        beyond
+            .any(reaches_member)
+            .then_some((finding, Span { start: at(array.holder.start), end: at(array.holder.end) }))
+    }
+
+    /// The strings that outgrew a member. One that also left its block is an overflow of that.
+    pub(super) fn text_overflows(&self, known: &[Finding]) -> Vec<Finding> {
+        let of = |copy: &TextCopy| {
+            let call = Call { event: copy.first, thread: copy.thread, stack: copy.stack, ..Call::default() };
+            let (finding, _) = self.field_overflow(copy.block, copy.span, call, copy.last)?;
+            let is_same = |it: &Finding| {
+                it.stack.callers == copy.stack.callers && it.block.map(|it| it.id) == Some(copy.block.id)
+            };
+            Some(finding).filter(|_| !known.iter().any(|it| it.kind == FindingKind::Overflow && is_same(it)))
+        };
+        let mut found = Vec::from_iter(self.tables().text_copies.values().filter_map(of));
+        // A copy's stores come in any order, so its tail may have been noted as a string of its own.
+        found.sort_by_key(|it| (it.event, it.access.start));
+        found.dedup_by_key(|it| it.event);
+        found
+    }
+}
+
+impl Inquest<'_> {
+    fn run_of(&self, writer: Writer, block: Span) -> Run {
+        let line = |stack| {
+            let stack = self.recording.stack(stack);
+            let callers = Vec::from_iter(stack.frames.iter().skip(stack.user.unwrap_or(0) + 1).map(|it| it.pc));
+            (
+                stack.lead().map(|it| (it.file(), it.line, it.pc.filter(|_| it.line.is_none()))),
+                callers.len(),
+                stack.ends_in_library(),
+            )
+        };
+        let (own, mut writes) = (line(writer.stack), vec![writer]);
+        let search = Search::of(Subject::Bytes(self.space, block));
+        let sides = [
+            (Direction::Backward, (EventId(1), writer.event.previous())),
+            (Direction::Forward, (writer.event.next(), self.crash.event)),
+        ];
+        for (direction, events) in sides {
+            let (mut written, mut left) = (SpanSet::from(writer.span), MOST_WRITES);
+            _ = self.recording.scan(&search, events, direction, PATIENT, |seen| {
+                let Seen::Write(Write { event, thread, stack, origin, span, .. }) = seen else {
+                    return ControlFlow::Break(());
+                };
+                left -= 1;
+                let is_own = thread == writer.thread && (stack == writer.stack || line(stack) == own);
+                // A store that adds nothing is of another pass.
+                let is_new = !written.iter().any(|it| it.covers(span));
+                if is_own && is_new {
+                    written.insert(span);
+                    writes.push(Writer { event, thread, stack, origin, span, finding: None });
+                }
+                if left > 0 && origin != Origin::Allocator && (is_new || !is_own) {
+                    ControlFlow::Continue(())
+                } else {
+                    ControlFlow::Break(())
+                }
+            });
+        }
+        let mut all = SpanSet::default();
+        writes.iter().for_each(|it| all.insert(it.span));
+        let span = all.iter().find(|it| it.covers(writer.span)).unwrap_or(writer.span);
+        writes.retain(|it| span.covers(it.span));
+        let first = writes.iter().copied().min_by_key(|it| it.event).unwrap_or(writer);
+        Run {
+            span,
+            first,
+            last: writes.iter().map(|it| it.event).max().unwrap_or(writer.event),
+            count: writes.len() as u64,
+        }
+    }
+
+    /// The overflow that a lawful-looking write to a word was a part of.
+    pub(super) fn field_overflow_by(&self, writer: Writer, word: Span, block: Block) -> Option<Finding> {
+        self.recording.layout(&block).filter(|_| writer.origin != Origin::Allocator)?;
+        let run = self.run_of(writer, block.span);
+        let call = Call { event: run.first.event, thread: writer.thread, stack: run.first.stack, ..Call::default() };
+        let (finding, holder) = self.recording.field_overflow(block, run.span, call, run.last)?;
+        let is_library_call = self.recording.stack(writer.stack).ends_in_library() || writer.origin == Origin::Kernel;
+        // Several assignments on one line, or merged into one store, are no loop.
+        let is_loop = run.count > 1 && run.first.stack == writer.stack;
+        let is_to_the_end = run.span.end == holder.end || run.span.end == block.span.end;
+        let is_overrun = (is_library_call || is_loop) && !is_to_the_end && finding.illegal.overlaps(word);
+        is_overrun.then_some(Finding { count: run.count, ..finding })
+    }
+}
