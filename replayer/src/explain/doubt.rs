@@ -57,15 +57,11 @@ impl Inquest<'_> {
         }))
     }
 
-    /// Whether a write is by the function that has just allocated the block, or by one that it calls.
+    /// Whether a write is the first to its bytes, in a block that has only just been allocated.
     fn is_filling(&self, block: Placement, writer: Writer) -> bool {
         let is_soon = writer.event.0 <= block.allocated_at.0 + FILLING && block.is_live_at(writer.event);
-        let callers = || self.recording.stacks.calls(&self.recording.history.trace, block.stack).skip(1).take(3);
-        let is_below = |stack: StackId| callers().any(|call| call.callers == stack.callers);
-        let is_first = || self.last_write(writer.span, (block.allocated_at, writer.event.previous()), true).is_none();
-        let mut own = self.recording.stacks.calls(&self.recording.history.trace, writer.stack);
-        let is_library = self.recording.stack(writer.stack).ends_in_library();
-        is_soon && is_first() && (is_below(writer.stack) || (is_library && own.any(is_below)))
+        let first = Span::at(writer.span.start, 1);
+        is_soon && self.last_write(first, (block.allocated_at, writer.event.previous()), true).is_none()
     }
 
     fn at_crash(&self, span: Span, is_tied: bool) -> Option<Scene> {
@@ -142,7 +138,8 @@ impl Inquest<'_> {
     fn earlier_owner(&self, diagnosis: &Diagnosis, first: &Finding, frees: &Frees) -> Option<Block> {
         let of_cause = first.block.and_then(|block| match block.freed.filter(|free| free.event < first.event) {
             Some(free) => self.odd_forerunner(block, free.stack, first.stack, frees),
-            None if first.event.0 <= block.allocated.event.0 + 1 => None,
+            // An access that its own type explains needs no other.
+            None if first.event.0 <= block.allocated.event.0 + 1 || self.recording.part_of(first).is_some() => None,
             None => {
                 self.odd_forerunner(block, first.stack, first.stack, frees).filter(|it| it.span.covers(first.access))
             }

@@ -13,6 +13,7 @@ use crate::{Field, Finding, PATIENT, Placement};
 const ABOUT_TOP: [&str; 3] = ["top size", "sysmalloc", "old_top"];
 const ABOUT_LISTS: [&str; 7] = ["tcache", "fastbin", "linked list", "unsorted", "smallbin", "largebin", "(fast)"];
 const ABOUT_SIZES: [&str; 5] = ["size", "memory corruption", "mismatching", "prev_inuse", "invalid chunk"];
+const ABOUT_CORRUPTION: [&str; 3] = ["corrupt", "invalid", "unaligned"];
 /// Other allocators keep their headers and canaries this close to a block.
 const BESIDE: u64 = 64;
 
@@ -51,7 +52,12 @@ pub(super) fn rejected(inquest: &Inquest) -> Option<Cause> {
         scored.extend(best.map(|(score, hit)| (score, index, hit)));
     }
     let is_alone = scored.len() == 1;
+    // Every change to glibc's own words is a finding. So where it says that they are corrupt, a lone one is proven.
+    let has_other_ways = inquest.findings.iter().any(|it| it.1.kind.is_free()) || !recording.gaps().is_empty();
+    let is_complaint = check.is_glibc && check.mentions(&ABOUT_CORRUPTION);
+    let is_only_way = is_alone && is_complaint && !has_other_ways && candidates.len() <= MOST_TRIED;
     let ((tie, ..), finding, hit) = scored.into_iter().max_by_key(|(score, _, hit)| (*score, hit.event))?;
+    let tie = if tie == Link::OnlyDamage && is_only_way { Link::OnlyWay } else { tie };
     (tie > Link::OnlyDamage || is_alone)
         .then_some(Cause { hit: Some(hit), ..Cause::of(finding, Evidence::Rejected(tie)) })
 }

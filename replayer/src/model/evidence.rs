@@ -95,6 +95,8 @@ impl Evidence {
 pub enum Link {
     /// Nothing else damaged the allocator's data.
     OnlyDamage,
+    /// The same, and glibc has said that its data is corrupt.
+    OnlyWay,
     /// The allocator had the damaged word or its address in hand.
     InHand,
     /// It is part of a free chunk, and the allocator died going through its lists.

@@ -69,7 +69,10 @@ impl Recording {
 
     fn choose(&self, birth: Birth) -> Option<(TypeId, u64, u64)> {
         let is_one_object = self.routine_name(birth.routine) == Some("new");
+        let is_new_array = self.routine_name(birth.routine) == Some("new[]");
         let uses = self.uses(birth.stack);
+        // A container knows what it asked for. Its pointer to the block is often one to a base class.
+        let uses = uses.iter().find(|it| it.is_array).map_or(uses.clone(), |asked| vec![*asked]);
         let lowest = uses.iter().map(|it| it.offset).filter(|offset| *offset >= 0).min()?;
         let typed = uses
             .iter()
@@ -79,18 +82,20 @@ impl Recording {
         let room = birth.size.checked_sub(lowest as u64)?;
         let fit = |&(used, of): &(&Use, &Type)| match room {
             _ if room == of.size => Some(Fit::Exact),
-            _ if used.is_array => room.is_multiple_of(of.size).then_some(Fit::Exact),
+            _ if used.is_array && room.is_multiple_of(of.size) => Some(Fit::Exact),
+            _ if used.is_array => (room < of.size.next_multiple_of(2 * ROUNDING)).then_some(Fit::Only),
             _ if is_one_object => None,
+            _ if room > of.size && self.has_virtuals(of) && !is_new_array => None,
             _ if lowest > 0 && room == of.size.next_multiple_of(ROUNDING) => Some(Fit::Rounded),
             _ if self.trailing_array(of).is_some_and(|start| start <= room) => Some(Fit::Trailing),
             _ if room > 0 && room.is_multiple_of(of.size) => Some(Fit::Many),
             _ => (typed.len() == 1 && !self.is_union(of)).then_some(Fit::Only),
         };
         // Of equals, a derived class is larger than its base or holds it.
-        let rank = |it: &(&Use, &Type)| Some((fit(it)?, !self.is_union(it.1), it.1.size, self.depth_of(it.1)));
+        let rank = |it: &(&Use, &Type)| Some((fit(it)?, !self.is_union(it.1), it.1.size, self.starts_of(it.1).count()));
         let ranked = typed.iter().rev().filter_map(|it| Some((rank(it)?, *it)));
         let ((fit, ..), (used, of)) = ranked.max_by_key(|it| it.0)?;
-        let count = if fit == Fit::Many || used.is_array { room / of.size } else { 1 };
+        let count = if fit == Fit::Many || used.is_array { (room / of.size).max(1) } else { 1 };
         Some((of.id, lowest as u64, count))
     }
 
@@ -98,15 +103,20 @@ impl Recording {
         if let TypeKind::Struct { members, .. } = &of.kind { members } else { &[] }
     }
 
+    /// Such a class is more likely a base than an element.
+    fn has_virtuals(&self, of: &Type) -> bool {
+        self.starts_of(of).any(|it| self.members_of(it).first().is_some_and(|first| first.name.starts_with("_vptr")))
+    }
+
     fn is_union(&self, of: &Type) -> bool {
         let named = || self.members_of(of).iter().filter(|it| !it.name.is_empty());
         named().count() > 1 && named().all(|it| it.bit_offset == 0)
     }
 
-    /// How many structures lie within each other at its start.
-    fn depth_of(&self, of: &Type) -> usize {
-        let first = |of: &&Type| self.tables().types.get(&self.members_of(of).first()?.type_id);
-        std::iter::successors(Some(of), first).take(DEEPEST).count()
+    /// The types that lie within each other at its start.
+    fn starts_of<'a>(&'a self, of: &'a Type) -> impl Iterator<Item = &'a Type> {
+        let first = |of: &&'a Type| self.tables().types.get(&self.members_of(of).first()?.type_id);
+        std::iter::successors(Some(of), first).take(DEEPEST)
     }
 
     /// The offset of the array that ends a structure, if the block's size decides its length.

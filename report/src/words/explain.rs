@@ -164,6 +164,9 @@ fn evidence_with(
         Evidence::Rejected(Link::InHand) => {
             format!("the {it} changed {word}, and {routine} died with that in its registers")
         }
+        Evidence::Rejected(Link::OnlyWay) => {
+            format!("{routine} found its data corrupt, and nothing changed that but the {it}, which hit {word}")
+        }
         Evidence::Rejected(_) => format!("the {it} changed {word}, and nothing else is known to have damaged the heap"),
         _ => format!("the allocator accepted the {it}, and nothing else is known to have damaged the heap"),
     };

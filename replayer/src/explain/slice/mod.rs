@@ -22,7 +22,7 @@ use self::registers::{Known, RSP, changed_by, is_call, number};
 pub(super) use self::seeds::{fault_trail, freed_trail};
 
 /// How many instructions are undone for one value, and how many may lie between it and a grounded one.
-const MOST_STEPS: usize = 60_000;
+const MOST_STEPS: usize = 400_000;
 const DEEPEST: usize = 14;
 
 /// Bytes that were loaded from outside the stack.
@@ -111,19 +111,31 @@ impl Slicer<'_> {
         self.calls[point.depth].as_ref()?.function.instructions.get(point.at)
     }
 
+    /// Gives one question a part of the steps that are left. An interpreter's loop would take all for the first.
+    fn with_share<T>(&self, parts: usize, ask: impl FnOnce() -> T) -> T {
+        let kept = self.steps.get() - self.steps.get() / parts;
+        self.steps.set(self.steps.get() - kept);
+        let answer = ask();
+        self.steps.set(self.steps.get() + kept);
+        answer
+    }
+
     /// What a place held at a point.
     fn trace(&self, point: Point, place: Place, fits: Fits, level: usize) -> Option<Trail> {
         match place {
             Place::Register(register) if point.known.0[register].is_some() => {
                 let value = point.known.0[register].filter(|value| fits(*value))?;
-                let has_origin = register != RSP && !self.stack.contains(Address(value));
-                let found = has_origin.then(|| self.search(point, place, &|it| it == value, level)).flatten();
+                let has_origin = register != RSP && (level == 0 || !self.stack.contains(Address(value)));
+                let found = has_origin
+                    .then(|| self.with_share(2, || self.search(point, place, &|it| it == value, level)))
+                    .flatten();
                 found.or(Some(Trail::bare(value)))
             }
             Place::Register(_) => self.search(point, place, fits, level),
             Place::Slot(address) => {
                 let held = (self.read)(Span::at(Address(address), 8)).filter(|value| fits(*value));
-                let found = self.search(point, place, &|it| held.map_or_else(|| fits(it), |held| it == held), level);
+                let fits = |it| held.map_or_else(|| fits(it), |held| it == held);
+                let found = self.with_share(2, || self.search(point, place, &fits, level));
                 found.or(held.map(Trail::bare))
             }
         }
@@ -136,13 +148,14 @@ impl Slicer<'_> {
             let function = &self.calls[point.depth].as_ref()?.function;
             open.extend(self.start(point.depth + 1).filter(|_| point.at == 0 && function.is_whole));
             for &at in function.before[point.at].iter().filter(|at| seen.insert((point.depth, **at))) {
-                self.steps.set(self.steps.get().checked_sub(1)?);
+                let Some(left) = self.steps.get().checked_sub(1) else { return bare };
+                self.steps.set(left);
                 let instruction = &function.instructions[at];
                 let changed = changed_by(instruction, &mut self.factory.borrow_mut());
                 let before = Point { at, known: point.known.undo(instruction, changed), ..point };
                 let found = match place {
                     Place::Register(register) if changed >> register & 1 != 0 => {
-                        self.result(before, register, fits, level + 1)
+                        self.with_share(2, || self.result(before, register, fits, level + 1))
                     }
                     Place::Slot(slot) if self.target_of(before, instruction) == Some(slot) => {
                         self.operand(before, u32::from(instruction.mnemonic() != Mnemonic::Push), fits, level + 1)
@@ -214,7 +227,7 @@ impl Slicer<'_> {
         let last = instruction.op_count().checked_sub(1).filter(|last| *last > 0)?;
         // Either operand may be the pointer, and only one of them can be held to the result.
         [(last - 1, last), (last, last - 1)].into_iter().find_map(|(main, side)| {
-            let other = self.operand(point, side, &|_| true, level)?;
+            let other = self.with_share(8, || self.operand(point, side, &|_| true, level))?;
             let result = |it| cut(if main < side { combine(it, other.value) } else { combine(other.value, it) }, len);
             let found = self.operand(point, main, &|it| fits(result(it)), level)?;
             let value = result(found.value);
@@ -262,7 +275,7 @@ impl Slicer<'_> {
             Some(register) => self.trace(point, Place::Register(register), fits, level),
             None => fits(0).then(Trail::default),
         };
-        let index = part(instruction.memory_index(), &|_| true)?;
+        let index = self.with_share(8, || part(instruction.memory_index(), &|_| true))?;
         let added = index.value.wrapping_mul(scale).wrapping_add(displacement);
         let base = part(instruction.memory_base(), &|base| fits(base.wrapping_add(added)))?;
         let value = base.value.wrapping_add(added);
