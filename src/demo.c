@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { SIDE = 10, LOG_SIZE = 2048 };
-
+enum { SIDE = 10 };
+struct log { char text[2040]; FILE *out; };
 static void sample(float *grid)
 {
     int next = 0;
@@ -13,19 +13,19 @@ static void sample(float *grid)
             grid[next++] = 0.5f * row + column;
 }
 
-static void close_log(char *log)
+static void close_log(struct log *log)
 {
-    fputs(log, stderr);
+    fputs(log->text, log->out);
     free(log);
 }
 
 int main(void)
 {
     float *grid = malloc(SIDE * SIDE * sizeof *grid);
-    char *log = malloc(LOG_SIZE);
-
+    struct log *log = malloc(sizeof *log);
+    log->out = stderr;
     sample(grid);
-    snprintf(log, LOG_SIZE, "sampled a grid of %d by %d\n", SIDE, SIDE);
+    snprintf(log->text, sizeof log->text, "sampled a grid of %d by %d\n", SIDE, SIDE);
     close_log(log);
     free(grid);
     return 0;

@@ -14,6 +14,10 @@ use crate::symbol_index::SymbolIndex;
 use crate::unwind::CallFrames;
 use crate::{Image, Location, debug_files};
 
+/// The functions between a `Vec` or a `Box` and the allocator.
+const RUSTS_ALLOCATION: [&str; 5] =
+    ["alloc::raw_vec::RawVecInner", "alloc::raw_vec::finish_grow", "alloc::alloc::", "__rustc::", "__rdl_"];
+
 /// Resolves the addresses of one image, and keeps what it has parsed for the next address.
 pub struct Resolver {
     image: Arc<Image>,
@@ -65,9 +69,21 @@ impl Resolver {
 
     /// What becomes of the result of the call at `call`, which returns to `next`. A system's library has no types.
     pub fn receipt(&mut self, call: u64, next: u64, types: &mut Types) -> Receipt {
+        // Rust's containers pass their blocks on in results of several words.
+        let is_of_rust = |name: &str| RUSTS_ALLOCATION.iter().any(|it| name.trim_start_matches('<').starts_with(it));
+        if self.resolve(call).pop().and_then(|it| it.function).is_some_and(|name| is_of_rust(&name)) {
+            return Receipt { returned: Some(0), ..Receipt::default() };
+        }
         let dwarf = self.dwarf.as_mut().filter(|_| !self.image.is_system_library());
-        Walk { image: &self.image, frames: &self.call_frames, dwarf, types, receipt: Receipt::default() }
-            .run(call, next)
+        Walk {
+            image: &self.image,
+            frames: &self.call_frames,
+            dwarf,
+            types,
+            receipt: Receipt::default(),
+            code: Default::default(),
+        }
+        .run(call, next)
     }
 
     /// The globals of the unit at `address` that `is_wanted` takes by their names.

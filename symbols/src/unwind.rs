@@ -37,6 +37,7 @@ pub fn functions_around(image: &Arc<Image>, addresses: impl Iterator<Item = u64>
 }
 
 pub(crate) struct Row {
+    pub code: Range<u64>,
     /// The register and the offset whose sum is the CFA, unless it takes an expression.
     pub cfa: Option<(u8, i64)>,
     pub saved: Vec<SavedRegister>,
@@ -107,6 +108,6 @@ impl Row {
                 _ => Some(SavedRegister { register, offset: None }),
             }
         });
-        Row { cfa, saved: saved.collect() }
+        Row { code: row.start_address()..row.end_address(), cfa, saved: saved.collect() }
     }
 }

@@ -117,6 +117,10 @@ fn check_first_finding(case: &Case, wanted: &FirstFinding, first: &Value) -> Res
     if wanted.offset.is_some() {
         expect("the offset", first["offset"].as_i64(), wanted.offset)?;
     }
+    for (name, got, wanted) in [("field", &first["field"], &wanted.field), ("type", &block["type"], &wanted.block_type)]
+    {
+        wanted.as_deref().map_or(Ok(()), |wanted| expect(name, got.as_str(), Some(wanted)))?;
+    }
     expect_line(case, "bad", &first["stack"])?;
     expect_line(case, "kept", &first["kept"]["stack"])?;
     expect_line(case, "alloc", &block["allocated"])?;

@@ -12,4 +12,5 @@ mod heap_stacks;
 mod leaks;
 mod reads;
 mod stories;
+mod types;
 mod understanding;

@@ -66,3 +66,27 @@ fn a_read_fails_a_job_unless_reads_are_not_checked() -> Result<()> {
     assert!(unchecked.stderr_text().contains("Reads were not checked."), "{}", unchecked.stderr_text());
     Ok(())
 }
+
+#[test]
+fn a_compare_and_swap_that_fails_has_read() -> Result<()> {
+    let source = "#include <stdlib.h>
+        int main(void) { long *it = calloc(1, 64); free(it); return __sync_bool_compare_and_swap(it + 4, 1, 2); }";
+    assert_eq!(support::Program::from_c(source)?.record(&[])?.report()?["findings"][0]["kind"], "read-after-free");
+    Ok(())
+}
+
+/// The page that `strlen` runs into is made readable by the handler, so the signal is sure to interrupt it.
+#[test]
+fn a_handler_is_checked_also_where_it_interrupts_a_string_routine() -> Result<()> {
+    let source = "#include <signal.h>\n#include <stdlib.h>\n#include <string.h>\n#include <sys/mman.h>
+        char *page, *freed, seen;
+        void open_page(int number) { seen = freed[40]; mprotect(page, 4096, PROT_READ); }
+        int main(void) { page = mmap(0, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        freed = malloc(64); free(freed); signal(SIGSEGV, open_page); return strlen(page); }";
+    let report = support::Program::from_c(source)?.record_faithfully()?.report()?;
+    assert_eq!(
+        (report["findings"][0]["kind"].as_str(), report["findings"][1].is_null()),
+        (Some("read-after-free"), true)
+    );
+    Ok(())
+}

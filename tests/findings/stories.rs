@@ -283,3 +283,44 @@ fn a_crash_in_python_comes_with_the_setting_that_shows_its_objects() -> Result<(
     assert!(text.contains("next: PYTHONMALLOC=malloc hunt record /usr/bin/python3 job.py"), "{text}");
     Ok(())
 }
+
+#[test]
+fn a_jump_to_a_local_is_no_stack_overflow() -> Result<()> {
+    let program = program(
+        "int main(void) { int local = 0; void (***holder)(void) = malloc(64);
+        *holder = malloc(16); free(*holder);
+        *(int **)malloc(16) = &local;
+        (**holder)(); }",
+    )?;
+    let text = program.record(&[])?.text()?;
+    assert!(text.contains("through a stale pointer") && !text.contains("stack overflow"), "{text}");
+    Ok(())
+}
+
+#[test]
+fn a_dangling_word_that_is_never_loaded_explains_no_null_pointer() -> Result<()> {
+    let program = program(
+        "int main(void) { char **settings = malloc(100); *settings = malloc(18); free(*settings);
+        char **link = malloc(24);
+        *link = getenv(\"NO_SUCH_NAME\");
+        return **link; }",
+    )?;
+    let crash = &program.record(&[])?.report()?["crash"];
+    assert_eq!((&crash["cause"], column(&crash["leads"], "kind")), (&Value::Null, vec![json!("stored")]));
+    Ok(())
+}
+
+#[test]
+fn a_rule_for_a_helpers_line_covers_only_the_blocks_that_it_was_printed_for() -> Result<()> {
+    let mut program = program(
+        "void put(char *to) { to[20] = 0; }
+        int main(int count) { put(malloc(20));
+        if (count > 1) put(calloc(1, 18)); }",
+    )?;
+    std::fs::write(program.folder().join("known"), program.record(&[])?.text_with(&["--print-suppressions"])?)?;
+    let flags = ["--suppressions", "known", "--error-exitcode", "99"];
+    assert_ne!(program.record(&flags)?.run.status, 99);
+    program.argv.push("more".into());
+    assert_eq!(program.record(&flags)?.run.status, 99);
+    Ok(())
+}

@@ -88,7 +88,7 @@ fn pieces_of(version: &str) -> Vec<forge::Piece> {
 #[test]
 fn the_samples_have_every_kind_of_chunk_section_fact_and_write() {
     has_every_kind("v1", 20);
-    has_every_kind("v2", 25);
+    has_every_kind("v2", 27);
 }
 
 fn has_every_kind(version: &str, kinds_of_fact: usize) {

@@ -229,3 +229,19 @@ fn a_block_is_shown_with_the_line_that_asked_for_it() -> Result<()> {
     assert_eq!(line(&it, ":b 2\n"), 5);
     Ok(())
 }
+
+#[test]
+fn a_typed_block_shows_its_members_and_they_can_be_followed() -> Result<()> {
+    let source = "#include <stdlib.h>
+        struct link { int id, uses; struct link *next; };
+        int main(void) { struct link *first = calloc(1, sizeof *first), *second = calloc(1, sizeof *second);
+            first->next = second;
+            second->id = 8;
+            first->uses = 3;
+        }";
+    let it = recorded("app.c", source, "-O0")?;
+    shows(&it, ":app.c:6\n", &["id = 0, ● uses = 3", "next = block 2", "link->uses of block 1"]);
+    assert_eq!([line(&it, ":app.c:6\n5jhhhhw"), line(&it, ":app.c:6\n5jhhhh\nw")], [4, 5]);
+    shows(&it, ":app.c:6\ny", &["live memory by type", "32 B", "struct link, 2 blocks"]);
+    Ok(())
+}

@@ -35,7 +35,7 @@ fn small_enums_keep_their_numbers() {
     plain_variants::<Blame>("Nearest Habit BaseRegister Inside");
     plain_variants::<FindingKind>(
         "Overflow Underflow UseAfterFree WildWrite DoubleFree InvalidFree MismatchedFree DevicePointer \
-        ReadOverflow ReadUnderflow ReadAfterFree WildRead",
+        ReadOverflow ReadUnderflow ReadAfterFree WildRead FieldOverflow",
     );
     variants::<Shape>(&[(&[200], "Scalar(200)"), (&[], "Pair"), (&[], "Bytes"), (&[], "Fill")]);
     variants::<Ending>(&[(&[1], "Exited(-1)"), (&[12], "Killed(6)")]);
@@ -53,6 +53,15 @@ fn small_enums_keep_their_numbers() {
         (&[1, 200], "Constant([200])"),
         (&[], "OptimisedOut"),
         (&[], "Elsewhere"),
+        (&[3], "Vector(3)"),
+        (&[1, 4, 8], "Pieces([(Unknown, 8)])"),
+    ]);
+    variants::<Piece>(&[
+        (&[0, 2], "Memory(Cfa, 1)"),
+        (&[0, 2], "Value(Cfa, 1)"),
+        (&[5], "Constant(5)"),
+        (&[3], "Vector(3)"),
+        (&[], "Unknown"),
     ]);
     variants::<TypeKind>(&[
         (&[1], "Integer { signed: true }"),
@@ -194,8 +203,20 @@ fn facts_keep_their_numbers_and_layout() {
                 blocks: 11, bytes: 12, heap_bytes: 13 })",
         ),
         (
-            &[1, 1, 2, 1, 3, 1, 4, 5],
-            "CrashCode(CrashCode { event: EventId(1), functions: [(0x2, [3])], globals: [(0x4, 5)] })",
+            &[1, 1, 2, 1, 3, 1, 4, 5, 1, 6],
+            "CrashCode(CrashCode { event: EventId(1), functions: [(0x2, [3])], globals: [(0x4, 5)], vectors: [6] })",
+        ),
+        (
+            &[1, 1, 2, 6, 1, 1, 8],
+            "Receipt(Receipt { place: PlaceId(1), uses: [Use { type_id: TypeId(2), offset: 3, is_array: true }],
+                returned: Some(4) })",
+        ),
+        (
+            &[1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 0],
+            "TextCopy(TextCopy { id: 1, thread: ThreadId(2), stack: StackId { frame: FrameId(3), callers: PathId(4) },
+                first: EventId(5), last: EventId(6), span: Span { start: 0x7, end: 0x8 }, block: Block { id: BlockId(9),
+                span: Span { start: 0xa, end: 0xb }, allocated: Call { event: EventId(12), thread: ThreadId(13),
+                routine: RoutineId(14), stack: StackId { frame: FrameId(15), callers: PathId(16) } }, freed: None } })",
         ),
     ]);
 }

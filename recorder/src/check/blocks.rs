@@ -62,9 +62,10 @@ impl Check<'_> {
     /// A block's type shows in what the callers do with it.
     #[cold]
     fn ask_for_type(&mut self) {
-        for site in self.caller.stack.call_sites().take(MOST_WRAPPERS) {
-            self.ledger.want(self.caller.sites.detail(site).site(), Need::Receipt);
-        }
+        let mut sites = self.caller.stack.call_sites().take(MOST_WRAPPERS);
+        sites.try_fold(None, |callee, site| {
+            self.ledger.want(self.caller.sites.detail(site).site(), Need::Receipt(callee)).map(Some)
+        });
     }
 
     /// The loader has called a constructor of an allocator's library, and no other code has a part in the request.

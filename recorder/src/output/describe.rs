@@ -50,8 +50,9 @@ pub enum Need {
     PlaceAndOwnScope,
     /// The place has been described, and is on a crash's stack or has made a finding.
     Scope,
-    /// The place has been described, and is a call on the way to an allocator.
-    Receipt,
+    /// The place has been described, and is a call on the way to an allocator. It matters only if the next call on
+    /// that way, where there is one, returns the block.
+    Receipt(Option<PlaceId>),
 }
 
 #[derive(Default)]
@@ -66,6 +67,10 @@ struct Describer {
     /// The folder in which the program was started.
     directory: Option<PathBuf>,
     types: Types,
+    /// Whether the function of each call that was looked into returns the result.
+    returns: FxHashMap<PlaceId, bool>,
+    /// The callers of those that were not.
+    waiting: FxHashMap<PlaceId, Vec<Wanted>>,
     facts: Vec<Fact>,
     text_len: usize,
 }
@@ -73,17 +78,15 @@ struct Describer {
 pub(super) fn describe(wanted: &Receiver<Vec<Wanted>>, store: &Mutex<Store>, mut encoder: Encoder) {
     let mut describer = Describer { directory: std::env::current_dir().ok(), ..Describer::default() };
     for places in wanted {
-        for (index, place) in places.iter().enumerate() {
+        let count = places.len();
+        for (index, place) in places.into_iter().enumerate() {
             match place.need {
-                Need::Place => _ = describer.place(place),
-                Need::PlaceAndOwnScope if !describer.place(place) => {}
-                Need::PlaceAndOwnScope | Need::Scope => describer.scope(place),
-                Need::Receipt => describer.receipt(place),
+                Need::Place => _ = describer.place(&place),
+                Need::PlaceAndOwnScope if !describer.place(&place) => {}
+                Need::PlaceAndOwnScope | Need::Scope => describer.scope(&place),
+                Need::Receipt(callee) => describer.follow(place, callee),
             }
-            if index + 1 == places.len()
-                || describer.text_len > TEXT_PER_CHUNK
-                || describer.facts.len() > PLACES_PER_CHUNK
-            {
+            if index + 1 == count || describer.text_len > TEXT_PER_CHUNK || describer.facts.len() > PLACES_PER_CHUNK {
                 store.lock().put_facts(&mut encoder, &std::mem::take(&mut describer.facts));
                 describer.text_len = 0;
             }
@@ -139,12 +142,31 @@ impl Describer {
         self.facts.push(Fact::Scope(Scope { place: *id, variables, saved: resolver.saved_registers(address) }));
     }
 
-    fn receipt(&mut self, Wanted { id, pc, scope_pc, excerpt, .. }: &Wanted) {
-        let Some((module, _, bias)) = origin(excerpt) else { return };
-        let Some(resolver) = self.resolvers.get_mut(&module.number) else { return };
-        let receipt = resolver.receipt(pc.0.wrapping_sub(bias), scope_pc.0.wrapping_sub(bias) + 1, &mut self.types);
+    fn follow(&mut self, call: Wanted, callee: Option<PlaceId>) {
+        match callee.map(|callee| (callee, self.returns.get(&callee))) {
+            Some((callee, None)) => return self.waiting.entry(callee).or_default().push(call),
+            Some((_, Some(false))) => return,
+            _ => {}
+        }
+        let mut open = vec![call];
+        while let Some(call) = open.pop() {
+            if !self.returns.contains_key(&call.id) {
+                let is_returned = self.receipt(&call).is_some();
+                self.returns.insert(call.id, is_returned);
+                open.extend(self.waiting.remove(&call.id).filter(|_| is_returned).into_iter().flatten());
+            }
+        }
+    }
+
+    /// Gives what the function adds to the result, if it returns that.
+    fn receipt(&mut self, Wanted { id, pc, scope_pc, excerpt, .. }: &Wanted) -> Option<i32> {
+        let (module, _, bias) = origin(excerpt)?;
+        let (call, next) = (pc.0.wrapping_sub(bias), scope_pc.0.wrapping_sub(bias) + 1);
+        let receipt = self.resolvers.get_mut(&module.number)?.receipt(call, next, &mut self.types);
+        let returned = receipt.returned;
         self.facts.extend(self.types.take_new().into_iter().map(Fact::Type));
         self.facts.extend((receipt != Receipt::default()).then_some(Fact::Receipt(Receipt { place: *id, ..receipt })));
+        returned
     }
 
     /// Says so once for each module whose file has changed in a way that cost names.

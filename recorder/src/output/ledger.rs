@@ -229,13 +229,13 @@ impl Ledger {
         self.counts.frame
     }
 
-    /// Has the variables or the receipt looked up at a site that already has its frame.
-    pub fn want(&mut self, site: &site::Site, need: Need) {
-        let Some((module, bias)) = &site.excerpt.module else { return };
+    /// Has the variables or the receipt looked up at a site that already has its frame, and gives its place.
+    pub fn want(&mut self, site: &site::Site, need: Need) -> Option<PlaceId> {
+        let (module, bias) = site.excerpt.module.as_ref()?;
         let key = (self.module(module), site.pc.0.wrapping_sub(*bias));
-        if let Some(&id) = self.places.get(&key).filter(|place| self.asked.insert((**place, need))) {
-            self.wanted.push(Wanted::new(id, site, need));
-        }
+        let id = *self.places.get(&key)?;
+        self.wanted.extend(self.asked.insert((id, need)).then(|| Wanted::new(id, site, need)));
+        Some(id)
     }
 
     /// Says whether this is the first allocation with these callers.

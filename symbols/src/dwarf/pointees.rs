@@ -115,20 +115,17 @@ pub(super) fn stays(function: &Entry, lists: &Lists) -> Vec<Stay> {
     found
 }
 
-/// What a function of a standard library's container allocates, and whether it is an array.
-pub(super) fn asked_for(name: &str, function: &Entry) -> Option<(Pointee, bool)> {
-    let argument = || {
-        function.inherited(|it| {
-            template_argument(it).or_else(|| template_argument(&it.follow(gimli::DW_AT_specification)?))
-        })
-    };
-    let is_cpp_allocator =
-        (name.starts_with("std::") || name.starts_with("__gnu_cxx::")) && name.contains("::allocate(");
+/// For a function of a standard library's container: what it allocates if that is a structure, and whether an array.
+pub(super) fn asked_for(name: &str, function: &Entry) -> Option<Option<(Pointee, bool)>> {
+    let of_declaration = |it: &Entry| template_argument(&it.follow(gimli::DW_AT_specification)?);
+    let argument = || Pointee::to(&function.inherited(|it| template_argument(it).or_else(|| of_declaration(it)))?);
     let is_vector = name.starts_with("alloc::raw_vec::RawVec<") || name.starts_with("alloc::vec::Vec<");
-    match () {
-        _ if is_cpp_allocator => Some((Pointee::of(function)?, true)),
-        _ if is_vector => Some((Pointee::to(&argument()?)?, true)),
-        _ if name.starts_with("alloc::boxed::Box<") => Some((Pointee::to(&argument()?)?, false)),
-        _ => None,
-    }
+    Some(match () {
+        _ if name.ends_with("::allocate") => Pointee::of(function).map(|it| (it, true)),
+        _ if is_vector => argument().map(|it| (it, true)),
+        _ if name.starts_with("alloc::boxed::Box<") || name.contains("::make_unique<") => {
+            argument().map(|it| (it, false))
+        }
+        _ => return None,
+    })
 }

@@ -60,19 +60,7 @@ impl DebugInfo {
     pub(crate) fn asked_for(&mut self, address: u64) -> Option<(Pointee, bool)> {
         let scopes = self.scopes(address);
         let mut inner = scopes.iter().rev().take_while(|it| is_standard(&it.0));
-        inner.find_map(|(name, function)| pointees::asked_for(name, function))
-    }
-
-    /// Whether all the functions at an address are of Rust's crate `alloc`, or lead from there to the allocator.
-    pub(crate) fn is_rusts_allocation(&mut self, address: u64) -> bool {
-        let is_on_the_way = |name: &str| {
-            ["alloc::raw_vec::", "alloc::alloc::", "<alloc::alloc::", "__rustc::", "__rdl_"]
-                .iter()
-                .any(|it| name.starts_with(it))
-        };
-        self.scopes(address)
-            .first()
-            .is_some_and(|(name, _)| is_on_the_way(name) && !name.starts_with("alloc::raw_vec::RawVec<"))
+        inner.find_map(|(name, function)| pointees::asked_for(name, function))?
     }
 }
 

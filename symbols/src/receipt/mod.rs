@@ -18,7 +18,8 @@ use crate::unwind::CallFrames;
 
 const MOST_INSTRUCTIONS: usize = 400;
 const MOST_USES: usize = 8;
-const LONGEST_INSTRUCTION: usize = 15;
+const LONGEST_INSTRUCTION: u64 = 15;
+const FETCHED: usize = 512;
 
 pub(crate) struct Walk<'a> {
     pub image: &'a Image,
@@ -26,6 +27,8 @@ pub(crate) struct Walk<'a> {
     pub dwarf: Option<&'a mut DebugInfo>,
     pub types: &'a mut Types,
     pub receipt: Receipt,
+    /// The code that was read last, with its address.
+    pub code: (u64, Vec<u8>),
 }
 
 impl Walk<'_> {
@@ -35,15 +38,14 @@ impl Walk<'_> {
         if let Some((pointee, is_array)) = in_container {
             self.note(&pointee, 0, is_array);
         }
-        // Rust's containers pass their blocks on in results of several words.
-        if self.dwarf.as_mut().is_some_and(|dwarf| dwarf.is_rusts_allocation(next - 1)) {
-            return Receipt { returned: Some(0), ..self.receipt };
-        }
         let (mut open, mut seen) = (vec![(next, State::with_result())], HashSet::from([call]));
-        let mut factory = InstructionInfoFactory::new();
+        let (mut factory, mut row) = (InstructionInfoFactory::new(), (0..0, None));
         while let Some((pc, mut state)) = open.pop().filter(|_| seen.len() < MOST_INSTRUCTIONS) {
             let Some(instruction) = self.decode(pc).filter(|_| state.has_result() && seen.insert(pc)) else { continue };
-            let cfa = self.frames.row_at(pc).and_then(|row| row.cfa);
+            if !row.0.contains(&pc) {
+                row = self.frames.row_at(pc).map_or((0..0, None), |row| (row.code, row.cfa));
+            }
+            let cfa = row.1;
             self.read_variables(pc, cfa, &mut state);
             match instruction.flow_control() {
                 FlowControl::Return => self.on_return(pc, state.result_in(RAX)),
@@ -73,9 +75,13 @@ impl Walk<'_> {
         self.receipt
     }
 
-    fn decode(&self, pc: u64) -> Option<Instruction> {
-        let bytes = (1..=LONGEST_INSTRUCTION).rev().find_map(|len| self.image.bytes_at(pc, len))?;
-        Some(Decoder::with_ip(64, &bytes, pc, 0).decode()).filter(|it| !it.is_invalid())
+    fn decode(&mut self, pc: u64) -> Option<Instruction> {
+        if pc < self.code.0 || pc - self.code.0 + LONGEST_INSTRUCTION > self.code.1.len() as u64 {
+            // The segment may end sooner.
+            self.code = (pc, [FETCHED, 64, 16, 8, 4, 2, 1].into_iter().find_map(|len| self.image.bytes_at(pc, len))?);
+        }
+        Some(Decoder::with_ip(64, &self.code.1[(pc - self.code.0) as usize..], pc, 0).decode())
+            .filter(|it| !it.is_invalid())
     }
 
     fn note(&mut self, pointee: &Pointee, offset: i32, is_array: bool) {

@@ -44,6 +44,8 @@ pub struct FirstFinding {
     pub kind: String,
     pub block_size: Option<i64>,
     pub offset: Option<i64>,
+    pub field: Option<String>,
+    pub block_type: Option<String>,
 }
 
 pub struct Case {
@@ -208,11 +210,14 @@ fn parse_ending(text: &str) -> Result<i32> {
 fn parse_first(text: &str) -> Result<Option<FirstFinding>> {
     let mut words = text.split_whitespace();
     let kind = words.next().context("`first:` is empty")?;
-    let mut first = FirstFinding { kind: kind.to_owned(), block_size: None, offset: None };
+    let mut first =
+        FirstFinding { kind: kind.to_owned(), block_size: None, offset: None, field: None, block_type: None };
     for detail in words {
         match detail.split_once('=') {
             Some(("block", size)) => first.block_size = Some(size.parse()?),
             Some(("offset", offset)) => first.offset = Some(offset.parse()?),
+            Some(("field", name)) => first.field = Some(name.to_owned()),
+            Some(("type", name)) => first.block_type = Some(name.to_owned()),
             _ => bail!("unknown detail `{detail}` of the first finding"),
         }
     }

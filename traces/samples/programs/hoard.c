@@ -1,4 +1,4 @@
-// A child that loses a block and one that hangs from it, then a parent that reads badly and runs out of memory.
+// A child that loses a block and one that hangs from it, then a parent that reads badly, outgrows a member and runs out of memory.
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 static char **shelf;
+struct label { char name[4]; int width; };
 
 static void lose(void)
 {
@@ -24,6 +25,8 @@ int main(void)
     wait(NULL);
     char *word = memcpy(calloc(1, 4), "word", 4);
     volatile long seen = strlen(word) + word[5];
+    struct label *label = malloc(sizeof *label);
+    strcpy(label->name, "label");
     setrlimit(RLIMIT_AS, &(struct rlimit){1 << 29, 1 << 29});
     for (;;)
         *(char *)malloc(16 << 20) = 1;
