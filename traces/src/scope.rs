@@ -55,12 +55,12 @@ pub enum Storage {
     /// The low bytes of this xmm register.
     Vector(u8),
     /// In several places, each with its number of bytes.
-    Pieces(Vec<(Piece, u64)>),
+    Pieces(Vec<(Portion, u64)>),
 }
 
 /// Where a part of a value is.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Piece {
+pub enum Portion {
     Memory(Base, i64),
     Value(Base, i64),
     Constant(u64),

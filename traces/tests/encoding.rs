@@ -56,7 +56,7 @@ fn small_enums_keep_their_numbers() {
         (&[3], "Vector(3)"),
         (&[1, 4, 8], "Pieces([(Unknown, 8)])"),
     ]);
-    variants::<Piece>(&[
+    variants::<Portion>(&[
         (&[0, 2], "Memory(Cfa, 1)"),
         (&[0, 2], "Value(Cfa, 1)"),
         (&[5], "Constant(5)"),

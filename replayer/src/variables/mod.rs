@@ -7,7 +7,7 @@ mod objects;
 mod operands;
 mod value;
 
-use hunt_traces::{Address, EventId, Piece, Span, StackId, Storage, ThreadId, Type};
+use hunt_traces::{Address, EventId, Portion, Span, StackId, Storage, ThreadId, Type};
 
 pub(crate) use self::frames::Frames;
 pub use self::objects::MemberValue;
@@ -81,7 +81,7 @@ impl Recording {
         let (address, bytes) = match *storage {
             Storage::OptimisedOut => return Ok((None, Value::OptimisedOut)),
             Storage::Elsewhere => return Ok((None, Value::NotRecorded)),
-            Storage::Vector(register) => (None, self.piece(frames, depth, Piece::Vector(register), its_type.size)?),
+            Storage::Vector(register) => (None, self.piece(frames, depth, Portion::Vector(register), its_type.size)?),
             Storage::Pieces(ref pieces) => {
                 let bytes = pieces.iter().take(MOST_PIECES).map(|&(piece, len)| self.piece(frames, depth, piece, len));
                 (None, bytes.collect::<Result<Vec<_>, _>>()?.concat())
@@ -102,17 +102,17 @@ impl Recording {
         Ok((address, Decoder::new(self, &|it| frames.block_at(it)).decode(its_type, &bytes, 0)?))
     }
 
-    fn piece(&self, frames: &Frames, depth: usize, piece: Piece, len: u64) -> Result<Vec<Option<u8>>, Stopped> {
+    fn piece(&self, frames: &Frames, depth: usize, piece: Portion, len: u64) -> Result<Vec<Option<u8>>, Stopped> {
         let len = len.min(MOST_BYTES);
         let word = match piece {
-            Piece::Memory(base, offset) => match frames.sum(depth, base, offset)? {
+            Portion::Memory(base, offset) => match frames.sum(depth, base, offset)? {
                 Some(address) => return frames.read(Span::at(Address(address), len)),
                 None => None,
             },
-            Piece::Value(base, offset) => frames.sum(depth, base, offset)?,
-            Piece::Constant(word) => Some(word),
-            Piece::Vector(register) => frames.vector(depth, register),
-            Piece::Unknown => None,
+            Portion::Value(base, offset) => frames.sum(depth, base, offset)?,
+            Portion::Constant(word) => Some(word),
+            Portion::Vector(register) => frames.vector(depth, register),
+            Portion::Unknown => None,
         };
         Ok((0..len as usize).map(|index| word?.to_le_bytes().get(index).copied()).collect())
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use gimli::{AttributeValue, Expression, LocationLists, Operation};
-use hunt_traces::{Base, Piece, Storage};
+use hunt_traces::{Base, Portion, Storage};
 
 use super::entry::{Entry, constant_bits};
 use crate::Image;
@@ -132,18 +132,18 @@ impl<'a> Finder<'a> {
         })
     }
 
-    fn piece(&self, entry: &Entry, operations: &[Operation<Reader>]) -> Option<(Piece, u64)> {
+    fn piece(&self, entry: &Entry, operations: &[Operation<Reader>]) -> Option<(Portion, u64)> {
         let (&Operation::Piece { size_in_bits, bit_offset: None }, place) = operations.split_last()? else {
             return None;
         };
         let piece = match self.reduce(entry, place) {
-            Some(Storage::Memory(base, offset)) => Piece::Memory(base, offset),
-            Some(Storage::Value(base, offset)) => Piece::Value(base, offset),
-            Some(Storage::Vector(register)) => Piece::Vector(register),
+            Some(Storage::Memory(base, offset)) => Portion::Memory(base, offset),
+            Some(Storage::Value(base, offset)) => Portion::Value(base, offset),
+            Some(Storage::Vector(register)) => Portion::Vector(register),
             Some(Storage::Constant(bytes)) if bytes.len() <= 8 => {
-                Piece::Constant(bytes.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)))
+                Portion::Constant(bytes.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)))
             }
-            _ => Piece::Unknown,
+            _ => Portion::Unknown,
         };
         size_in_bits.is_multiple_of(8).then_some((piece, size_in_bits / 8))
     }

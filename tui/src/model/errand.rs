@@ -15,6 +15,7 @@ pub enum Errand {
     List(Topic),
 }
 
+#[allow(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Outcome<'a> {
     /// With what there is to say of it.
     Arrived(Motion, Moment<'a>, Arrival, Option<String>),
