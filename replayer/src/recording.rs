@@ -38,7 +38,7 @@ pub struct Recording {
     pub(crate) losses: OnceLock<Vec<Loss>>,
     pub(crate) wrappers: OnceLock<Wrappers>,
     /// A structure, its offset and its number.
-    pub(crate) layouts: Cache<Birth, Option<(TypeId, u64, u64)>>,
+    pub(crate) layouts: Cache<Birth, Option<(TypeId, u64, u64, bool)>>,
     pub(crate) searches_all: bool,
 }
 

@@ -114,5 +114,5 @@ fn a_type_that_contains_itself_many_times_is_read_in_part() {
     ];
     let recording = open(1, facts, &[], |batch| store(batch, 7));
     let variables = recording.variables((EventId(1), THREAD, stack), 0, PATIENT).unwrap();
-    assert_eq!(format!("{:?}", variables[0].value).matches("again").count(), 127);
+    assert_eq!(format!("{:?}", variables[0].value).matches("again").count(), 1023);
 }

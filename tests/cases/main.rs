@@ -154,6 +154,8 @@ fn check_origin(case: &Case, crash: &Value, findings: &[Value]) -> Result<()> {
     // A stale pointer that is proven is a finding.
     let proven = cause.filter(|cause| lead["kind"] != "stale" && cause["kept"].is_object());
     let (kind, origin) = proven.map_or((lead["kind"].as_str(), lead), |cause| (Some("stale"), cause));
+    // So is a write that ran out of a member.
+    let origin = cause.filter(|cause| cause["kind"] == "field-overflow").unwrap_or(origin);
     if case.lead.is_some() {
         expect("the origin", kind, case.lead.as_deref())?;
     }

@@ -132,6 +132,79 @@ fn a_write_that_crosses_members_is_a_finding_only_as_a_string_or_with_its_crash(
     Ok(())
 }
 
+/// The kinds of the findings of a program with these declarations and statements. `text` is long, and `one` is 1.
+fn kinds(declarations: &str, body: &str, level: &str) -> Result<Vec<Value>> {
+    let source = format!(
+        "#include <stddef.h>\n#include <stdlib.h>\n#include <string.h>\n#include <unistd.h>\n{declarations};
+        int main(int one) {{ char *volatile text = \"a text of 23 characters\";\n{}; }}",
+        body.replace("; ", "; __asm__ volatile(\"\" : : \"r\"(it) : \"memory\");\n")
+    );
+    let script = format!("cc -w -g {level} -U_FORTIFY_SOURCE $SRC -o app");
+    let report = Program::build("app.c", &source, &script, vec!["./app".into()])?.record(&[])?.report()?;
+    Ok(report["findings"].as_array().into_iter().flatten().map(|it| it["kind"].clone()).collect())
+}
+
+const LINKED: &str = "struct s { char name[8]; long *link; long more[2]; }";
+
+#[test]
+fn bodies_buffers_and_copies_of_whole_members_are_lawful() -> Result<()> {
+    for (declarations, body) in [
+        (LINKED, "struct s *it = malloc(2 * sizeof *it); strcpy((char *)(it + 1), text); free(it)"),
+        (LINKED, "struct s *it = malloc(1000); strcpy((char *)it, text); free(it)"),
+        (LINKED, "struct s *it = malloc(sizeof *it); strncpy((char *)it, \"a\", 24 * one); free(it)"),
+        (LINKED, "struct s *it = malloc(sizeof *it); memset(it, 0, 16 * one); return *it->link"),
+        (LINKED, "struct s *it = malloc(8 * sizeof *it); memset(it, 0, 96 * one); return *it[1].link"),
+        ("struct s { char a[8], b[16]; }", "struct s *it = malloc(sizeof *it); strcpy((char *)it, text); free(it)"),
+        ("struct s { char a[4], b[]; }", "struct s *it = malloc(99); strcpy((char *)it, text); free(it)"),
+        (
+            "struct s { struct { short kind; char a[14]; } head; char spare[112]; }",
+            "struct s *it = malloc(sizeof *it); strcpy((char *)it + 2, text); free(it)",
+        ),
+        (
+            "struct a { char name[8]; long x[3]; }; struct b { char path[32]; }",
+            "void *it = malloc(32); if (one > 1) { struct a *a = it; a->x[0] = 1; }
+             else { struct b *b = it; strcpy(b->path, text); } free(it)",
+        ),
+    ] {
+        for level in ["-O0", "-O2"] {
+            assert_eq!(kinds(declarations, body, level)?, [] as [Value; 0], "{level} {body}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn nested_arrays_inlined_strings_and_last_members_are_overrun_too() -> Result<()> {
+    for (declarations, body) in [
+        (
+            "struct s { struct { int zip; char city[12]; } at; long a, b; }",
+            "struct s *it = malloc(sizeof *it); strcpy(it->at.city, text); free(it)",
+        ),
+        (LINKED, "struct s *it = malloc(sizeof *it); strcpy(it->name, \"twelve chars\"); return *it->link"),
+        (LINKED, "struct s *it = malloc(sizeof *it); memcpy(it->name, text, 16 * one); return *it->link"),
+        (
+            "struct s { long all[4], *sum; }",
+            "struct s *it = malloc(sizeof *it); for (int i = 0;i <= 3 + one;i++) it->all[i] = 70000; return *it->sum",
+        ),
+    ] {
+        assert_eq!(kinds(declarations, body, "-O0")?, ["field-overflow"], "{body}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_chunk_is_no_array_of_its_header_and_a_store_names_no_bit_field_by_chance() -> Result<()> {
+    let source = "#include <stdlib.h>
+        struct page { struct page *next; unsigned a : 3, b : 5, c : 8; };
+        int main(void) { struct page *it = malloc(4096);
+        it->next = 0, it->b = 18, it->c = 1, ((long *)it)[2] = 1; }";
+    let program = Program::build("app.c", source, "cc -g $SRC -o app", vec!["./app".into()])?;
+    program.record(&[])?;
+    let fields = rows(&program, "SELECT field FROM writes WHERE origin = 'program'")?;
+    assert_eq!(fields, json!([{"field": "next"}, {"field": null}, {"field": "c"}, {"field": null}]));
+    Ok(())
+}
+
 #[test]
 fn sql_has_members_and_totals_by_type() -> Result<()> {
     let program = user("user->last = 1; user->name[2] = 'x'; user->large[9] = 'x'; user->small[0] = 'x'", "-O0")?;

@@ -139,6 +139,7 @@ fn the_verdict_is_short_and_ends_with_the_next_command() -> Result<()> {
 hunt:   crash at app.c:4 in main
 hunt: 1 finding: an overflow at app.c:2 in sample. Nothing ties it to the crash.
 hunt:   21 writes past the end of a 400-byte block (allocated at app.c:1)
+hunt: To learn more: hunt record --guard ./app
 hunt: Next: hunt report 'my app.hunt'
 hunt:   or: hunt replay 'my app.hunt'
 "#;

@@ -198,7 +198,7 @@ fn fortran_arrays_start_at_one_and_lie_by_columns() -> Result<()> {
 fn a_crash_shows_each_kind_of_value() -> Result<()> {
     let expected = [
         ("argc", "int", "1"),
-        ("calls", "int", "<not recorded>"),
+        ("calls", "int", "8"),
         ("colour", "enum colour", "BLUE"),
         ("letter", "char", "'x'"),
         ("word", "char[8]", r#""hi\x1b""#),
@@ -234,7 +234,7 @@ fn optimised_callers_get_their_registers_back_through_libc() -> Result<()> {
         let variables = recording.variables((crash.event, crash.thread, crash.stack), walk, hunt_replayer::PATIENT)?;
         let mut shown = Vec::from_iter(variables.iter().map(|it| (it.name, hunt_report::words::value(&it.value))));
         shown.sort();
-        let expected = [("count", "10"), ("i", "5"), ("limit", "42"), ("unused", "<optimised out>")];
+        let expected = [("count", "10"), ("i", "5"), ("limit", "42"), ("sink", "0"), ("unused", "<optimised out>")];
         assert_eq!(shown, expected.map(|(name, text)| (name, text.to_owned())));
     }
     Ok(())

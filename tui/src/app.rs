@@ -374,7 +374,7 @@ mod tests {
     fn the_screen_works_while_the_story_is_told_and_a_jump_waits_for_it() {
         let session = |app: &mut App| {
             let (finish, finished) = mpsc::channel::<()>();
-            app.telling = Some(Task::start(app.scope, move |_| Ok(finished.recv().unwrap_or_default())));
+            app.telling = Some(Task::start(app.scope, move |_| finished.recv().or(Ok(()))));
             [KeyCode::Char('2'), KeyCode::Char('w')].into_iter().for_each(|key| app.press(key));
             assert!(!app.settle_within(Duration::from_millis(20)));
             let screen = app.screen();

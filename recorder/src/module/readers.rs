@@ -45,6 +45,8 @@ pub fn find(image: &Image) -> FxHashMap<u64, Reader> {
 
 /// The code of the routines that copy a string up to its end.
 pub fn text_copiers(image: &Arc<Image>, readers: &FxHashMap<u64, Reader>) -> Vec<std::ops::Range<u64>> {
-    let copies = |it: &Reading| it.is_text && it.extent == Extent::All && it.first.pointer == 1;
+    // `strncpy` also pads, and some use it to clear several members.
+    let pads = |it: &Reading| it.first.limit.is_some() && it.second.is_none();
+    let copies = |it: &Reading| it.is_text && it.extent == Extent::All && it.first.pointer == 1 && !pads(it);
     hunt_symbols::functions_around(image, readers.iter().filter(|it| copies(&it.1.reading)).map(|it| *it.0))
 }

@@ -99,7 +99,12 @@ impl Inquest<'_> {
         }
         let words = diagnosis.trail.iter().flat_map(|trail| trail.words.iter().chain(&trail.others));
         let spans = words.map(|word| word.span).chain(diagnosis.used().map(|it| Span::at(it, 1)));
-        scenes.extend(spans.filter_map(|span| self.at_crash(span, true)));
+        // A program that has only just filled a block has its own pointer to it at hand.
+        let is_at_hand = |span: Span| {
+            let block = self.block_at(span.start, self.crash.event);
+            block.is_some_and(|it| self.crash.event.0 <= it.allocated_at.0.saturating_add(FILLING))
+        };
+        scenes.extend(spans.filter_map(|span| self.at_crash(span, !is_at_hand(span))));
         if is_circumstantial && !diagnosis.has_own_origin() {
             scenes.extend(self.earlier().into_iter().take(MOST_UNTIED).flat_map(|(_, it)| self.scenes_of(it, false)));
             let held = self.crash.registers.general.into_iter().filter(is_pointer);

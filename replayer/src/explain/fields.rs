@@ -8,11 +8,15 @@ use std::ops::ControlFlow;
 use hunt_traces::*;
 
 use super::inquest::{Inquest, Writer};
+use crate::memory::view::number_in;
 use crate::scan::event::Seen;
+use crate::types::members::Bounded;
 use crate::{Direction, Finding, PATIENT, Recording, Search, Subject};
 
 /// A run is followed for this many writes to its block on either side.
 const MOST_WRITES: usize = 1 << 16;
+/// One call's stores come in any order, but this many that adjoin nothing belong to a loop over many structures.
+const MOST_PIECES: usize = 16;
 
 /// The writes of one loop or one library call that adjoin each other.
 struct Run {
@@ -23,8 +27,8 @@ struct Run {
 }
 
 impl Recording {
-    /// The finding, if these bytes start in an array member and go beyond it. With it, the structure that has the array.
-    fn field_overflow(&self, block: Block, written: Span, call: Call, last: EventId) -> Option<(Finding, Span)> {
+    /// The finding, if these bytes start in an array member and go beyond it. With it, that array.
+    fn field_overflow(&self, block: Block, written: Span, call: Call, last: EventId) -> Option<(Finding, Bounded)> {
         let array = self.part_at(&block, written.start.0.checked_sub(block.span.start.0)?, 1)?.array?;
         let at = |offset: u64| block.span.start + offset;
         let illegal = Span { start: at(array.bytes.end), end: written.end.min(block.span.end) };
@@ -38,16 +42,28 @@ impl Recording {
             followed: [call.event..last.next(), Default::default()],
             ..Finding::unseen(call, FindingKind::FieldOverflow, written, Block { freed: None, ..block })
         };
-        beyond
-            .any(reaches_member)
-            .then_some((finding, Span { start: at(array.holder.start), end: at(array.holder.end) }))
+        beyond.any(reaches_member).then_some((finding, array))
+    }
+
+    /// Whether correct code may put a string there: into a buffer that only starts with the structure, over a whole
+    /// header of text, on into a trailing array, or into the spare bytes behind a structure such as `sockaddr`.
+    fn may_be_meant(&self, copy: &TextCopy, array: &Bounded) -> bool {
+        let written = copy.span.start.0 - copy.block.span.start.0..copy.span.end.0 - copy.block.span.start.0;
+        let next = self.part_at(&copy.block, array.bytes.end, 1);
+        self.layout(&copy.block).is_none_or(|it| !it.is_snug)
+            || written == array.holder
+            || next.is_some_and(|it| {
+                it.bytes.end == u64::MAX
+                    || (array.is_last && it.array.is_some_and(|it| it.bytes.start == array.bytes.end))
+            })
     }
 
     /// The strings that outgrew a member. One that also left its block is an overflow of that.
     pub(super) fn text_overflows(&self, known: &[Finding]) -> Vec<Finding> {
         let of = |copy: &TextCopy| {
             let call = Call { event: copy.first, thread: copy.thread, stack: copy.stack, ..Call::default() };
-            let (finding, _) = self.field_overflow(copy.block, copy.span, call, copy.last)?;
+            let found = self.field_overflow(copy.block, copy.span, call, copy.last);
+            let (finding, _) = found.filter(|(_, array)| !self.may_be_meant(copy, array))?;
             let is_same = |it: &Finding| {
                 it.stack.callers == copy.stack.callers && it.block.map(|it| it.id) == Some(copy.block.id)
             };
@@ -86,13 +102,15 @@ impl Inquest<'_> {
                 };
                 left -= 1;
                 let is_own = thread == writer.thread && (stack == writer.stack || line(stack) == own);
-                // A store that adds nothing is of another pass.
-                let is_new = !written.iter().any(|it| it.covers(span));
+                // A store that adds nothing is of another pass, though a library's vectors do overlap.
+                let is_new = !written.within(span).any(|it| it.covers(span))
+                    || (own.2 && writes.len() < MOST_PIECES && writes.iter().all(|it| it.stack != stack));
                 if is_own && is_new {
                     written.insert(span);
                     writes.push(Writer { event, thread, stack, origin, span, finding: None });
                 }
-                if left > 0 && origin != Origin::Allocator && (is_new || !is_own) {
+                let is_scattered = written.iter().nth(MOST_PIECES).is_some();
+                if left > 0 && origin != Origin::Allocator && (is_new || !is_own) && !is_scattered {
                     ControlFlow::Continue(())
                 } else {
                     ControlFlow::Break(())
@@ -114,15 +132,33 @@ impl Inquest<'_> {
 
     /// The overflow that a lawful-looking write to a word was a part of.
     pub(super) fn field_overflow_by(&self, writer: Writer, word: Span, block: Block) -> Option<Finding> {
-        self.recording.layout(&block).filter(|_| writer.origin != Origin::Allocator)?;
+        let layout = self.recording.layout(&block).filter(|_| writer.origin != Origin::Allocator)?;
         let run = self.run_of(writer, block.span);
         let call = Call { event: run.first.event, thread: writer.thread, stack: run.first.stack, ..Call::default() };
-        let (finding, holder) = self.recording.field_overflow(block, run.span, call, run.last)?;
+        let (finding, array) = self.recording.field_overflow(block, run.span, call, run.last)?;
+        let offset_of = |address: Address| address.0.saturating_sub(block.span.start.0);
+        let written = offset_of(run.span.start)..offset_of(run.span.end);
+        let part_at = |offset: u64| self.recording.part_at(&block, offset, 1);
+        // Whatever is meant to cross members ends where one does.
+        let ends_in_member = part_at(written.end).is_some_and(|it| it.bytes.start < written.end);
         let is_library_call = self.recording.stack(writer.stack).ends_in_library() || writer.origin == Origin::Kernel;
         // Several assignments on one line, or merged into one store, are no loop.
         let is_loop = run.count > 1 && run.first.stack == writer.stack;
-        let is_to_the_end = run.span.end == holder.end || run.span.end == block.span.end;
-        let is_overrun = (is_library_call || is_loop) && !is_to_the_end && finding.illegal.overlaps(word);
-        is_overrun.then_some(Finding { count: run.count, ..finding })
+        let value = self.recording.memory(self.space, run.last, word, PATIENT).ok()?;
+        let may_be_address = number_in(value.into_iter()).is_none_or(|value| value >> 47 == 0);
+        let is_head = written.start == array.holder.start && may_be_address;
+        // A whole copy also brings along what was spoilt in its source. A file has no pointers to bring.
+        let is_to_the_end = written.end == array.holder.end
+            || written.end.wrapping_sub(layout.offset).is_multiple_of(layout.of.size)
+            || run.span.end == block.span.end;
+        let is_whole = is_head || (is_to_the_end && (may_be_address || writer.origin != Origin::Kernel));
+        // Nobody copies a structure by the elements of its first array, unless those are bytes.
+        let element = self.recording.tables().types.get(&array.element)?;
+        let is_by_elements = element.size > 1
+            && element.size == writer.span.len()
+            && !is_library_call
+            && part_at(offset_of(word.start)).is_some_and(|it| it.of.name != element.name);
+        let is_overrun = ends_in_member || (is_loop && is_by_elements) || ((is_library_call || is_loop) && !is_whole);
+        (is_overrun && finding.illegal.overlaps(word)).then_some(Finding { count: run.count, ..finding })
     }
 }

@@ -88,11 +88,8 @@ impl<'a> Inquest<'a> {
         let rsp = self.crash.registers.rsp();
         // A stack pointer that was itself spoilt is far from the calls on its stack.
         let is_on_stack = self.crash.return_slots.first().is_none_or(|slot| slot.0.abs_diff(rsp.0) < 1 << 30);
-        // Bytes that the crash's snapshot has were mapped, as where the program jumps to a local.
-        let mapped = Span::at(self.crash.stack_start, self.crash.stack_bytes.len() as u64);
-        let is_below = |fault: Address| {
-            fault.0.abs_diff(rsp.0) < PAGE && fault.0 != self.crash.registers.rip && !mapped.contains(fault)
-        };
+        // A jump to a local faults near the stack pointer too.
+        let is_below = |fault: Address| fault.0.abs_diff(rsp.0) < PAGE && fault.0 != self.crash.registers.rip;
         is_on_stack && self.crash.address.is_some_and(is_below)
     }
 

@@ -92,7 +92,7 @@ impl Inquest<'_> {
 
     /// Those whose word still holds the value come first, and of those the earliest: later ones are its copies.
     fn stores_of(&self, value: u64) -> Vec<Lead> {
-        let (lineage, mut found) = (self.lineage(), Vec::new());
+        let (lineage, mut found, mut begun) = (self.lineage(), Vec::new(), Vec::new());
         _ = self.recording.scan(
             &Search::default(),
             (self.horizon(), self.crash.event),
@@ -109,9 +109,20 @@ impl Inquest<'_> {
                 if let Some(offset) = offset.filter(|_| lineage.has_felt(write.thread, write.event)) {
                     found.push((write.origin, (write.event, write.thread, write.stack), write.span.start + offset));
                 }
+                // Text comes in pieces, of which no one has the whole value.
+                let word = write.span.end.align_down(WORD);
+                let len = write.span.end.0 - word.0;
+                let is_piece = len > 0 && word >= write.span.start && begun.len() < MOST_STORES;
+                if is_piece && write.data.word_at(word.0 - write.span.start.0, len) == value % (1 << (8 * len)) {
+                    begun.push((write.origin, (write.event, write.thread, write.stack), word));
+                }
                 if found.len() < MOST_STORES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             },
         );
+        if found.is_empty() {
+            let is_whole = |word: Address| self.recording.word_at(self.space, self.crash.event, word) == Some(value);
+            found.extend(begun.into_iter().find(|it| lineage.has_felt(it.1.1, it.1.0) && is_whole(it.2)));
+        }
         // The allocator's own stores count only where the program made none, as for a link that `free` wrote.
         let is_programs = found.iter().any(|it| it.0 != Origin::Allocator);
         let stores = found.into_iter().rev().filter(|it| (it.0 != Origin::Allocator) == is_programs);

@@ -11,6 +11,7 @@ use crate::model::birth::Birth;
 const MOST_CALLS: usize = 12;
 /// Allocators' wrappers round sizes up to this.
 const ROUNDING: u64 = 8;
+const SMALLEST_CHUNK: u64 = 512;
 /// In a damaged trace a type can contain itself.
 pub(super) const DEEPEST: usize = 24;
 
@@ -24,6 +25,8 @@ pub struct Layout<'a> {
     pub offset: u64,
     /// How many there are.
     pub count: u64,
+    /// The block has room for just that. Else it may be a buffer or a pool that only starts so.
+    pub(crate) is_snug: bool,
 }
 
 /// How a structure's size bears on a block's, worst first.
@@ -50,8 +53,8 @@ impl Recording {
     pub fn layout(&self, block: impl Into<Birth>) -> Option<Layout<'_>> {
         let birth = block.into();
         let chosen = (!self.tables().receipts.is_empty()).then(|| self.layouts.get(birth, || self.choose(birth)))?;
-        let (id, offset, count) = (*chosen)?;
-        Some(Layout { of: self.tables().types.get(&id)?, offset, count })
+        let (id, offset, count, is_snug) = (*chosen)?;
+        Some(Layout { of: self.tables().types.get(&id)?, offset, count, is_snug })
     }
 
     /// From the innermost call outward, for as long as each returns the block.
@@ -67,7 +70,7 @@ impl Recording {
         uses
     }
 
-    fn choose(&self, birth: Birth) -> Option<(TypeId, u64, u64)> {
+    fn choose(&self, birth: Birth) -> Option<(TypeId, u64, u64, bool)> {
         let is_one_object = self.routine_name(birth.routine) == Some("new");
         let is_new_array = self.routine_name(birth.routine) == Some("new[]");
         let uses = self.uses(birth.stack);
@@ -88,15 +91,29 @@ impl Recording {
             _ if room > of.size && self.has_virtuals(of) && !is_new_array => None,
             _ if lowest > 0 && room == of.size.next_multiple_of(ROUNDING) => Some(Fit::Rounded),
             _ if self.trailing_array(of).is_some_and(|start| start <= room) => Some(Fit::Trailing),
-            _ if room > 0 && room.is_multiple_of(of.size) => Some(Fit::Many),
+            _ if room > 0 && room.is_multiple_of(of.size) && (is_new_array || !self.may_head(of, room)) => {
+                Some(Fit::Many)
+            }
             _ => (typed.len() == 1 && !self.is_union(of)).then_some(Fit::Only),
         };
         // Of equals, a derived class is larger than its base or holds it.
         let rank = |it: &(&Use, &Type)| Some((fit(it)?, !self.is_union(it.1), it.1.size, self.starts_of(it.1).count()));
         let ranked = typed.iter().rev().filter_map(|it| Some((rank(it)?, *it)));
-        let ((fit, ..), (used, of)) = ranked.max_by_key(|it| it.0)?;
+        let ((fit, is_struct, ..), (used, of)) = ranked.clone().max_by_key(|it| it.0)?;
+        // Two branches may take one block for unrelated types.
+        let mut equals = ranked.filter(|it| (it.0.0, it.0.1, it.0.2) == (fit, is_struct, of.size));
+        if equals.any(|(_, (_, other))| !self.starts_of(of).any(|it| it.kind == other.kind || it.name == other.name)) {
+            return None;
+        }
         let count = if fit == Fit::Many || used.is_array { (room / of.size).max(1) } else { 1 };
-        Some((of.id, lowest as u64, count))
+        Some((of.id, lowest as u64, count, fit > Fit::Many))
+    }
+
+    /// A pool's chunk or page is often a multiple of its header by chance. Such a header links to the next one.
+    fn may_head(&self, of: &Type, room: u64) -> bool {
+        let is_link = |it: &Type| it.name.strip_suffix('*').is_some_and(|name| name.trim_end() == of.name);
+        let mut members = self.members_of(of).iter().filter_map(|it| self.tables().types.get(&it.type_id));
+        room >= SMALLEST_CHUNK && room.is_power_of_two() && members.any(is_link)
     }
 
     pub(super) fn members_of<'a>(&self, of: &'a Type) -> &'a [hunt_traces::Member] {

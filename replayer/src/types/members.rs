@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hunt_traces::{Member, Type, TypeKind};
+use hunt_traces::{Member, Type, TypeId, TypeKind};
 
 use super::layout::DEEPEST;
 use crate::model::birth::Birth;
@@ -17,12 +17,15 @@ pub enum Selector<'a> {
     Index(u64),
 }
 
-/// An array member of a fixed length, behind which its structure goes on.
+/// An array member of a fixed length, behind which some structure around it goes on.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Bounded {
     pub bytes: Range<u64>,
-    /// Where the structure that has it ends.
+    /// The innermost such structure.
     pub holder: Range<u64>,
+    pub element: TypeId,
+    /// It ends the structure that has it directly.
+    pub is_last: bool,
 }
 
 /// The smallest part of a block's type that has some bytes. Offsets count from the block's start.
@@ -43,6 +46,8 @@ pub struct Part<'a> {
     pub(crate) bit_field: Option<&'a Member>,
     /// The innermost such array on the way.
     pub(crate) array: Option<Bounded>,
+    /// The innermost structure on the way that goes on behind the part.
+    pub(crate) holder: Option<Range<u64>>,
 }
 
 impl Part<'_> {
@@ -66,15 +71,28 @@ impl Recording {
     /// The part that has the byte at `offset`, and as many of the following `len` as one member has. There is none in
     /// padding, and a union is not entered unless only one of its members reaches there.
     pub fn part_at(&self, block: impl Into<Birth>, offset: u64, len: u64) -> Option<Part<'_>> {
+        self.part_with(block.into(), offset, len, None)
+    }
+
+    /// The parts that have a byte: one, or its bit fields.
+    pub(crate) fn parts_at(&self, block: Birth, offset: u64) -> Vec<Part<'_>> {
+        let of_bit = |bit: u64| self.part_with(block, offset, 1, Some(bit));
+        let mut parts = Vec::from_iter((0..8).filter_map(of_bit));
+        parts.dedup();
+        parts
+    }
+
+    fn part_with(&self, block: Birth, offset: u64, len: u64, bit: Option<u64>) -> Option<Part<'_>> {
         let layout = self.layout(block)?;
         let within = offset.checked_sub(layout.offset)?;
         let element = (layout.count > 1).then(|| within / layout.of.size);
         let start = layout.offset + element.unwrap_or(0) * layout.of.size;
         let (owner, bytes) = (layout.bare_name().to_owned(), start..start.saturating_add(layout.of.size));
-        let mut part = Part { owner, element, path: Vec::new(), bytes, of: layout.of, bit_field: None, array: None };
+        let mut part =
+            Part { owner, element, path: Vec::new(), bytes, of: layout.of, bit_field: None, array: None, holder: None };
         let is_open_ended = layout.count == 1 && self.trailing_array(layout.of).is_some_and(|it| it <= within);
         for _ in 0..DEEPEST {
-            if !self.descend(&mut part, offset, len, is_open_ended)? {
+            if !self.descend(&mut part, (offset, bit), len, is_open_ended)? {
                 break;
             }
         }
@@ -82,7 +100,13 @@ impl Recording {
     }
 
     /// Says whether there was a smaller part.
-    fn descend<'a>(&'a self, part: &mut Part<'a>, offset: u64, len: u64, is_open_ended: bool) -> Option<bool> {
+    fn descend<'a>(
+        &'a self,
+        part: &mut Part<'a>,
+        (offset, bit): (u64, Option<u64>),
+        len: u64,
+        is_open_ended: bool,
+    ) -> Option<bool> {
         let (types, start) = (&self.tables().types, part.bytes.start);
         if let TypeKind::Array { element, .. } = part.of.kind {
             let Some(element) = types.get(&element).filter(|it| it.size >= len && it.kind != TypeKind::Char) else {
@@ -106,12 +130,23 @@ impl Recording {
         };
         let mut found = members.iter().enumerate().filter_map(placed);
         let Some((member, of, bytes)) = found.next() else { return members.is_empty().then_some(false) };
-        if member.bits.is_none() && found.next().is_some() {
-            return Some(false);
+        // Of the bit fields in a byte, a store does not tell which it was meant for.
+        let (member, of, bytes) = match (found.next(), bit) {
+            (None, _) => (member, of, bytes),
+            (Some(second), Some(bit)) if member.bits.is_some() => {
+                let has_bit = |it: &Member| {
+                    (offset * 8 + bit).wrapping_sub(start * 8).wrapping_sub(it.bit_offset)
+                        < it.bits.map_or(0, u64::from)
+                };
+                [(member, of, bytes), second].into_iter().chain(found).find(|it| has_bit(it.0))?
+            }
+            _ => return Some(false),
+        };
+        if members.iter().any(|it| start.saturating_add(it.bit_offset / 8) >= bytes.end) {
+            part.holder = Some(part.bytes.clone());
         }
-        let is_followed = members.iter().any(|it| start.saturating_add(it.bit_offset / 8) >= bytes.end);
-        if matches!(of.kind, TypeKind::Array { count: 2.., .. }) && is_followed {
-            part.array = Some(Bounded { bytes: bytes.clone(), holder: part.bytes.clone() });
+        if let (&TypeKind::Array { count: 2.., element }, Some(holder)) = (&of.kind, part.holder.clone()) {
+            part.array = Some(Bounded { bytes: bytes.clone(), is_last: holder != part.bytes, holder, element });
         }
         part.path.extend((!member.name.is_empty()).then_some(Selector::Member(&member.name)));
         (part.of, part.bytes, part.bit_field) = (of, bytes, member.bits.map(|_| member));

@@ -44,17 +44,20 @@ impl Recording {
         let (window, mut found) = (window.intersect(block.span), Vec::new());
         let mut next = window.start;
         while next < window.end && self.layout(block).is_some() {
-            let Some(part) = self.part_at(block, next.0 - block.span.start.0, 1) else {
-                next = next + 1;
-                continue;
-            };
-            let span =
-                Span::at(block.span.start + part.bytes.start, part.bytes.end - part.bytes.start).intersect(block.span);
-            let bytes = self.memory(space, at, Span::at(span.start, span.len().min(MOST_BYTES)), progress)?;
-            let target = |address| self.target_of_pointer((space, at), address, progress);
-            let value = Decoder::new(self, &target).member(part.of, part.bit_field, &bytes)?;
-            next = span.end.max(next + 1);
-            found.push(MemberValue { part, span, value });
+            let parts = self.parts_at(block.into(), next.0 - block.span.start.0);
+            next = next + 1;
+            for part in parts {
+                let span = Span::at(block.span.start + part.bytes.start, part.bytes.end - part.bytes.start);
+                let span = span.intersect(block.span);
+                // A bit field's last byte may have others.
+                next = if part.bit_field.is_some() { next } else { next.max(span.end) };
+                if found.last().is_none_or(|it: &MemberValue| it.part != part) {
+                    let bytes = self.memory(space, at, Span::at(span.start, span.len().min(MOST_BYTES)), progress)?;
+                    let target = |address| self.target_of_pointer((space, at), address, progress);
+                    let value = Decoder::new(self, &target).member(part.of, part.bit_field, &bytes)?;
+                    found.push(MemberValue { part, span, value });
+                }
+            }
         }
         Ok(found)
     }
