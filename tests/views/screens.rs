@@ -116,7 +116,7 @@ fn the_pointers_to_a_live_and_to_a_dead_block_are_listed() -> Result<()> {
     shows(
         &recorded("app.c", STALE, "-O0")?,
         "P",
-        &["1 word points to freed block 2", "offset 8 of block 1", "app.c:9"],
+        &["1 word points to freed block 2", "window->focus of block 1", "app.c:9"],
     );
     Ok(())
 }

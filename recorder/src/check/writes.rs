@@ -1,7 +1,7 @@
 //! Judges the writes that are not plainly legal.
 
 use hunt_heap::{Access, Judgement, Probe, Verdict};
-use hunt_traces::{Span, SpanSet};
+use hunt_traces::{EventId, Span, SpanSet, StackId, TextCopy};
 
 use super::model::Check;
 use super::runs::{Recent, Run};
@@ -19,6 +19,14 @@ pub enum Ruling {
 }
 
 impl Check<'_> {
+    /// A lawful store of a routine that copies a string.
+    pub fn note_text(&mut self, span: Span, stack: StackId, event: EventId) {
+        let Some((_, entry)) = self.model.heap.at(span.start).filter(|it| it.1.is_live()) else { return };
+        let (thread, block) = (self.caller.thread, entry.block);
+        let store = TextCopy { id: 0, thread, stack, first: event, last: event, span, block };
+        self.model.texts.note(self.caller.stack.activation(), store, self.ledger);
+    }
+
     /// `recent` is the thread's. Afterwards the write's site may have a run, or have none any more.
     pub fn rule_on(&mut self, written: &Written, in_heap: bool, recent: &mut Option<Recent>) -> Ruling {
         let span = written.span;

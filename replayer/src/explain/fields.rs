@@ -53,8 +53,7 @@ impl Recording {
         self.layout(&copy.block).is_none_or(|it| !it.is_snug)
             || written == array.holder
             || next.is_some_and(|it| {
-                it.bytes.end == u64::MAX
-                    || (array.is_last && it.array.is_some_and(|it| it.bytes.start == array.bytes.end))
+                it.bytes.end == u64::MAX || (array.is_last && matches!(it.of.kind, TypeKind::Array { .. }))
             })
     }
 

@@ -15,7 +15,9 @@ pub fn of_block(recording: &Recording, block: impl Into<Birth>) -> Option<String
 /// `session->stats.errors` or `point[3].x`
 pub fn member(part: &Part) -> String {
     let way = part.element.map_or("->".to_owned(), |index| format!("[{index}]."));
-    format!("{}{way}{}", brief(&part.owner), printable(part.selectors()))
+    // The block's type stands beside it in full.
+    let owner = part.owner.split_once('<').filter(|it| !it.0.is_empty()).map_or(&*part.owner, |it| it.0);
+    format!("{}{way}{}", brief(owner), printable(part.selectors()))
 }
 
 /// The member that has an offset of a block.
