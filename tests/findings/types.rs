@@ -39,6 +39,7 @@ void *volatile sink;
 int main(int count, char **) {
     Base *base = new Derived; use(base); // Derived
     auto unique = std::make_unique<Plain>(); use(unique.get()); // Plain
+    std::unique_ptr<Plain> adopted(new Plain); use(adopted.get()); // Plain
     auto shared = std::make_shared<Derived>(); use(shared.get()); // Derived
     Derived *many = new Derived[count + 2]; use(many); // Derived
     std::vector<Plain> vector(count + 4); use(vector.data()); // Plain

@@ -40,14 +40,18 @@ impl DebugInfo {
         Pointee::of(&self.function_at(address)?)
     }
 
-    pub(crate) fn first_parameter(&mut self, entry: u64) -> Option<Pointee> {
+    /// What a function takes the pointer in a register for, which is that of the parameter with this index.
+    pub(crate) fn parameter(&mut self, entry: u64, index: usize, register: u8) -> Option<Pointee> {
         let function = self.function_at(entry)?;
-        let first = function.children().into_iter().find(|it| it.tag() == gimli::DW_TAG_formal_parameter)?;
+        let all = function.children().into_iter().filter(|it| it.tag() == gimli::DW_TAG_formal_parameter);
+        // Any other kind before it may take no register, or two.
+        let wanted = all.take_while(|it| Pointee::of(it).is_some()).nth(index)?;
         // A large result takes the first register, and a compiler's copy of a function may have lost parameters.
-        let in_register = Finder::new(&self.lists, &function, entry, None).storage(&first);
-        let is_first = matches!(in_register, Storage::Value(hunt_traces::Base::Register(7), 0) | Storage::Memory(..));
+        let in_register = Finder::new(&self.lists, &function, entry, None).storage(&wanted);
+        let is_there = in_register == Storage::Value(hunt_traces::Base::Register(register), 0)
+            || matches!(in_register, Storage::Memory(..));
         let returns_object = function.inherited(|it| it.follow(gimli::DW_AT_type)).and_then(|it| Pointee::to(&it));
-        Pointee::of(&first).filter(|_| is_first && (returns_object.is_none() || Pointee::of(&function).is_some()))
+        Pointee::of(&wanted).filter(|_| is_there && (returns_object.is_none() || Pointee::of(&function).is_some()))
     }
 
     /// The pointer at an address, in a global of the unit that has the instruction at `pc`.

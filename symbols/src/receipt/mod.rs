@@ -11,7 +11,7 @@ use std::collections::HashSet;
 use hunt_traces::{Base, Receipt, Storage, Use};
 use iced_x86::{Decoder, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
 
-use self::state::{Held, Home, RAX, RDI, State, number};
+use self::state::{Held, Home, RAX, RDI, RSI, State, number};
 use crate::Image;
 use crate::dwarf::{DebugInfo, Pointee, Types};
 use crate::unwind::CallFrames;
@@ -124,8 +124,11 @@ impl Walk<'_> {
 
     fn on_call(&mut self, call: &Instruction, state: &mut State) {
         let passed = state.result_in(RDI);
-        let parameter = passed.and_then(|_| self.dwarf.as_mut()?.first_parameter(call.near_branch_target()));
-        parameter.iter().zip(passed).for_each(|(pointee, offset)| self.note(pointee, offset, false));
+        for (index, register) in [RDI, RSI].into_iter().enumerate() {
+            let Some(offset) = state.result_in(register) else { continue };
+            let parameter = self.dwarf.as_mut().and_then(|it| it.parameter(call.near_branch_target(), index, register));
+            parameter.inspect(|pointee| self.note(pointee, offset, false));
+        }
         state.call();
         // A compiler keeps no copy of what it gives to `memset`, since that returns it.
         if let Some(offset) = passed.filter(|_| !state.has_result() && !state.is_stored && self.is_opaque(call)) {

@@ -6,6 +6,7 @@ use iced_x86::{Instruction, InstructionInfoFactory, OpAccess, OpKind, Register};
 use crate::dwarf::Pointee;
 
 pub(super) const RAX: u8 = 0;
+pub(super) const RSI: u8 = 6;
 pub(super) const RDI: u8 = 7;
 const RSP: u8 = 4;
 /// The registers that a call may change.
