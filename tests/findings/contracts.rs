@@ -13,6 +13,7 @@ const PRELUDE: &str = r#"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/time.h>
@@ -179,10 +180,13 @@ fn the_shadow_shrinks_for_a_limit_and_keeps_its_marks() -> Result<()> {
     let main = r#"int main(void) {
         char *before = freed(100);
         setrlimit(RLIMIT_AS, &(struct rlimit){1 << 30, 1 << 30});
-        printf("%d\n", !!malloc(600 << 20));
+        printf("%d\n", ROOM);
         sink = before[50];
     }"#;
-    assert_eq!(outcome(main, "", &[])?.0, json!([["read-after-free", null, 100, 50]]));
+    let mapped = main.replace("ROOM", "mmap(0, 600 << 20, PROT_READ, MAP_PRIVATE | MAP_ANON, -1, 0) != MAP_FAILED");
+    assert_eq!(outcome(&mapped, "", &[])?, (json!([["read-after-free", null, 100, 50]]), json!([])));
+    // A block that is larger than the shadow's reach shares its marks with every other.
+    assert_eq!(outcome(&main.replace("ROOM", "!!malloc(600 << 20)"), "", &[])?.1, json!(["reads"]));
     Ok(())
 }
 
