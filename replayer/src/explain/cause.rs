@@ -3,7 +3,7 @@
 use hunt_heap::glibc::WORD;
 use hunt_traces::{Address, FindingKind, FindingPart, Origin, Span};
 
-use super::inquest::{Inquest, NULL_PAGES, Writer};
+use super::inquest::{Inquest, NULL_PAGES, Writer, is_pointer};
 use super::origin::{Source, Stale};
 use super::rejected::rejected;
 use super::slice::{Trail, Word, fault_trail, freed_trail};
@@ -212,6 +212,6 @@ impl Diagnosis {
 
     /// The address that the crash used, where that is one.
     pub fn used(&self) -> Option<Address> {
-        self.trail.as_ref().map(|trail| Address(trail.value)).filter(|it| (NULL_PAGES..1 << 47).contains(&it.0))
+        self.trail.as_ref().map(|trail| Address(trail.value)).filter(|it| is_pointer(&it.0))
     }
 }

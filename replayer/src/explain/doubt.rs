@@ -5,7 +5,7 @@ use hunt_traces::*;
 use super::cause::{Diagnosis, Unseen};
 use super::danglers::{Dangler, Scene};
 use super::habits::Frees;
-use super::inquest::{Inquest, NULL_PAGES, Writer};
+use super::inquest::{Inquest, Writer, is_pointer};
 use super::origin::{Source, Stale};
 use crate::memory::view::number_in;
 use crate::model::evidence::{Cause, Evidence};
@@ -22,10 +22,6 @@ const FILLING: u64 = 16;
 const MOST_GENERATIONS: usize = 3;
 /// A function's locals reach this many calls down, counting the allocator's own.
 const NEAR_CALLS: usize = 3;
-
-fn is_pointer(word: &u64) -> bool {
-    (NULL_PAGES..1 << 47).contains(word)
-}
 
 /// What speaks against taking a diagnosis as it is.
 #[derive(Default)]

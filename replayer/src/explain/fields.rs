@@ -8,7 +8,6 @@ use std::ops::ControlFlow;
 use hunt_traces::*;
 
 use super::inquest::{Inquest, Writer};
-use crate::memory::view::number_in;
 use crate::scan::event::Seen;
 use crate::types::members::Bounded;
 use crate::{Direction, Finding, PATIENT, Recording, Search, Subject};
@@ -80,10 +79,10 @@ impl Inquest<'_> {
     fn run_of(&self, writer: Writer, block: Span) -> Run {
         let line = |stack| {
             let stack = self.recording.stack(stack);
-            let callers = Vec::from_iter(stack.frames.iter().skip(stack.user.unwrap_or(0) + 1).map(|it| it.pc));
+            let callers = stack.frames.len().saturating_sub(stack.user.unwrap_or(0) + 1);
             (
                 stack.lead().map(|it| (it.file(), it.line, it.pc.filter(|_| it.line.is_none()))),
-                callers.len(),
+                callers,
                 stack.ends_in_library(),
             )
         };
@@ -143,8 +142,8 @@ impl Inquest<'_> {
         let is_library_call = self.recording.stack(writer.stack).ends_in_library() || writer.origin == Origin::Kernel;
         // Several assignments on one line, or merged into one store, are no loop.
         let is_loop = run.count > 1 && run.first.stack == writer.stack;
-        let value = self.recording.memory(self.space, run.last, word, PATIENT).ok()?;
-        let may_be_address = number_in(value.into_iter()).is_none_or(|value| value >> 47 == 0);
+        let may_be_address =
+            self.recording.word_at(self.space, run.last, word.start).is_none_or(|value| value >> 47 == 0);
         let is_head = written.start == array.holder.start && may_be_address;
         // A whole copy also brings along what was spoilt in its source. A file has no pointers to bring.
         let is_to_the_end = written.end == array.holder.end

@@ -42,6 +42,10 @@ pub(super) struct Writer {
     pub finding: Option<usize>,
 }
 
+pub(super) fn is_pointer(word: &u64) -> bool {
+    (NULL_PAGES..1 << 47).contains(word)
+}
+
 impl<'a> Inquest<'a> {
     pub fn new(recording: &'a Recording, crash: &'a Crash, all: &'a [Finding]) -> Inquest<'a> {
         let space = recording.space_of(crash.thread).unwrap_or_default();

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use hunt_heap::glibc::WORD;
 use hunt_traces::{Address, EventId, FindingKind, Span};
 
-use super::inquest::{Inquest, MOST_TRIED, NULL_PAGES};
+use super::inquest::{Inquest, MOST_TRIED, NULL_PAGES, is_pointer};
 use super::slice::Word;
 use crate::memory::view::number_in;
 use crate::model::evidence::{Cause, Evidence, Hit, Loaded, Target};
@@ -50,7 +50,6 @@ impl Inquest<'_> {
     /// The latest finding that changed a word into the value, which the word still holds.
     pub(super) fn written_value(&self, value: u64, evidence: Evidence) -> Option<Cause> {
         // Many words are zero or small, so such a value counts only where it took a pointer's place.
-        let is_pointer = |word: u64| (NULL_PAGES..1 << 47).contains(&word);
         let writers = self.harmful_writes();
         let within = |tolerance: u64| {
             writers.iter().take(MOST_TRIED).find_map(|&(index, finding)| {
@@ -62,7 +61,7 @@ impl Inquest<'_> {
                     Some((Address(address), word.filter(|word| value.abs_diff(*word) <= tolerance)?))
                 });
                 let mut hits = places.take(MOST_TRIED).filter_map(|(address, word)| {
-                    let is_telling = |(old, new)| new == word && old != new && (word >= NULL_PAGES || is_pointer(old));
+                    let is_telling = |(old, new)| new == word && old != new && (word >= NULL_PAGES || is_pointer(&old));
                     let is_read =
                         |hit: &Hit| hit.target != Target::Padding && hit.word.map_or(word >= NULL_PAGES, is_telling);
                     self.recording.hits(finding, Span::at(address, WORD)).into_iter().find(is_read)
