@@ -76,8 +76,6 @@ pub mod field {
     pub const PUBLISHED: Field = Field(0);
     /// Equal to the cursor from just before a store until its record is published. It publishes the calls before it.
     pub const BEGUN: Field = Field(8);
-    /// Where the next record goes.
-    pub const CURSOR: Field = Field(16);
     /// Nothing writes these, so a change shows that the program has run over the context from one side.
     pub const FIRST_SEAL: Field = Field(24);
     pub const LAST_SEAL: Field = Field(STACK_TOP.0);
@@ -148,6 +146,11 @@ pub mod field {
     pub const ORDER: Field = Field(1032);
     pub const READER: Field = Field(1040);
 
+    /// Where the next record goes, unless the code's state has some pending.
+    pub const CURSOR: Field = Field(792);
+    /// Set from when the supervisor has completed the thread's records until the thread runs again.
+    pub const RECOVERED: Field = Field(800);
+
     /// Not 0 from before a string instruction until what it has read is checked: the registers that it reads through.
     pub const REPEATING: Field = Field(784);
 
@@ -184,6 +187,17 @@ pub mod awaited {
     pub const LEN: usize = 32;
     /// The offset of the last one, and a mask for any. The first stays empty.
     pub const DEEPEST: usize = 7 * LEN;
+
+    /// The parts of a call that lies in no other.
+    pub mod outermost {
+        use super::super::{Field, field};
+
+        pub const SLOT: Field = Field(field::CALLS.0 + super::LEN);
+        pub const ORDER: Field = Field(SLOT.0 + 8);
+        pub const SITE: Field = Field(SLOT.0 + 12);
+        pub const POINTER: Field = Field(SLOT.0 + 16);
+        pub const SIZE: Field = Field(SLOT.0 + 24);
+    }
 
     pub const MUTE: u32 = 0;
     pub const ALL: u32 = 1;

@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use hunt_symbols::Image;
-use hunt_traces::{Address, Allocator, Pool};
+use hunt_traces::{Allocator, Pool};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -164,7 +164,8 @@ impl Module {
         })
     }
 
-    pub fn hook_at(&self, pc: Address, bias: u64) -> Option<Arc<Hook>> {
-        self.hooks.get(&pc.0.wrapping_sub(bias)).cloned()
+    /// Whether some of its functions are allocators' or string routines.
+    pub fn has_routines(&self) -> bool {
+        !(self.hooks.is_empty() && self.readers.is_empty())
     }
 }

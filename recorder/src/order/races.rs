@@ -17,8 +17,8 @@ use super::round::Window;
 use crate::log::record::TICKET_BIT;
 use crate::log::site::Aftermath;
 
-/// A write and its record take nine entries of a store buffer, and none has more than 112.
-const MOST_UNSETTLED: usize = 13;
+/// A write and its record take over five entries of a store buffer, and none has more than 112.
+const MOST_UNSETTLED: usize = 22;
 const LINE_SHIFT: u32 = 6;
 const FILTER_WORDS: usize = 16;
 

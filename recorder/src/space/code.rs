@@ -15,7 +15,6 @@ use crate::log::notice::{Notice, ThreadLog};
 use crate::maps::{Maps, lines};
 use crate::memory::Memory;
 use crate::module::{Module, Modules};
-use crate::tables::hooks::Hook;
 use crate::translate::Code;
 
 /// An instruction may reach this far into the next page.
@@ -152,10 +151,5 @@ impl Code for View<'_> {
 
     fn module(&self) -> Option<(Arc<Module>, u64)> {
         self.mapping.as_ref()?.module.clone()
-    }
-
-    fn hook(&self, pc: u64) -> Option<Arc<Hook>> {
-        let (module, bias) = self.mapping.as_ref()?.module.as_ref()?;
-        module.hook_at(Address(pc), *bias)
     }
 }

@@ -89,6 +89,7 @@ impl State {
         // A call that was rolled back has not been settled.
         self.threads.entry(tid).and_modify(|thread| thread.abandon_call(&mut recovered.registers));
         log.publish(log.cursor());
+        log.set(field::RECOVERED, 1);
         recovered
     }
 
@@ -135,9 +136,14 @@ impl State {
         }
         // Where these writes fail, the program's own would have faulted too.
         let put_return = |at: Address| _ = self.memory.write(at, &log.get(field::RETURN).to_le_bytes());
+        // A thread that is killed in this stop reports its exit with the same registers.
+        let owes_records = log.get(field::RECOVERED) == 0;
+        if owes_records {
+            log.set(field::CURSOR, log.get(field::CURSOR).wrapping_add(state.pending.into()));
+        }
         match state.fix {
-            Fix::Nothing | Fix::Copying | Fix::LoggedToRsi => {}
-            Fix::Publish => _ = self.finish_record(log, registers),
+            Fix::Publish if owes_records => _ = self.finish_record(log, registers),
+            Fix::Nothing | Fix::Copying | Fix::LoggedToRsi | Fix::Publish => {}
             Fix::Pop | Fix::Returned => {
                 *general(registers, RSP) = (registers.rsp() + if state.fix == Fix::Pop { 8 } else { 0 }).0;
                 _ = self.memory.write(registers.rsp() - 8, &registers.rip.to_le_bytes());

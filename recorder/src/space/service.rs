@@ -13,7 +13,8 @@ use crate::directives::Directive;
 use crate::log::layout::{Owed, Request, control, field};
 use crate::log::notice::{Notice, ThreadLog};
 use crate::log::shared;
-use crate::translate::cache::{Entry, Exit};
+use crate::translate::cache::Exit;
+use crate::translate::context::Goal;
 use crate::translate::emit::R11;
 use crate::translate::routines::SAVED_REGISTERS;
 
@@ -96,7 +97,7 @@ impl State {
             Request::Link | Request::Lookup if self.must_flush(tid) => false,
             Request::Link => self.link(tid, log),
             Request::Lookup => {
-                self.reach(registers.general[usize::from(R11.0)], Entry::Lookup, tid, log);
+                self.reach(Goal::lookup(registers.general[usize::from(R11.0)]), tid, log);
                 true
             }
             Request::BeforeSyscall => {
@@ -123,9 +124,9 @@ impl State {
         self.flushing
     }
 
-    fn reach(&mut self, pc: u64, entry: Entry, tid: i32, log: &ThreadLog) -> Address {
-        let mut code = self.code.view(Address(pc), (tid, log), &self.memory, &self.common.modules);
-        let offset = self.cache.reach(pc, entry, &mut code);
+    fn reach(&mut self, goal: Goal, tid: i32, log: &ThreadLog) -> Address {
+        let mut code = self.code.view(Address(goal.pc), (tid, log), &self.memory, &self.common.modules);
+        let offset = self.cache.reach(goal, &mut code);
         self.cache.address(offset)
     }
 
@@ -141,10 +142,10 @@ impl State {
             return false;
         };
         if wanted.exit == Some(Exit::Unsupported) {
-            log.notice(Notice::Blind(Some(Address(wanted.pc))));
-            self.threads.entry(tid).and_modify(|thread| thread.escaped_at = Some(Address(wanted.pc)));
+            log.notice(Notice::Blind(Some(Address(wanted.goal.pc))));
+            self.threads.entry(tid).and_modify(|thread| thread.escaped_at = Some(Address(wanted.goal.pc)));
         } else {
-            log.set(field::RESUME, self.reach(wanted.pc, wanted.entry, tid, log).0);
+            log.set(field::RESUME, self.reach(wanted.goal, tid, log).0);
         }
         true
     }

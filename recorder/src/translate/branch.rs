@@ -7,11 +7,12 @@
 use hunt_traces::Address;
 use iced_x86::{FlowControl, Mnemonic, OpKind};
 
+use super::context::Entry;
 use super::decode::Decoded;
 use super::effect::Effect;
 use super::emit::*;
 use super::operand::{Location, general};
-use super::region::{Cold, Entry, Exit, Holds, Link, Translator};
+use super::region::{Cold, Exit, Holds, Link, Translator};
 use super::routines::{control_word, jump_to_chain, looking_up, publish_up_to, spill, unspill};
 use super::state::{Fix, Pc, State};
 use crate::log::layout::{control, field};
@@ -28,8 +29,8 @@ pub(super) struct NearCheck {
     state: State,
 }
 
-/// Lets control pass if r11 is `pc`, and else takes a jump, which is returned with the gate.
-/// `between` may put code behind that jump.
+/// Lets control pass if r11 is `pc`, and else takes a jump, which is returned with the gate. The flags may be live
+/// where that leads. `between` may put code behind the jump.
 pub fn gate(e: &mut Emitter, pc: u64, between: impl FnOnce(&mut Emitter)) -> (Hole, u32) {
     e.mark(looking_up());
     e.load_constant(RCX, pc.wrapping_neg());
@@ -39,13 +40,8 @@ pub fn gate(e: &mut Emitter, pc: u64, between: impl FnOnce(&mut Emitter)) -> (Ho
     between(e);
     e.bind_short_here(matched);
     e.mark(State { spilled: RCX.bit(), ..State::at(pc) });
-    (otherwise, gate)
-}
-
-/// From a passed gate to the state between two instructions.
-pub fn after_gate(e: &mut Emitter) {
     unspill(e, RCX);
-    e.load(R11, field::CURSOR);
+    (otherwise, gate)
 }
 
 fn enter_room(e: &mut Emitter, room: u32, back: u32, state: State) {
@@ -66,6 +62,7 @@ impl NearCheck {
 impl Translator<'_> {
     /// Checks for room where the flags are dead.
     pub fn check_room(&mut self) {
+        self.commit();
         self.hold(Holds::Cursor);
         self.e.prepare_to_write(R11.plus(AHEAD));
         self.e.alu(Alu::Cmp, R11, field::LIMIT);
@@ -117,9 +114,8 @@ impl Translator<'_> {
 
     /// Goes on to `pc`; by falling through if that is the block that follows.
     pub fn go_to(&mut self, pc: u64, following: Option<u64>) {
-        self.e.mark(State::at(pc));
-        self.hold(Holds::Cursor);
         if following != Some(pc) {
+            self.e.mark(State::at(pc));
             self.jumps.push((self.e.patchable(Branch::Jump), pc, true));
         }
     }
@@ -128,11 +124,7 @@ impl Translator<'_> {
     pub fn terminator(&mut self, decoded: &Decoded, check_due: bool, switched: bool) -> Option<u64> {
         let (instruction, pc, next) = (&decoded.instruction, decoded.pc(), decoded.next_pc());
         let target = instruction.near_branch_target();
-        let flow = if matches!(decoded.effect, Effect::Unsupported) {
-            FlowControl::Exception
-        } else {
-            instruction.flow_control()
-        };
+        let flow = decoded.flow;
         match flow {
             FlowControl::Call | FlowControl::IndirectCall if instruction.mnemonic() != Mnemonic::Syscall => {
                 self.call(decoded, check_due);
@@ -185,7 +177,6 @@ impl Translator<'_> {
 
     fn conditional(&mut self, decoded: &Decoded) {
         let (instruction, target) = (&decoded.instruction, decoded.instruction.near_branch_target());
-        self.hold(Holds::Cursor);
         if instruction.is_jcc_short_or_near() {
             let hole = self.e.branch(Branch::If(Cc(instruction.condition_code() as u8 - 1)));
             return self.jumps.push((hole, target, false));
@@ -251,9 +242,7 @@ impl Translator<'_> {
             self.e.store(field::TARGET, R11);
         }
         let mut check = None;
-        if check_due && direct.is_some_and(|callee| self.reader.flags_dead_at(callee)) {
-            self.check_room();
-        } else if check_due {
+        if check_due {
             spill(self.e, RCX);
             check = Some(self.check_room_near());
             unspill(self.e, RCX);
@@ -266,10 +255,17 @@ impl Translator<'_> {
         if self.mode.all_writes {
             self.e.store(field::PUBLISHED, R11);
         }
-        self.e.load_constant(R11, next);
-        self.e.store(field::RETURN, R11);
+        if i32::try_from(next).is_ok() {
+            self.e.store_constant(Size::Qword, field::RETURN, next as u32);
+        } else {
+            self.e.load_constant(R11, next);
+            self.e.store(field::RETURN, R11);
+        }
         match direct {
-            Some(pc) => self.region.links.push(Link { hole: self.e.patchable(Branch::Call), pc, entry: Entry::Call }),
+            Some(pc) => {
+                let goal = self.context.goal(pc, Entry::Call);
+                self.region.links.push(Link { hole: self.e.patchable(Branch::Call), goal });
+            }
             None => self.e.branch_to(Branch::Call, self.runtime.call_indirect),
         }
 
@@ -280,8 +276,7 @@ impl Translator<'_> {
         let (elsewhere, gate) = gate(self.e, next, |e| NearCheck::place(check, e, room));
         self.e.bind(elsewhere, self.runtime.lookup);
         self.region.gates.push(gate);
-        after_gate(self.e);
-        self.holds = Holds::Cursor;
+        self.holds = Holds::Junk;
     }
 
     /// Most calls log nothing before they return. Their record is taken back, and the consumer sees neither.

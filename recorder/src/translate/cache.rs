@@ -10,9 +10,10 @@ use std::sync::atomic::Ordering;
 use hunt_traces::{Address, Span};
 use rustc_hash::FxHashMap;
 
-use super::branch::{after_gate, gate};
+use super::branch::gate;
+use super::context::{Context, Entry, Goal};
 use super::emit::*;
-pub use super::region::{Entry, Exit};
+pub use super::region::Exit;
 use super::region::{Link, Probe, Surroundings, translate, translate_stub};
 use super::routines::swap_return_address;
 use super::runtime::Runtime;
@@ -33,7 +34,7 @@ const LOOK_BACK: u64 = 256;
 
 type RegionIndex = u32;
 
-/// Something that a branch can lead to.
+/// Where a goal is translated.
 #[derive(Clone, Copy)]
 struct Target {
     offset: u32,
@@ -42,7 +43,8 @@ struct Target {
 
 #[derive(Default)]
 struct Installed {
-    targets: Vec<(u64, Entry)>,
+    targets: Vec<Goal>,
+    starts: Vec<u64>,
     incoming: Vec<Link>,
     gates: Vec<u32>,
     pages: Vec<u64>,
@@ -59,8 +61,7 @@ struct Chained {
 /// What a thread that entered the `link` routine wants.
 #[derive(Clone, Copy)]
 pub struct Wanted {
-    pub pc: u64,
-    pub entry: Entry,
+    pub goal: Goal,
     pub exit: Option<Exit>,
     region: RegionIndex,
 }
@@ -75,12 +76,12 @@ pub struct Cache {
     fixed: (u32, usize),
     used: u32,
     marks: Vec<Mark>,
-    targets: FxHashMap<(u64, Entry), Target>,
+    targets: FxHashMap<Goal, Target>,
     regions: Vec<Installed>,
     by_page: BTreeMap<u64, Vec<RegionIndex>>,
     /// Links that lead to a stub, by their real target.
-    waiting: FxHashMap<u64, Vec<Link>>,
-    stubs: FxHashMap<(u64, Entry), u32>,
+    waiting: FxHashMap<Goal, Vec<Link>>,
+    stubs: FxHashMap<Goal, u32>,
     wanted: FxHashMap<u32, Wanted>,
     /// In order.
     probes: Vec<Probe>,
@@ -130,7 +131,12 @@ impl Cache {
     /// The start of the translated block that `pc` lies in, if that is near and on the same page.
     pub fn block_around(&self, pc: Address) -> Option<Address> {
         let lowest = (pc - LOOK_BACK).max(pc.align_down(PAGE as u64));
-        (lowest.0..=pc.0).rev().find(|start| self.targets.contains_key(&(*start, Entry::Jump))).map(Address)
+        let regions = self.by_page.get(&(pc.0 / PAGE as u64))?.iter().map(|index| &self.regions[*index as usize]);
+        regions
+            .flat_map(|region| &region.starts)
+            .map(|start| Address(*start))
+            .filter(|it| (lowest..=pc).contains(it))
+            .max()
     }
 
     /// Whether nothing more should be translated before [`Cache::clear`].
@@ -205,118 +211,118 @@ impl Cache {
         Some(wanted)
     }
 
-    /// The offset at which `pc` is entered in this way; translated from `code` if need be.
-    pub fn reach(&mut self, pc: u64, entry: Entry, code: &mut dyn Code) -> u32 {
-        if let Some(target) = self.targets.get(&(pc, entry)) {
+    /// The offset of a goal; translated from `code` if need be.
+    pub fn reach(&mut self, goal: Goal, code: &mut dyn Code) -> u32 {
+        if let Some(target) = self.targets.get(&goal) {
             return target.offset;
         }
         let mut e = Emitter::new(self.base.0, self.used);
         let mut ready = Vec::new();
-        if !self.targets.contains_key(&(pc, Entry::Jump)) {
+        if !self.targets.contains_key(&goal.block()) {
             // Branch targets are fetched faster from the start of a line.
             e.start = e.start.next_multiple_of(16);
-            self.install(&mut e, pc, entry, code, &mut ready);
+            let index = self.regions.len() as RegionIndex;
+            self.regions.push(Installed::default());
+            if goal.entry != Entry::Jump {
+                self.prologue(&mut e, goal, index);
+            }
+            self.install(&mut e, goal, code, &mut ready);
         }
-        let offset = self.entrance(&mut e, pc, entry).map_or(self.runtime.dispatch, |target| target.offset);
+        let offset = self.entrance(&mut e, goal).map_or(self.runtime.dispatch, |target| target.offset);
         self.commit(e);
         ready.into_iter().for_each(|(hole, offset)| self.patch(hole, offset));
-        if entry == Entry::Lookup {
-            self.set_chain_head(pc as u16, offset);
+        if goal.entry == Entry::Lookup {
+            self.set_chain_head(goal.pc as u16, offset);
         }
         offset
     }
 
-    /// Emits a new region. `ready` gets the links of older regions that can lead to it once it is committed.
-    fn install(&mut self, e: &mut Emitter, pc: u64, entry: Entry, code: &mut dyn Code, ready: &mut Vec<(Hole, u32)>) {
-        let index = self.regions.len() as RegionIndex;
-        self.regions.push(Installed::default());
-        if entry != Entry::Jump {
-            self.prologue(e, pc, entry, index);
-        }
-        let targets = &self.targets;
-        let known = &|pc| targets.contains_key(&(pc, Entry::Jump));
+    /// Emits the newest region. `ready` gets the links of older regions that can lead to it once it is committed.
+    fn install(&mut self, e: &mut Emitter, goal: Goal, code: &mut dyn Code, ready: &mut Vec<(Hole, u32)>) {
+        let (index, targets) = (self.regions.len() as RegionIndex - 1, &self.targets);
+        let known = &|goal| targets.contains_key(&goal);
         let (runtime, guarded_free) = (&self.runtime, &mut self.guarded_free);
-        let region = translate(
-            e,
-            code,
-            pc,
-            Surroundings { runtime, mode: self.mode, first_site: self.sites.len(), guarded_free, known },
-        );
+        let surroundings = Surroundings { runtime, mode: self.mode, first_site: self.sites.len(), guarded_free, known };
+        let region = translate(e, code, goal, surroundings);
 
         self.sites.0.write().extend(region.sites);
         self.probes.extend(region.probes);
         region.pages.iter().for_each(|page| self.by_page.entry(*page).or_default().push(index));
-        self.regions[index as usize].gates.extend(region.gates);
-        self.regions[index as usize].pages = region.pages;
+        let installed = &mut self.regions[index as usize];
+        installed.gates.extend(region.gates);
+        (installed.pages, installed.starts) = (region.pages, region.starts);
         for (from, pc, exit) in region.exits {
-            self.wanted.insert(from, Wanted { pc, entry: Entry::Jump, exit: Some(exit), region: index });
+            let goal =
+                Goal { pc, entry: Entry::Jump, context: if pc == goal.pc { goal.context } else { region.context } };
+            self.wanted.insert(from, Wanted { goal, exit: Some(exit), region: index });
         }
-        for (&pc, &offset) in &region.blocks {
-            self.add_target(pc, Entry::Jump, Target { offset, region: index });
+        // Further blocks of an exact region, which is cut only for its length, could not be told from such regions.
+        let blocks = region.blocks.iter().filter(|(pc, _)| **pc == goal.pc || region.context != Context::Exact);
+        let context_of = |pc| if pc == goal.pc { goal.context } else { region.context };
+        let blocks = blocks.map(|(&pc, &offset)| (Goal { pc, entry: Entry::Jump, context: context_of(pc) }, offset));
+        for (goal, offset) in blocks.clone() {
+            self.add_target(goal, Target { offset, region: index });
         }
         for link in region.links {
             let offset = self.connect(e, link);
             e.bind(link.hole, offset);
         }
-        for pc in region.blocks.keys() {
-            for link in self.waiting.remove(pc).unwrap_or_default() {
+        for (goal, _) in blocks {
+            for link in self.waiting.remove(&goal).unwrap_or_default() {
                 ready.push((link.hole, self.connect(e, link)));
             }
         }
     }
 
-    fn add_target(&mut self, pc: u64, entry: Entry, target: Target) {
-        if let std::collections::hash_map::Entry::Vacant(vacant) = self.targets.entry((pc, entry)) {
+    fn add_target(&mut self, goal: Goal, target: Target) {
+        if let std::collections::hash_map::Entry::Vacant(vacant) = self.targets.entry(goal) {
             vacant.insert(target);
-            self.regions[target.region as usize].targets.push((pc, entry));
+            self.regions[target.region as usize].targets.push(goal);
         }
     }
 
-    /// Emits what a call or a lookup runs before the block at `pc`.
-    fn prologue(&mut self, e: &mut Emitter, pc: u64, entry: Entry, region: RegionIndex) -> Target {
-        let target = Target { offset: e.offset(), region };
-        if entry == Entry::Call {
+    /// Emits what a call or a lookup runs before its block.
+    fn prologue(&mut self, e: &mut Emitter, goal: Goal, region: RegionIndex) -> Target {
+        let (pc, target) = (goal.pc, Target { offset: e.offset(), region });
+        if goal.entry == Entry::Call {
             swap_return_address(e, State::at(pc));
-            e.load(R11, field::CURSOR);
         } else {
             let (next, gate) = gate(e, pc, |_| {});
-            after_gate(e);
             let chain = self.chains.entry(pc as u16).or_default();
             e.bind(next, chain.last().map_or(self.runtime.lookup_miss, |head| head.offset));
             chain.push(Chained { pc, offset: target.offset, next });
             self.regions[region as usize].gates.push(gate);
         }
-        self.add_target(pc, entry, target);
+        self.add_target(goal, target);
         target
     }
 
-    /// The way into the block at `pc`, if that is translated.
-    fn entrance(&mut self, e: &mut Emitter, pc: u64, entry: Entry) -> Option<Target> {
-        if let Some(target) = self.targets.get(&(pc, entry)) {
+    /// The way to a goal, if its block is translated.
+    fn entrance(&mut self, e: &mut Emitter, goal: Goal) -> Option<Target> {
+        if let Some(target) = self.targets.get(&goal) {
             return Some(*target);
         }
-        let block = *self.targets.get(&(pc, Entry::Jump))?;
-        let target = self.prologue(e, pc, entry, block.region);
+        let block = *self.targets.get(&goal.block())?;
+        let target = self.prologue(e, goal, block.region);
         e.branch_to(Branch::Jump, block.offset);
         Some(target)
     }
 
     /// Where a link should lead: to its target, or to a stub that asks for it.
     fn connect(&mut self, e: &mut Emitter, link: Link) -> u32 {
-        if let Some(target) = self.entrance(e, link.pc, link.entry) {
+        let goal = link.goal;
+        if let Some(target) = self.entrance(e, goal) {
             self.regions[target.region as usize].incoming.push(link);
             return target.offset;
         }
-        self.waiting.entry(link.pc).or_default().push(link);
-        *self.stubs.entry((link.pc, link.entry)).or_insert_with(|| {
+        self.waiting.entry(goal.block()).or_default().push(link);
+        *self.stubs.entry(goal).or_insert_with(|| {
             let stub = e.offset();
-            e.mark(State {
-                fix: if link.entry == Entry::Call { Fix::ReplaceReturn } else { Fix::Nothing },
-                ..State::at(link.pc)
-            });
+            let fix = if goal.entry == Entry::Call { Fix::ReplaceReturn } else { Fix::Nothing };
+            e.mark(State { fix, ..State::at(goal.pc) });
             e.store_constant(Size::Qword, field::FROM, stub);
             e.branch_to(Branch::Jump, self.runtime.link);
-            self.wanted.insert(stub, Wanted { pc: link.pc, entry: link.entry, exit: None, region: 0 });
+            self.wanted.insert(stub, Wanted { goal, exit: None, region: 0 });
             stub
         })
     }
@@ -352,10 +358,10 @@ impl Cache {
             }
         }
         region.gates.iter().for_each(|gate| self.memory.byte(*gate as usize).store(0, Ordering::Release));
-        for (pc, entry) in region.targets {
-            self.targets.remove(&(pc, entry));
-            if entry == Entry::Lookup {
-                self.unchain(pc);
+        for goal in region.targets {
+            self.targets.remove(&goal);
+            if goal.entry == Entry::Lookup {
+                self.unchain(goal.pc);
             }
         }
         let mut e = Emitter::new(self.base.0, self.used);

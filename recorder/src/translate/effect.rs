@@ -17,6 +17,8 @@ pub struct Usage {
     pub needs_r11: bool,
     /// It names ah, bh, ch or dh, and so cannot be encoded with r8 to r15.
     pub high_byte: bool,
+    /// It loads from elsewhere than the stack, and so may learn what another thread has done.
+    pub may_observe: bool,
 }
 
 impl Usage {
@@ -29,6 +31,8 @@ impl Usage {
             usage.needs_r11 |= register == R11 && !(used.access() == OpAccess::Write && used.register().size() >= 4);
             usage.high_byte |= is_high_byte(used.register());
         }
+        let is_load = |access| !matches!(access, OpAccess::Write | OpAccess::CondWrite | OpAccess::NoMemAccess);
+        usage.may_observe = info.used_memory().iter().any(|it| is_load(it.access()) && it.base() != Register::RSP);
         usage
     }
 

@@ -3,7 +3,7 @@
 
 use iced_x86::{Encoder, Instruction};
 
-use super::state::{Mark, State};
+use super::state::{Mark, Pc, State};
 use crate::log::layout::Field;
 
 /// A general register, by the processor's own number.
@@ -159,6 +159,8 @@ pub struct Emitter {
     pub start: u32,
     pub bytes: Vec<u8>,
     pub marks: Vec<Mark>,
+    /// For the states from here on: see [`State::pending`].
+    pub pending: u8,
     encoder: Encoder,
 }
 
@@ -169,6 +171,7 @@ impl Emitter {
             start,
             bytes: Vec::with_capacity(4096),
             marks: Vec::with_capacity(256),
+            pending: 0,
             encoder: Encoder::new(64),
         }
     }
@@ -188,11 +191,31 @@ impl Emitter {
 
     /// The code from here on has this state.
     pub fn mark(&mut self, state: State) {
-        let offset = self.offset();
+        let (offset, state) = (self.offset(), State { pending: self.pending, ..state });
         self.marks.pop_if(|mark| mark.offset == offset);
         if self.marks.last().is_none_or(|mark| mark.state_at(offset) != state) {
             self.marks.push(Mark { offset, state });
         }
+    }
+
+    /// Goes on with a state that other code has left.
+    pub fn resume(&mut self, state: State) {
+        self.pending = state.pending;
+        self.mark(state);
+    }
+
+    pub fn set_pending(&mut self, pending: u8) {
+        self.resume(State { pending, ..self.state() });
+    }
+
+    /// The program's instruction at `pc`, as it is.
+    #[inline]
+    pub fn copy(&mut self, pc: u64, bytes: &[u8]) {
+        let (offset, state) = (self.offset(), State { pc: Pc::Copied, pending: self.pending, ..State::at(pc) });
+        if self.marks.last().is_none_or(|mark| mark.state_at(offset) != state) {
+            self.mark(state);
+        }
+        self.raw(bytes);
     }
 
     pub fn amend(&mut self, change: impl FnOnce(&mut State)) {
@@ -311,9 +334,17 @@ impl Emitter {
         self.op(Size::Dword, &[0x89], from.0, to.into(), &[]);
     }
 
+    /// From al, cl, dl or bl.
+    pub fn store_byte(&mut self, to: Mem, from: Reg) {
+        self.op(Size::Byte, &[0x88], from.0, to.into(), &[]);
+    }
+
     /// A qword is sign-extended.
     pub fn store_constant(&mut self, size: Size, to: impl Into<Operand>, value: u32) {
-        self.op(size, &[0xc7], 0, to.into(), &value.to_le_bytes());
+        match size {
+            Size::Byte => self.op(size, &[0xc6], 0, to.into(), &[value as u8]),
+            _ => self.op(size, &[0xc7], 0, to.into(), &value.to_le_bytes()),
+        }
     }
 
     /// Any 64 bits, without a register.
@@ -346,12 +377,17 @@ impl Emitter {
         }
     }
 
+    /// To al, cl, dl or bl.
+    pub fn add_byte(&mut self, to: Reg, from: Mem) {
+        self.op(Size::Byte, &[0x02], to.0, from.into(), &[]);
+    }
+
     pub fn test(&mut self, register: Reg) {
         self.op(Size::Qword, &[0x85], register.0, register.into(), &[]);
     }
 
-    pub fn test_byte(&mut self, memory: Mem, bits: u8) {
-        self.op(Size::Byte, &[0xf6], 0, memory.into(), &[bits]);
+    pub fn test_byte(&mut self, operand: impl Into<Operand>, bits: u8) {
+        self.op(Size::Byte, &[0xf6], 0, operand.into(), &[bits]);
     }
 
     pub fn test_dword(&mut self, operand: impl Into<Operand>, bits: u32) {
@@ -365,6 +401,16 @@ impl Emitter {
 
     pub fn shift(&mut self, direction: Shift, register: Reg, count: u32) {
         self.op(Size::Qword, &[0xc1], direction as u8, register.into(), &[count as u8]);
+    }
+
+    pub fn shift_by_cl(&mut self, direction: Shift, register: Reg) {
+        self.op(Size::Qword, &[0xd3], direction as u8, register.into(), &[]);
+    }
+
+    /// The register, which is not 0, becomes the number of its lowest bit. Older processors take `tzcnt` for `bsf`.
+    pub fn lowest_bit(&mut self, register: Reg) {
+        self.bytes.push(0xf3);
+        self.op(Size::Qword, &[0x0f, 0xbc], register.0, register.into(), &[]);
     }
 
     pub fn multiply(&mut self, to: Reg, by: Reg) {
@@ -448,6 +494,10 @@ impl Emitter {
     /// `jrcxz`, the one branch on a value that leaves the flags alone.
     pub fn jump_if_rcx_zero(&mut self) -> ShortHole {
         self.short_branch(&[0xe3])
+    }
+
+    pub fn short_jump_if(&mut self, condition: Cc) -> ShortHole {
+        self.short_branch(&[0x70 | condition.0])
     }
 
     pub fn short_jump(&mut self) -> ShortHole {

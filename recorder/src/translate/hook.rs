@@ -52,9 +52,7 @@ impl Translator<'_> {
         let further = contract.further.words();
         further.iter().enumerate().for_each(|(index, word)| self.log_word(*word, open.at(HOOK_LEN + 8 * index)));
         self.publish(open, HOOK_LEN + 8 * further.len());
-        if self.mode.has_shadow() {
-            self.await_allocator(&hook);
-        }
+        self.await_allocator(&hook);
         let is_guarded = self.mode.guard && contract.pool == Pool::Malloc && !hook.labels_only;
         is_guarded.then(|| self.guard(pc, &hook)).flatten()
     }

@@ -9,18 +9,35 @@ use super::load::Reads;
 use super::operand::{Location, general, needs_relocation, redirect};
 use super::region::{Holds, Translator};
 use super::routines::unspill;
-use super::state::{Fix, Pc, State};
+use super::state::{Fix, State};
 use crate::log::layout::{Field, Owed, field};
 use crate::log::site::SiteKind;
 
 const LEGACY_SYSCALL: u8 = 0x80;
 
+impl Decoded {
+    /// Whether it neither logs nor calls the runtime, its probe aside.
+    pub fn is_quiet(&self) -> bool {
+        matches!(self.effect, Effect::None) && !matches!(self.reads, Reads::Strings { .. }) && !self.ends_block()
+    }
+
+    fn is_copied(&self) -> bool {
+        use Mnemonic::*;
+        let is_replaced = matches!(self.instruction.mnemonic(), Nop | Endbr64 | Rdgsbase | Wrgsbase | Wrfsbase);
+        self.is_quiet() && !is_replaced && !self.usage.uses(R11) && !needs_relocation(&self.instruction)
+    }
+}
+
 impl Translator<'_> {
-    /// Any instruction that goes on to the next.
-    pub fn instruction(&mut self, decoded: &Decoded) {
-        let instruction = &decoded.instruction;
+    /// The first of these instructions, which goes on to the next. They reach to the end of their block.
+    pub fn instruction(&mut self, rest: &[Decoded]) {
+        let (decoded, instruction) = (&rest[0], &rest[0].instruction);
+        if decoded.is_copied() {
+            return self.e.copy(decoded.pc(), decoded.bytes());
+        }
+        self.e.mark(State::at(decoded.pc()));
         match decoded.effect {
-            Effect::Store(plan) => self.store(decoded, plan),
+            Effect::Store(plan) => self.store(decoded, plan, &rest[1..]),
             Effect::String(owed, width) => self.string(decoded, owed, width),
             Effect::Image { location, extended, compact } => {
                 self.image(decoded, location, SiteKind::Image { extended, compact })
@@ -71,10 +88,6 @@ impl Translator<'_> {
         }
         let Some(mut location) = needs_relocation(instruction).then(|| Location::of_operand(instruction)).flatten()
         else {
-            if self.e.state() == State::at(decoded.pc()) && !usage.uses(R11) && fix == Fix::Nothing {
-                self.e.amend(|state| state.pc = Pc::Copied);
-                return self.e.raw(decoded.bytes());
-            }
             self.e.raw(decoded.bytes());
             return self.executed(decoded, fix);
         };

@@ -5,6 +5,7 @@ use iced_x86::{Instruction, InstructionInfo, Mnemonic, OpAccess, Register, UsedM
 use super::emit::{RSP, Reg, Size};
 use super::operand::{Location, general};
 use super::shadow::{THROUGH_RDI, THROUGH_RSI};
+use crate::log::shadow::GRANULE;
 use crate::log::site::Value;
 
 /// Of the processor's saved state, only the start is checked.
@@ -98,6 +99,17 @@ impl Load {
     /// Whether its addresses take more than a `lea`, so that all of its check is in its stub.
     pub fn is_indirect(&self) -> bool {
         self.bit_offset.is_some() || matches!(self.value, Value::Scattered { .. })
+    }
+
+    /// Whether its displacement shows that it may begin before a block and end in it.
+    pub fn may_straddle(&self) -> bool {
+        let (displacement, unit) = (self.location.displacement, u64::from(self.size).min(GRANULE));
+        displacement < 0 && !displacement.unsigned_abs().is_multiple_of(unit)
+    }
+
+    /// How many marks its probe looks at, up to that of its last byte.
+    pub fn marks(&self) -> u8 {
+        self.size.div_ceil(GRANULE as u8) + u8::from(self.may_straddle())
     }
 
     /// The operand, `offset` bytes further on.

@@ -1,18 +1,22 @@
 //! The translator: the program's bytes in, bytes that also log out. It does no I/O.
 //!
-//! Translated code keeps the log's cursor in r11, the register that compilers use least; the program's own r11 lives
+//! Translated code takes r11 for itself, the register that compilers use least; the program's own r11 lives
 //! in the thread's context, which `gs` points to. What is added leaves the flags alone, or runs where they are dead,
 //! and never borrows the stack. Return addresses on the stack are the program's own.
 
 mod awaited;
 mod branch;
 pub mod cache;
+mod chain;
+pub mod context;
 mod decode;
 mod effect;
 pub mod emit;
+mod group;
 mod hook;
 mod instruction;
 mod load;
+mod marking;
 mod operand;
 mod probe;
 mod region;
@@ -26,7 +30,6 @@ mod syscall;
 use std::sync::Arc;
 
 use crate::module::Module;
-use crate::tables::hooks::Hook;
 
 /// What translated code must do besides the usual.
 #[derive(Clone, Copy, Debug, Default)]
@@ -55,5 +58,4 @@ pub trait Code {
     /// Whether the bytes can change without a system call.
     fn is_volatile(&self) -> bool;
     fn module(&self) -> Option<(Arc<Module>, u64)>;
-    fn hook(&self, pc: u64) -> Option<Arc<Hook>>;
 }

@@ -22,8 +22,8 @@ pub fn to_iced(register: Reg) -> Register {
 
 /// Whether the operand would mean something else in the cache: it is relative to rip, or to the borrowed `gs`.
 pub fn needs_relocation(instruction: &Instruction) -> bool {
-    let accesses = instruction.mnemonic() != Mnemonic::Lea && instruction.op_kinds().any(|kind| kind == OpKind::Memory);
-    instruction.is_ip_rel_memory_operand() || (instruction.segment_prefix() == Register::GS && accesses)
+    let accesses = || instruction.mnemonic() != Mnemonic::Lea && instruction.op_kinds().any(|it| it == OpKind::Memory);
+    instruction.is_ip_rel_memory_operand() || (instruction.segment_prefix() == Register::GS && accesses())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

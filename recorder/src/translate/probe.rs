@@ -5,11 +5,12 @@
 //! the load if it is still in doubt. The price of one look-up is that a load is missed which begins less than eight
 //! bytes before a block and ends in it, unless its displacement gives that away.
 
-use iced_x86::{Code, EncodingKind, FlowControl, Instruction, Register};
+use iced_x86::{Code, EncodingKind, Instruction, Register};
 
-use super::decode::{Decoded, sets_all_flags};
+use super::decode::Decoded;
 use super::effect::{Source, Usage};
 use super::emit::*;
+use super::group::Group;
 use super::load::{Load, Reads};
 use super::operand::{Location, to_iced};
 use super::region::{Cold, Holds, Translator};
@@ -22,40 +23,11 @@ use crate::log::record::{self, header};
 use crate::log::shadow::{GRANULE, mark};
 use crate::log::site::{SMALLEST_WIDENED, SiteKind, Store, Value};
 
-/// What an earlier probe of the block has looked up, while its registers are unchanged.
-pub(super) struct Probed(Location, u8);
-
-fn uses_vectors(instruction: &Instruction) -> bool {
+pub fn uses_vectors(instruction: &Instruction) -> bool {
     (0..instruction.op_count()).any(|operand| instruction.op_register(operand).is_vector_register())
 }
 
 impl Translator<'_> {
-    /// Checks what the first of these instructions loads. They reach to the end of their block.
-    pub fn probe(&mut self, rest: &[Decoded], probed: &mut Vec<Probed>) {
-        let decoded = &rest[0];
-        // The loader's own string routines have no names, and read whole vectors.
-        let is_muted = self.module.as_ref().is_some_and(|it| it.0.is_loader) && uses_vectors(&decoded.instruction);
-        if let (Reads::One(load), false) = (decoded.reads, is_muted) {
-            let is_plain = load.value == Value::ReadBack && !load.is_indirect();
-            if !(is_plain && probed.iter().any(|it| (it.0, it.1) == (load.location, load.size))) {
-                let flags_are_live = !self.flags_dead_before(rest);
-                self.look_up(&load, decoded.pc(), flags_are_live);
-                probed.extend(is_plain.then_some(Probed(load.location, load.size)));
-            }
-        }
-        probed.retain(|it| it.0.registers() & decoded.usage.written == 0);
-    }
-
-    fn flags_dead_before(&mut self, rest: &[Decoded]) -> bool {
-        let decides = |it: &&Decoded| sets_all_flags(&it.instruction) || it.instruction.rflags_read() != 0;
-        let last = &rest[rest.len() - 1];
-        match rest.iter().find(decides) {
-            Some(decoded) => sets_all_flags(&decoded.instruction),
-            None if last.instruction.flow_control() == FlowControl::Next => self.reader.flags_dead_at(last.next_pc()),
-            None => self.reader.flags_dead_at(last.pc()),
-        }
-    }
-
     /// `to` becomes an address. Afterwards r11 holds nothing.
     fn address_in(&mut self, to: Reg, location: Location) {
         if location.registers() & R11.bit() != 0 {
@@ -66,49 +38,65 @@ impl Translator<'_> {
     }
 
     /// The address in r11 becomes that of its mark.
-    fn find_mark(&mut self) {
+    pub fn find_mark(&mut self) {
         self.e.shift(Shift::Right, R11, GRANULE.ilog2());
         self.e.alu(Alu::And, R11, self.e.near(self.runtime.shadow_words[0] + word::MASK));
         self.e.alu(Alu::Add, R11, self.e.near(self.runtime.shadow_words[0] + word::START));
     }
 
-    /// Branches if any of `count` marks is bad, the last of which lies `back` before r11.
-    fn if_marked(&mut self, count: u8, back: u8) -> Vec<Hole> {
-        let pieces = (0..count).step_by(4).map(|skipped| (skipped + back, (count - skipped).min(4)));
-        let test = |(back, count): (u8, u8)| {
-            let first = R11.plus(1 - i32::from(back + count));
-            match count {
-                1 => self.e.test_byte(first, mark::BAD),
-                _ => self.e.test_dword(first, u32::from_le_bytes([mark::BAD; 4]) >> (8 * (4 - count))),
+    /// Branches if a mark is bad whose distance before r11 has a bit in `marks`.
+    fn if_marked(&mut self, mut marks: u128) -> Vec<Hole> {
+        let mut holes = Vec::new();
+        while marks != 0 {
+            let furthest = marks.ilog2();
+            let is_tested = |step: u32| furthest.checked_sub(step).is_some_and(|bit| marks >> bit & 1 != 0);
+            let bits = u32::from_le_bytes([0, 1, 2, 3].map(|step| if is_tested(step) { mark::BAD } else { 0 }));
+            match u8::try_from(bits) {
+                Ok(bits) => self.e.test_byte(R11.plus(-(furthest as i32)), bits),
+                Err(_) => self.e.test_dword(R11.plus(-(furthest as i32)), bits),
             }
-            self.e.branch(Branch::If(Cc::NOT_EQUAL))
-        };
-        pieces.map(test).collect()
+            holes.push(self.e.branch(Branch::If(Cc::NOT_EQUAL)));
+            marks &= (1 << furthest.saturating_sub(3)) - 1;
+        }
+        holes
     }
 
-    fn look_up(&mut self, load: &Load, pc: u64, flags_are_live: bool) {
+    /// Looks up `marks` before that of `anchor`, or fails at once without one. `cold` is told where to come back to.
+    fn look_up(
+        &mut self,
+        pc: u64,
+        anchor: Option<Location>,
+        marks: u128,
+        flags_are_live: bool,
+        cold: fn(u32, State) -> Cold,
+    ) {
         // The shadow can shrink under a probe, which then faults and starts again.
         self.e.mark(State { fix: Fix::Copying, ..State::at(pc) });
-        if !load.is_indirect() {
-            self.address_in(R11, load.at(load.size - 1));
-        }
+        anchor.into_iter().for_each(|anchor| self.address_in(R11, anchor));
         self.holds = Holds::Junk;
         if flags_are_live {
             self.save_flags();
         }
-        let failures = if load.is_indirect() {
-            vec![self.e.branch(Branch::Jump)]
-        } else {
-            let (displacement, unit) = (load.location.displacement, u64::from(load.size).min(GRANULE));
-            let may_straddle = displacement < 0 && !displacement.unsigned_abs().is_multiple_of(unit);
+        let failures = if anchor.is_some() {
             self.find_mark();
-            self.if_marked(load.size.div_ceil(GRANULE as u8) + u8::from(may_straddle), 0)
+            self.if_marked(marks)
+        } else {
+            vec![self.e.branch(Branch::Jump)]
         };
-        self.cold.push((failures, Cold::Doubt { back: self.e.offset(), state: self.e.state() }));
+        self.cold.push((failures, cold(self.e.offset(), self.e.state())));
         if flags_are_live {
             self.restore_flags();
         }
-        self.e.mark(State::at(pc));
+    }
+
+    /// Checks one load, just before it.
+    pub fn probe(&mut self, load: &Load, pc: u64, flags_are_live: bool) {
+        let anchor = (!load.is_indirect()).then(|| load.at(load.size - 1));
+        self.look_up(pc, anchor, (1 << load.marks()) - 1, flags_are_live, |back, state| Cold::Doubt { back, state });
+    }
+
+    pub fn probe_group(&mut self, group: &Group, pc: u64, flags_are_live: bool) {
+        self.look_up(pc, Some(group.anchor), group.marks, flags_are_live, |_, state| Cold::Apart { state });
     }
 
     /// Emits the stub of a probe that has this state, but for the jump back.
@@ -157,7 +145,7 @@ impl Translator<'_> {
         self.address_in(scratch, load.at(load.size - 1));
         self.test_byte_at(scratch);
         bad.push(self.e.branch(Branch::If(Cc::NOT_EQUAL)));
-        bad.extend(self.if_marked((load.size - 1) / GRANULE as u8, 1));
+        bad.extend(self.if_marked(((1 << ((load.size - 1) / GRANULE as u8)) - 1) << 1));
         harmless.push(self.e.branch(Branch::Jump));
         bad.into_iter().for_each(|hole| self.e.bind_here(hole));
         harmless

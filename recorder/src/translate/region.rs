@@ -3,41 +3,33 @@
 use std::sync::Arc;
 
 use hunt_traces::Address;
-use iced_x86::{Decoder, FlowControl, InstructionInfoFactory, Mnemonic};
+use iced_x86::{Decoder, InstructionInfoFactory};
 use rustc_hash::FxHashMap;
 
-use super::decode::{Decoded, Reader, discover, sets_all_flags};
-use super::effect::{Effect, Usage};
+use super::awaited::context_behind;
+use super::context::{Context, Entry, Goal};
+use super::decode::{Bounds, Decoded, Reader, discover};
+use super::effect::Usage;
 use super::emit::*;
 use super::load::Reads;
+use super::probe::uses_vectors;
 use super::routines::{spill, unspill};
 use super::runtime::Runtime;
-use super::state::{Saved, State};
+use super::state::{Fix, Saved, State};
 use super::{Code, Mode};
 use crate::log::layout::field;
 use crate::log::site::{Excerpt, Site, SiteKind};
-use crate::module::{self, Module};
+use crate::module::Module;
 
-/// With the longest record, this bounds what a block logs between two checks for room.
-const MAX_BLOCK_LEN: usize = 48;
 /// The code kept around a block for disassembly: instructions before it, bytes after it.
-const EXCERPT_BEFORE: usize = 6;
+pub(super) const EXCERPT_BEFORE: usize = 6;
 const EXCERPT_AFTER: usize = 32;
-
-/// How code is entered, which decides what must run first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Entry {
-    Jump,
-    Call,
-    Lookup,
-}
 
 /// A branch to code outside the region.
 #[derive(Clone, Copy, Debug)]
 pub struct Link {
     pub hole: Hole,
-    pub pc: u64,
-    pub entry: Entry,
+    pub goal: Goal,
 }
 
 /// Why a thread enters the runtime's `link` routine.
@@ -62,7 +54,12 @@ pub struct Probe {
 /// What the cache needs to know of a translated region.
 #[derive(Default)]
 pub struct Region {
+    /// That of its blocks. The first one may be entered in another.
+    pub context: Context,
+    /// The blocks that other code may lead to.
     pub blocks: FxHashMap<u64, u32>,
+    /// The addresses of all blocks.
+    pub starts: Vec<u64>,
     pub links: Vec<Link>,
     /// The displacements of the branches that let a return in. Zeroing them shuts the region.
     pub gates: Vec<u32>,
@@ -72,7 +69,7 @@ pub struct Region {
     pub pages: Vec<u64>,
 }
 
-/// What r11 holds.
+/// What r11 holds. Where other code can lead, that is junk.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Holds {
     Cursor,
@@ -82,9 +79,23 @@ pub(super) enum Holds {
 
 /// Code that rarely runs, and goes behind the region.
 pub(super) enum Cold {
-    MakeRoom { back: u32, state: State },
-    Stale { pc: u64, state: State },
-    Doubt { back: u32, state: State },
+    MakeRoom {
+        back: u32,
+        state: State,
+    },
+    Stale {
+        pc: u64,
+        state: State,
+    },
+    Doubt {
+        back: u32,
+        state: State,
+    },
+    /// The probe of a group has failed.
+    Apart {
+        state: State,
+    },
+    Other(Box<dyn FnOnce(&mut Translator)>),
 }
 
 pub(super) struct Translator<'a> {
@@ -93,6 +104,11 @@ pub(super) struct Translator<'a> {
     pub mode: Mode,
     pub reader: Reader<'a>,
     pub holds: Holds,
+    pub context: Context,
+    /// How many stores have their records pending.
+    pub stores_pending: u8,
+    /// The instructions of the region that follow the block under way.
+    pub following: &'a [Decoded],
     pub region: Region,
     /// Jumps whose targets may turn out to be in the region, and whether they can be patched later.
     pub jumps: Vec<(Hole, u64, bool)>,
@@ -102,7 +118,8 @@ pub(super) struct Translator<'a> {
     /// With what was added to its link-time addresses.
     pub module: Option<(Arc<Module>, u64)>,
     first_site: usize,
-    excerpt: Option<Arc<Excerpt>>,
+    /// The instructions that the sites of the block under way show, and their excerpt once one needs it.
+    pub shown: (&'a [Decoded], Option<Arc<Excerpt>>),
 }
 
 /// What a translation needs from the cache that it goes into.
@@ -111,46 +128,43 @@ pub struct Surroundings<'a> {
     pub mode: Mode,
     pub first_site: usize,
     pub guarded_free: &'a mut Option<u64>,
-    pub known: &'a dyn Fn(u64) -> bool,
+    pub known: &'a dyn Fn(Goal) -> bool,
 }
 
-/// Translates the region at `start`, whose first block comes first.
-pub fn translate(e: &mut Emitter, code: &mut dyn Code, start: u64, surroundings: Surroundings) -> Region {
-    let known = surroundings.known;
+/// Translates the region that `goal` leads to, whose first block comes first.
+pub fn translate(e: &mut Emitter, code: &mut dyn Code, goal: Goal, surroundings: Surroundings) -> Region {
+    let (start, known, mode) = (goal.pc, surroundings.known, surroundings.mode);
     let mut t = Translator::new(e, code, surroundings);
-    let (mut all, mut leaders) = discover(&mut t.reader, start, t.mode, known);
-    // A hook is entered at a block's start. Those on inlined code are in the midst of one, and a string routine's
-    // checking twin runs on into it.
-    if t.module.as_ref().is_some_and(|(module, _)| module.has_unnamed_code) {
-        leaders.extend(all.iter().map(Decoded::pc).filter(|pc| t.reader.code.hook(*pc).is_some()));
+    let routines = t.module.clone().filter(|(module, _)| module.has_routines());
+    let routine_at = |pc: u64| match &routines {
+        Some((module, bias)) => {
+            let linked = pc.wrapping_sub(*bias);
+            (module.hooks.get(&linked), module.readers.get(&linked).filter(|_| mode.reads))
+        }
+        None => (None, None),
+    };
+    // An exact block stands in for the rest of one that has begun.
+    let is_block = goal.context == Context::Exact;
+    let (hook, reader) = if is_block { (None, None) } else { routine_at(start) };
+    t.context = if mode.reads { context_behind(goal.context, hook.map(Arc::as_ref), reader) } else { goal.context };
+    t.region.context = t.context;
+
+    let context = t.context;
+    let is_hooked = |pc| !matches!(routine_at(pc), (None, None));
+    let is_known = &|pc| known(context.goal(pc, Entry::Jump));
+    let bounds = Bounds { is_block, is_known, is_hooked: routines.is_some().then_some(&is_hooked) };
+    let mut found = discover(&mut t.reader, start, Mode { reads: mode.reads && !context.is_muted(), ..mode }, bounds);
+    // The loader's own string routines have no names, and read whole vectors.
+    if t.module.as_ref().is_some_and(|it| it.0.is_loader) {
+        let is_muted = |it: &&mut Decoded| matches!(it.reads, Reads::One(_)) && uses_vectors(&it.instruction);
+        found.iter_mut().filter(is_muted).for_each(|it| it.reads = Reads::Nothing);
     }
-    leaders.extend(all.iter().map(Decoded::pc).filter(|pc| t.string_routine(*pc).is_some()));
-    let before_start = all.partition_point(|decoded| decoded.pc() < start);
-    all.rotate_left(before_start);
-    let volatile = t.reader.code.is_volatile();
-    if all.is_empty() {
+    if found.is_empty() {
         // Not executable: the real jump lets the kernel raise the real fault.
         t.region.blocks.insert(start, t.e.offset());
         t.leave_cache(start);
     }
-    let mut first = 0;
-    while first < all.len() {
-        let continues = |pair: &[Decoded]| {
-            // In code that can change, a store may rewrite the very next instruction.
-            let may_rewrite = volatile && !matches!(pair[0].effect, Effect::None);
-            !pair[0].ends_block()
-                && !may_rewrite
-                && pair[0].next_pc() == pair[1].pc()
-                && !leaders.contains(&pair[1].pc())
-        };
-        let end =
-            first + 1 + all[first..].windows(2).take(MAX_BLOCK_LEN - 1).take_while(|pair| continues(pair)).count();
-        let lead_in =
-            all[..=first].windows(2).rev().take(EXCERPT_BEFORE).take_while(|it| it[0].next_pc() == it[1].pc());
-        let shown = &all[first - lead_in.count()..end];
-        t.block(&all[first..end], shown, all.get(end).map(Decoded::pc));
-        first = end;
-    }
+    t.chains(&found, (hook.cloned(), reader.filter(|_| !goal.context.is_muted())));
     t.finish()
 }
 
@@ -162,10 +176,9 @@ pub fn translate_stub(
     back: u32,
     surroundings: Surroundings,
 ) -> Region {
-    let (mut t, mut factory) = (Translator::new(e, code, surroundings), InstructionInfoFactory::new());
-    let (pc, mode) = (state.address, t.mode);
+    let (pc, mode, mut factory) = (state.address, surroundings.mode, InstructionInfoFactory::new());
     let mut decode_from = |start: u64| {
-        let bytes = t.reader.code.fetch(start);
+        let bytes = code.fetch(start);
         let mut decoder = Decoder::with_ip(64, bytes, start, 0);
         let next = || {
             (decoder.can_decode() && decoder.ip() <= pc).then(|| Decoded::next(&mut decoder, bytes, &mut factory, mode))
@@ -173,10 +186,11 @@ pub fn translate_stub(
         Some(Vec::from_iter(std::iter::from_fn(next))).filter(|all| all.last().is_some_and(|last| last.pc() == pc))
     };
     let shown = decode_from(start).or_else(|| decode_from(pc)).unwrap_or_default();
+    let mut t = Translator::new(e, code, surroundings);
     t.e.mark(state);
     // The code may be gone by now.
     if let Some(decoded) = shown.last() {
-        t.excerpt = Some(t.excerpt_of(&shown[shown.len().saturating_sub(EXCERPT_BEFORE + 1)..]));
+        t.shown = (&shown[shown.len().saturating_sub(EXCERPT_BEFORE + 1)..], None);
         t.stub(decoded, state);
     }
     t.e.branch_to(Branch::Jump, back);
@@ -187,63 +201,23 @@ impl<'a> Translator<'a> {
     fn new<'b: 'a>(e: &'a mut Emitter, code: &'a mut dyn Code, surroundings: Surroundings<'b>) -> Translator<'a> {
         let Surroundings { runtime, mode, first_site, guarded_free, .. } = surroundings;
         let (module, reader) = (code.module(), Reader { code, pages: Vec::new() });
-        let (region, jumps, cold, excerpt) = Default::default();
-        let holds = Holds::Cursor;
-        Translator { e, runtime, mode, reader, holds, region, jumps, cold, guarded_free, module, first_site, excerpt }
-    }
-
-    fn string_routine(&self, pc: u64) -> Option<&module::Reader> {
-        let (module, bias) = self.module.as_ref().filter(|_| self.mode.reads)?;
-        module.readers.get(&pc.wrapping_sub(*bias))
-    }
-
-    /// `following` is the address of the block that will be emitted next.
-    fn block(&mut self, block: &[Decoded], shown: &[Decoded], following: Option<u64>) {
-        let (pc, last) = (block[0].pc(), &block[block.len() - 1]);
-        self.region.blocks.insert(pc, self.e.offset());
-        self.holds = Holds::Cursor;
-        self.e.mark(State::at(pc));
-        let hook = self.reader.code.hook(pc);
-        let is_syscall = last.instruction.mnemonic() == Mnemonic::Syscall;
-        let calls_or_returns = !is_syscall
-            && matches!(
-                last.instruction.flow_control(),
-                FlowControl::Call | FlowControl::IndirectCall | FlowControl::Return
-            );
-        let logs = calls_or_returns || hook.is_some() || block.iter().any(|it| !matches!(it.effect, Effect::None));
-        let routine = self.string_routine(pc).cloned();
-        let reads_ranges = routine.is_some() || block.iter().any(|it| matches!(it.reads, Reads::Strings { .. }));
-        self.excerpt = (logs || is_syscall || reads_ranges).then(|| self.excerpt_of(shown));
-        if self.reader.code.is_volatile() {
-            self.check_bytes(block);
+        Translator {
+            e,
+            runtime,
+            mode,
+            reader,
+            holds: Holds::Junk,
+            context: Context::Checked,
+            stores_pending: 0,
+            following: &[],
+            region: Region::default(),
+            jumps: Vec::new(),
+            cold: Vec::new(),
+            guarded_free,
+            module,
+            first_site,
+            shown: (&[], None),
         }
-        if let Some(other) = hook.and_then(|hook| self.enter_hook(pc, hook)) {
-            return self.go_to(other, None);
-        }
-        routine.into_iter().for_each(|routine| self.await_reader(pc, routine));
-
-        let (mut check_due, mut probed) = (logs, Vec::new());
-        for (index, decoded) in block.iter().enumerate() {
-            self.e.mark(State::at(decoded.pc()));
-            if check_due && sets_all_flags(&decoded.instruction) {
-                self.check_room();
-                check_due = false;
-            }
-            self.probe(&block[index..], &mut probed);
-            if decoded.ends_block() {
-                let switched = block.iter().any(|it| matches!(it.effect, Effect::Switch));
-                if let Some(next) = self.terminator(decoded, check_due, switched) {
-                    self.go_to(next, following);
-                }
-                return;
-            }
-            self.instruction(decoded);
-        }
-        self.e.mark(State::at(last.next_pc()));
-        if check_due {
-            self.check_room_before(last.next_pc());
-        }
-        self.go_to(last.next_pc(), following);
     }
 
     fn excerpt_of(&mut self, shown: &[Decoded]) -> Arc<Excerpt> {
@@ -256,7 +230,8 @@ impl<'a> Translator<'a> {
 
     /// The number of a new site in the current block.
     pub fn site(&mut self, pc: u64, kind: SiteKind) -> u32 {
-        let excerpt = self.excerpt.clone().expect("a block that logs has an excerpt");
+        let excerpt = self.shown.1.take().unwrap_or_else(|| self.excerpt_of(self.shown.0));
+        self.shown.1 = Some(excerpt.clone());
         self.region.sites.push(Site { pc: Address(pc), excerpt, kind });
         (self.first_site + self.region.sites.len() - 1) as u32
     }
@@ -304,7 +279,7 @@ impl<'a> Translator<'a> {
     }
 
     /// Leaves the block if its bytes are no longer those that were translated.
-    fn check_bytes(&mut self, block: &[Decoded]) {
+    pub fn check_bytes(&mut self, block: &[Decoded]) {
         let bytes: Vec<u8> = block.iter().flat_map(|decoded| decoded.bytes()).copied().collect();
         self.save_flags();
         self.e.load_constant(RAX, block[0].pc());
@@ -339,19 +314,46 @@ impl<'a> Translator<'a> {
         self.holds = Holds::Cursor;
     }
 
+    /// The way from a failed probe to its stub. That knows nothing of pending records, so the cursor is moved past
+    /// them, and back by as much afterwards.
+    fn doubt(&mut self, mut back: u32, state: State) {
+        let pending = state.pending;
+        self.e.resume(state);
+        if pending != 0 {
+            self.e.alu_constant(Alu::Add, Size::Qword, field::CURSOR, pending.into());
+            self.e.set_pending(0);
+        }
+        let from = self.e.offset();
+        self.e.store_constant(Size::Qword, field::FROM, from);
+        let hole = self.e.patchable(Branch::Jump);
+        self.e.bind(hole, self.runtime.link);
+        if pending != 0 {
+            let probe = std::mem::replace(&mut back, self.e.offset());
+            self.e.alu_constant(Alu::Sub, Size::Qword, field::CURSOR, pending.into());
+            self.e.set_pending(pending);
+            self.e.branch_to(Branch::Jump, probe);
+            self.e.pending = 0;
+        }
+        self.region.probes.push(Probe { from, hole, back, has_stub: false });
+    }
+
     fn finish(mut self) -> Region {
         for (holes, cold) in std::mem::take(&mut self.cold) {
             holes.into_iter().for_each(|hole| self.e.bind_here(hole));
             match cold {
                 Cold::MakeRoom { back, state } => self.make_room(back, state),
-                Cold::Doubt { back, state } => {
-                    let from = self.e.offset();
-                    self.e.mark(state);
-                    self.e.store_constant(Size::Qword, field::FROM, from);
-                    let hole = self.e.patchable(Branch::Jump);
-                    self.e.bind(hole, self.runtime.link);
-                    self.region.probes.push(Probe { from, hole, back, has_stub: false });
+                Cold::Doubt { back, state } => self.doubt(back, state),
+                Cold::Apart { state } => {
+                    self.e.resume(State { fix: Fix::Nothing, ..state });
+                    self.holds = Holds::Junk;
+                    self.commit();
+                    if state.saved == Saved::ArithmeticFlags {
+                        self.restore_flags();
+                    }
+                    let goal = Goal { pc: state.address, entry: Entry::Jump, context: Context::Exact };
+                    self.region.links.push(Link { hole: self.e.patchable(Branch::Jump), goal });
                 }
+                Cold::Other(emit) => emit(&mut self),
                 Cold::Stale { pc, state } => {
                     self.e.mark(state);
                     self.restore_flags();
@@ -362,7 +364,7 @@ impl<'a> Translator<'a> {
             }
         }
         for (mut hole, pc, patchable) in std::mem::take(&mut self.jumps) {
-            if let Some(&block) = self.region.blocks.get(&pc) {
+            if let Some(&block) = self.region.blocks.get(&pc).filter(|_| self.context != Context::Exact) {
                 self.e.bind(hole, block);
                 continue;
             }
@@ -371,7 +373,7 @@ impl<'a> Translator<'a> {
                 self.e.mark(State::at(pc));
                 hole = self.e.patchable(Branch::Jump);
             }
-            self.region.links.push(Link { hole, pc, entry: Entry::Jump });
+            self.region.links.push(Link { hole, goal: self.context.goal(pc, Entry::Jump) });
         }
         Region { pages: self.reader.pages, ..self.region }
     }

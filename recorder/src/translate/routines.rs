@@ -33,6 +33,7 @@ pub fn unspill(e: &mut Emitter, register: Reg) {
 /// Moves the cursor to `end`, and lets the consumer read up to there.
 pub fn publish_up_to(e: &mut Emitter, end: Reg, fix: Fix) {
     e.store(field::CURSOR, end);
+    e.pending = 0;
     e.amend(|state| state.fix = fix);
     e.store(field::PUBLISHED, end);
 }

@@ -5,6 +5,7 @@
 
 use super::Mode;
 use super::emit::*;
+use super::marking::constant;
 use super::routines::*;
 use super::shadow::Routine;
 use super::state::{Fix, Pc, Saved, State};
@@ -34,6 +35,8 @@ pub struct Runtime {
     pub repeated: u32,
     /// The words at the start of each copy of those routines.
     pub shadow_words: [u32; 3],
+    /// The words of [`constant`].
+    pub constants: u32,
     /// Makes the system call that ends at `TARGET`.
     pub syscall: u32,
     /// The instruction by which it does so, and the end of the one for calls that are to become a SIGSYS.
@@ -47,6 +50,10 @@ impl Runtime {
         e.raw(&syscalls::table());
         let inputs = e.offset();
         e.raw(&inputs::table());
+
+        e.raw(&[0; 8][..e.offset().wrapping_neg() as usize % 8]);
+        let constants = e.offset();
+        e.raw(constant::ALL.as_flattened());
 
         // A state belongs to an address, so each kind of caller has a copy.
         let called = |pc, saved, fix| State { saved, fix, ..State::with_pc(pc) };
@@ -64,6 +71,7 @@ impl Runtime {
 
         let dispatch = e.offset();
         e.mark(State::with_pc(Pc::InTarget));
+        e.store_constant(Size::Qword, field::RECOVERED, 0);
         spill(e, RCX);
         e.load(R11, field::TARGET);
         let lookup = e.offset();
@@ -102,6 +110,7 @@ impl Runtime {
             returned,
             repeated,
             shadow_words,
+            constants,
             syscall,
             syscall_instruction,
             dispatched,

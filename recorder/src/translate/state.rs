@@ -72,6 +72,8 @@ pub struct State {
     pub fix: Fix,
     /// The program's r11 is in the register and not yet in the context.
     pub r11_live: bool,
+    /// This many bytes of complete records lie behind the cursor. The emitter fills it in.
+    pub pending: u8,
 }
 
 impl State {

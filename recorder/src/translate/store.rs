@@ -1,19 +1,24 @@
 //! Translates instructions that write.
 //!
 //! The record is filled in before the instruction and published after it, so a store that faults leaves no trace.
+//! The stores of a block are published together: until then their records are *pending*, and the code's state says so.
 
 use iced_x86::{Code, EncodingKind, Instruction, MemoryOperand, Register};
 
 use super::decode::Decoded;
-use super::effect::{Source, StorePlan, Usage, is_locked};
+use super::effect::{Effect, Source, StorePlan, Usage, is_locked};
 use super::emit::*;
 use super::operand::{Location, general, redirect, to_iced};
 use super::region::{Holds, Translator};
 use super::routines::{control_word, publish_up_to, spill, unspill};
-use super::state::Fix;
+use super::state::{Fix, State};
 use crate::log::layout::{Owed, control, field};
 use crate::log::record::{self, header};
 use crate::log::site::{FRAME_LEN, SWITCH_LEN, SiteKind, Store, Value};
+
+/// Up to here, a record is within reach of a short displacement.
+const MOST_PENDING: usize = 112;
+const MOST_STORES_TO_A_STAMP: u8 = 4;
 
 /// A record that is being filled in.
 #[derive(Clone, Copy)]
@@ -65,19 +70,20 @@ impl Translator<'_> {
         }
         let counter = control_word(self.e, control::COUNTER);
         let order = if self.mode.stamped { order } else { Stamping::Unordered };
+        let pending = usize::from(self.e.pending);
         match order {
             Stamping::Unordered => {}
-            Stamping::Noted => self.note_counter(usage, cursor.plus(0)),
+            Stamping::Noted => self.note_counter(usage, cursor.plus(pending)),
             Stamping::Ticket => {
                 self.save_flags();
                 self.e.load_constant(RAX, record::TICKET_STEP.into());
                 self.e.fetch_add(Size::Dword, counter, RAX);
                 self.e.alu_constant(Alu::Or, Size::Dword, RAX, record::TICKET_BIT as i32);
-                self.e.store_dword(cursor.plus(0), RAX);
+                self.e.store_dword(cursor.plus(pending), RAX);
                 self.restore_flags();
             }
         }
-        let open = Open { cursor, start: if order == Stamping::Unordered { 0 } else { 4 } };
+        let open = Open { cursor, start: pending + if order == Stamping::Unordered { 0 } else { 4 } };
         self.e.store_constant(Size::Dword, open.at(0), header);
         open
     }
@@ -97,7 +103,28 @@ impl Translator<'_> {
         }
     }
 
-    pub fn store(&mut self, decoded: &Decoded, plan: StorePlan) {
+    /// Publishes the pending records, if any.
+    pub fn commit(&mut self) {
+        if self.e.pending != 0 {
+            self.hold(Holds::Cursor);
+            self.publish(Open { cursor: R11, start: self.e.pending.into() }, 0);
+        }
+    }
+
+    /// Whether the record of a store may wait for that of the next one in `following`, and share its stamp.
+    fn is_followed(&self, decoded: &Decoded, following: &[Decoded]) -> bool {
+        let Some(next) = following.iter().position(|it| !it.is_quiet()) else { return false };
+        let is_ordered = |it: &Decoded| it.usage.may_observe || is_locked(&it.instruction);
+        let shares_stamp = || {
+            self.stores_pending < MOST_STORES_TO_A_STAMP
+                && !is_ordered(decoded)
+                && !following[..=next].iter().any(is_ordered)
+        };
+        matches!(following[next].effect, Effect::Store(_)) && (!self.mode.stamped || shares_stamp())
+    }
+
+    /// `following` is the rest of the block.
+    pub fn store(&mut self, decoded: &Decoded, plan: StorePlan, following: &[Decoded]) {
         let (instruction, usage, location) = (&decoded.instruction, &decoded.usage, plan.location);
         let read_back = plan.value == Value::ReadBack;
         // Where it can, the record holds the registers and not their sum, since the base tells which block was meant.
@@ -114,8 +141,14 @@ impl Translator<'_> {
         let is_locked = is_locked(instruction) && self.mode.stamped;
         let store = Store { scale, displacement, size: plan.size, value: plan.value, is_locked };
         let site = self.site(decoded.pc(), SiteKind::Store(store));
-        let open =
-            self.open_record(usage, if is_locked { Stamping::Ticket } else { Stamping::Noted }, store.header(site));
+        let is_first = self.e.pending == 0;
+        self.stores_pending = if is_first { 1 } else { self.stores_pending + 1 };
+        let order = match (is_locked, is_first) {
+            (true, _) => Stamping::Ticket,
+            (false, true) => Stamping::Noted,
+            (false, false) => Stamping::Unordered,
+        };
+        let open = self.open_record(usage, order, store.header(site));
 
         let scratch =
             (read_back || is_locked || base.is_none()).then(|| self.borrow(&Usage { high_byte: false, ..*usage }));
@@ -126,7 +159,7 @@ impl Translator<'_> {
             register.into_iter().for_each(|register| self.e.store(open.at(offset), register));
         }
         self.log_source(instruction, plan.source, &store, open);
-        if self.mode.stamped {
+        if self.mode.stamped && is_first {
             // The store may hand a block to another thread, so the merge must not pass this stamp until it is published.
             self.e.store(field::BEGUN, open.cursor);
         }
@@ -140,7 +173,15 @@ impl Translator<'_> {
         if let Some(scratch) = scratch.filter(|_| is_locked) {
             self.log_aftermath(scratch, &store, open);
         }
-        self.publish(open, store.record_len());
+        let end = open.start + store.record_len();
+        if end <= MOST_PENDING && self.is_followed(decoded, following) {
+            self.e.resume(State { fix: Fix::Nothing, pending: end as u8, ..self.e.state() });
+            if open.cursor != R11 {
+                unspill(self.e, open.cursor);
+            }
+        } else {
+            self.publish(open, store.record_len());
+        }
         scratch.into_iter().for_each(|scratch| unspill(self.e, scratch));
     }
 
@@ -304,7 +345,7 @@ impl Translator<'_> {
         self.e.store_constant(Size::Qword, field::SITE, site);
         self.e.store_constant(Size::Qword, field::OWED, Owed::Image as u32);
         self.execute(decoded, Fix::Nothing);
-        self.e.mark(super::state::State::at(decoded.next_pc()));
+        self.e.mark(State::at(decoded.next_pc()));
         self.detour(self.runtime.settle);
     }
 
