@@ -27,12 +27,14 @@ pub struct Budget {
     pub largest_slab: usize,
     /// Beyond this many ended threads, a new one waits for an area rather than getting its own.
     pub most_retired: usize,
+    /// Its code cache is kept for a later space.
+    pub keeps_code: bool,
 }
 
 impl Budget {
-    const AMPLE: Budget = Budget { code_len: CODE_LEN, largest_slab: 16, most_retired: 32 };
+    const AMPLE: Budget = Budget { code_len: CODE_LEN, largest_slab: 16, most_retired: 32, keeps_code: true };
     /// It costs time alone: a full cache is emptied.
-    const FRUGAL: Budget = Budget { code_len: 24 << 20, largest_slab: 1, most_retired: 2 };
+    const FRUGAL: Budget = Budget { code_len: 24 << 20, largest_slab: 1, most_retired: 2, keeps_code: false };
     const AMPLE_FROM: u64 = 8 << 30;
 
     pub fn of(pid: i32) -> Budget {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use hunt_traces::Address;
 use parking_lot::RwLock;
+use rustc_hash::FxHashMap;
 
 use super::record::{self, Record};
 use crate::module::Module;
@@ -157,7 +158,30 @@ impl Store {
 
 /// The sites of one generation of a code cache, by the number in a record's header.
 #[derive(Clone, Default)]
-pub struct Sites(pub Arc<RwLock<Vec<Site>>>);
+pub struct Sites(pub Arc<RwLock<Vec<Site>>>, Arc<Inherited>);
+
+/// The first sites may have been made for earlier processes.
+#[derive(Default)]
+struct Inherited {
+    count: usize,
+    /// By the number of a module, what is added to its link-time addresses in this one.
+    biases: RwLock<FxHashMap<usize, u64>>,
+}
+
+impl Site {
+    fn moved(&self, biases: &FxHashMap<usize, u64>) -> Option<Site> {
+        let Excerpt { start, bytes, module } = &*self.excerpt;
+        let (module, old) = module.as_ref()?;
+        let bias = *biases.get(&module.number).filter(|bias| *bias != old)?;
+        let moved = |address: Address| Address(address.0.wrapping_add(bias.wrapping_sub(*old)));
+        let excerpt = Excerpt { start: moved(*start), bytes: bytes.clone(), module: Some((module.clone(), bias)) };
+        let kind = match self.kind {
+            SiteKind::Call { return_to } => SiteKind::Call { return_to: moved(return_to) },
+            ref other => other.clone(),
+        };
+        Some(Site { pc: moved(self.pc), excerpt: Arc::new(excerpt), kind })
+    }
+}
 
 impl Sites {
     pub fn len(&self) -> usize {
@@ -165,6 +189,19 @@ impl Sites {
     }
 
     pub fn get(&self, index: usize) -> Option<Site> {
-        self.0.read().get(index).cloned()
+        let all = self.0.read();
+        let site = all.get(index)?;
+        let moved = (index < self.1.count).then(|| site.moved(&self.1.biases.read())).flatten();
+        moved.or_else(|| Some(site.clone()))
+    }
+
+    /// The same sites, for the next process that has the cache.
+    pub fn handed_over(&self) -> Sites {
+        Sites(self.0.clone(), Arc::new(Inherited { count: self.len(), ..Inherited::default() }))
+    }
+
+    /// This process has the module of some inherited sites at this bias.
+    pub fn note_move(&self, module: usize, bias: u64) {
+        self.1.biases.write().insert(module, bias);
     }
 }

@@ -67,6 +67,11 @@ impl CodeMap {
         stale.iter().for_each(|page| _ = self.pages.remove(page));
     }
 
+    /// The pages that code was translated from, by their address.
+    pub fn take_pages(&mut self) -> BTreeMap<u64, Vec<u8>> {
+        std::mem::take(&mut self.pages)
+    }
+
     /// A page that no longer holds what was translated from it.
     pub fn changed_page(&self, memory: &Memory) -> Option<Address> {
         let has_changed = |(page, then): &(&u64, &Vec<u8>)| {
@@ -143,6 +148,10 @@ impl Code for View<'_> {
         let pages = if mapping.volatile { &mut self.fresh } else { &mut *self.pages };
         let read = || if VSYSCALL.contains(page) { vsyscall_page() } else { self.memory.bytes(page, PAGE + OVERHANG) };
         pages.entry(page.0).or_insert_with(read).get((pc - page.0) as usize..).unwrap_or_default()
+    }
+
+    fn contains(&self, pc: u64) -> bool {
+        self.mapping.as_ref().is_some_and(|mapping| mapping.span.contains(Address(pc)))
     }
 
     fn is_volatile(&self) -> bool {

@@ -22,6 +22,7 @@ mod restart;
 mod seccomp;
 mod senders;
 mod service;
+mod spares;
 mod spawn;
 mod syscall;
 mod ticks;
@@ -49,6 +50,7 @@ use self::marks::Marks;
 pub use self::pending::Dispatch;
 use self::pending::Pending;
 pub use self::recover::Recovered;
+use self::spares::{Fit, Spare};
 pub use self::spawn::Spawn;
 pub use self::timeouts::Clock;
 pub use self::tree::{FIRST_QUEUED_SIGNAL, Sender, Tree};
@@ -81,6 +83,8 @@ pub struct Common {
 pub struct Space {
     pub base: Address,
     pub budget: Budget,
+    /// The number of its executable's module.
+    pub program: Option<usize>,
     pub data: Arc<Shared>,
     pub text: Arc<Shared>,
     pub memory: Arc<Memory>,
@@ -144,37 +148,53 @@ pub struct State {
     segments: Vec<Span>,
     /// Unless reads are not checked.
     marks: Option<Marks>,
+    /// What its cache is kept with afterwards.
+    fit: Fit,
+    programs: Vec<usize>,
 }
 
-/// A new segment that the thread may attach.
-fn segment_for(tid: i32, len: usize) -> io::Result<Arc<Shared>> {
-    // The segment's id would mean nothing there, or another segment.
+/// The user whose segments the thread may attach.
+fn user_of(tid: i32) -> io::Result<u32> {
+    // A segment's id would mean nothing there, or another segment.
     if procfs::has_own_ipc(tid) {
         return Err(io::Error::other("it has an IPC namespace of its own"));
     }
+    Ok(procfs::effective_user(tid))
+}
+
+fn segment_for(user: u32, len: usize) -> io::Result<Arc<Shared>> {
     limits::check_room(len as u64)?;
-    Shared::new(len, procfs::effective_user(tid)).map(Arc::new).map_err(limits::of_shared_memory)
+    Shared::new(len, user).map(Arc::new).map_err(limits::of_shared_memory)
 }
 
 impl Space {
-    /// A space for the process `pid`, to be mapped at `base`.
+    /// A space for the process `pid`, which runs the module with the number `program`, to be mapped at `base`.
     pub fn new(
         common: &Arc<Common>,
         tree: &Arc<Tree>,
-        pid: i32,
+        (pid, program): (i32, Option<usize>),
         base: Address,
         budget: Budget,
         mode: Mode,
     ) -> io::Result<Space> {
-        let (data, text) = (segment_for(pid, DATA_LEN)?, segment_for(pid, CODE_START + budget.code_len)?);
+        let fit = Fit { base, len: CODE_START + budget.code_len, user: user_of(pid)? };
+        let data = segment_for(fit.user, DATA_LEN)?;
+        let (cache, mut programs) = match tree.spares.take(fit, program) {
+            Some(Spare { cache, programs, .. }) => (cache, programs),
+            None => (Cache::new(segment_for(fit.user, fit.len)?, base, mode), Vec::new()),
+        };
+        programs.retain(|other| Some(*other) != program);
+        programs.extend(program);
+        let text = cache.memory().clone();
         data.half_word(control::COUNTER).store(record::STAMP, Ordering::Relaxed);
         let memory = Arc::new(Memory::open(pid)?);
         let start = base - DATA_LEN as u64;
         let shadow = mode.has_shadow().then(|| Arc::new(Shadow::new(base, limits::shadow_of(pid), memory.clone())));
-        let cache = Cache::new(text.clone(), base, mode);
         shadow.iter().for_each(|shadow| cache.set_shadow(shadow));
         let state = State {
             cache,
+            fit,
+            programs,
             marks: shadow.map(|shadow| Marks { shadow, allocators: SpanSet::default() }),
             threads: FxHashMap::default(),
             flushing: false,
@@ -198,7 +218,16 @@ impl Space {
             next_slab: base + SLABS,
             segments: vec![Span::at(start, (DATA_LEN + CODE_START + budget.code_len) as u64)],
         };
-        Ok(Space { base, budget, data, text, memory, closed: AtomicBool::new(false), state: Mutex::new(state) })
+        Ok(Space {
+            base,
+            budget,
+            program,
+            data,
+            text,
+            memory,
+            closed: AtomicBool::new(false),
+            state: Mutex::new(state),
+        })
     }
 
     pub fn lock(&self) -> MutexGuard<'_, State> {
@@ -221,6 +250,17 @@ impl Space {
         if state.threads.is_empty() {
             self.closed.store(true, Ordering::SeqCst);
             self.ring();
+        }
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        // `--guard` ties the code to one `free`. A cache that is half full would soon be emptied.
+        let is_worth_keeping = self.budget.keeps_code && !self.cache.mode.guard && self.cache.used() < self.fit.len / 2;
+        if is_worth_keeping && self.threads.is_empty() && !self.flushing && !std::thread::panicking() {
+            let (cache, programs) = (self.cache.hand_over(self.code.take_pages()), std::mem::take(&mut self.programs));
+            self.tree.spares.put(Spare { cache, fit: self.fit, programs });
         }
     }
 }
@@ -277,7 +317,7 @@ impl State {
     /// Makes areas for more threads; `attach` maps the segment into the program.
     pub fn add_slab(&mut self, tid: i32, attach: impl FnOnce(&Shared, Address) -> io::Result<()>) -> io::Result<()> {
         let count = self.areas.min(self.budget.largest_slab);
-        let (segment, start) = (segment_for(tid, count * AREA_LEN)?, self.next_slab);
+        let (segment, start) = (segment_for(user_of(tid)?, count * AREA_LEN)?, self.next_slab);
         attach(&segment, start)?;
         let area = |offset| Area { segment: segment.clone(), offset, address: start + offset as u64 };
         self.spare.extend((0..count).map(|index| area(index * AREA_LEN)));
@@ -314,6 +354,7 @@ impl State {
     /// Empties the cache, which no thread is in. `through` carries the news, and must be stopped or waiting.
     pub fn flush(&mut self, through: &ThreadLog) {
         self.cache.clear();
+        self.programs.drain(..self.programs.len().saturating_sub(1));
         let lookup = self.cache.address(self.cache.runtime.lookup);
         self.threads.values().for_each(|thread| thread.log.forget_returns(lookup));
         through.notice(Notice::NewSites(self.cache.sites.clone()));

@@ -8,6 +8,8 @@ use std::time::SystemTime;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::spares::Spares;
+
 /// The kernel merges pending signals below this number, and queues those from here on.
 pub const FIRST_QUEUED_SIGNAL: i32 = 32;
 
@@ -15,6 +17,7 @@ pub const FIRST_QUEUED_SIGNAL: i32 = 32;
 const CLOCK_SKEW: i64 = 60;
 
 pub struct Tree {
+    pub(super) spares: Spares,
     /// In seconds since 1970.
     started: i64,
     files: Mutex<Files>,
@@ -39,7 +42,7 @@ pub struct Sender {
 impl Tree {
     pub fn start() -> Tree {
         let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
-        Tree { started, files: Mutex::default(), senders: Mutex::default() }
+        Tree { spares: Spares::default(), started, files: Mutex::default(), senders: Mutex::default() }
     }
 
     /// Whether the file may be younger than the recording.

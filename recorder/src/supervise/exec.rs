@@ -35,10 +35,11 @@ fn map_shadow(space: &Space, injector: &mut Injector) -> io::Result<()> {
 
 impl Supervisor<'_> {
     /// Maps a new space into a process that has just called `exec`.
-    fn furnish(&mut self, pid: i32, start: Address) -> io::Result<Arc<Space>> {
+    fn furnish(&mut self, pid: i32, program: Option<usize>, start: Address) -> io::Result<Arc<Space>> {
         self.traced_threads.get(&pid).map_or(Ok(()), |traced| traced.space.lock().may_attach())?;
         let budget = Budget::of(pid);
-        let mut space = Space::new(&self.common, &self.tree, pid, Address(PREFERRED_BASE), budget, self.mode)?;
+        let mut space =
+            Space::new(&self.common, &self.tree, (pid, program), Address(PREFERRED_BASE), budget, self.mode)?;
         let memory = space.memory.clone();
         let mut e = Emitter::new(0, 0);
         e.plain(Plain::Syscall);
@@ -54,10 +55,11 @@ impl Supervisor<'_> {
         let mut attached = attach(&space);
         for base in (1..BASES).map(|index| Address(PREFERRED_BASE + index * RESERVED)) {
             if attached.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::EINVAL)) {
-                attached = Space::new(&self.common, &self.tree, pid, base, budget, self.mode).and_then(|other| {
-                    space = other;
-                    attach(&space)
-                });
+                attached =
+                    Space::new(&self.common, &self.tree, (pid, program), base, budget, self.mode).and_then(|other| {
+                        space = other;
+                        attach(&space)
+                    });
             }
         }
         let attached = attached.and_then(|()| map_shadow(&space, &mut injector));
@@ -81,10 +83,12 @@ impl Supervisor<'_> {
         machine.0.rax = 0;
         self.outcome.started = true;
         let released = self.traced_threads.get_mut(&pid).and_then(|traced| traced.release.take());
+        let path = fs::read_link(format!("/proc/{pid}/exe")).ok().filter(|_| released.is_none() && machine.is_64_bit());
+        let executable = path.map(|path| self.common.modules.get(&path, File::open(format!("/proc/{pid}/exe")).ok()));
         let furnished = match released {
             Some(gap) => Err(gap),
             None if !machine.is_64_bit() => Err(Gap::new(GapKind::Not64Bit, NOT_64_BIT)),
-            None => match self.furnish(pid, Address(machine.0.rip)) {
+            None => match self.furnish(pid, executable.as_ref().map(|it| it.number), Address(machine.0.rip)) {
                 Err(error) if is_gone(&error) => return Err(error),
                 other => other.map_err(|error| unshared(&error)),
             },
@@ -111,9 +115,6 @@ impl Supervisor<'_> {
         let vigilance = old.as_ref().map(|old| old.space.lock().watches.vigilance());
         space.lock().note_inherited(pid, vigilance.unwrap_or_default());
         let mut newcomer = self.admit(pid, pid, &space, machine)?;
-        let path = fs::read_link(format!("/proc/{pid}/exe"));
-        let executable =
-            path.ok().map(|path| self.common.modules.get(&path, File::open(format!("/proc/{pid}/exe")).ok()));
         newcomer.space = Some(space.lock().announce(Some((procfs::command_line(pid), executable))));
         match (old, self.first.take()) {
             (Some(old), _) => self.dismiss(pid, &old, Notice::Replaced(Box::new(newcomer))),

@@ -124,10 +124,11 @@ impl Supervisor<'_> {
         })
     }
 
-    /// Replaces the parent's segments in a forked child. Its cache starts empty, as most children soon call `exec`.
+    /// Replaces the parent's segments in a forked child. Most children soon call `exec`, so the cache is not copied.
     fn copy_space(&mut self, parent: &Space, child: i32, instruction: Address) -> io::Result<Arc<Space>> {
         parent.lock().may_attach()?;
-        let space = Space::new(&self.common, &self.tree, child, parent.base, parent.budget, self.mode)?;
+        let space =
+            Space::new(&self.common, &self.tree, (child, parent.program), parent.base, parent.budget, self.mode)?;
         let slabs = {
             let parent = parent.lock();
             space.lock().inherit(&parent);

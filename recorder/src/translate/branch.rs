@@ -33,7 +33,7 @@ pub(super) struct NearCheck {
 /// where that leads. `between` may put code behind the jump.
 pub fn gate(e: &mut Emitter, pc: u64, between: impl FnOnce(&mut Emitter)) -> (Hole, u32) {
     e.mark(looking_up());
-    e.load_constant(RCX, pc.wrapping_neg());
+    e.load_negated_address(RCX, pc);
     e.lea(RCX, RCX.plus(0).indexed(R11, 1));
     let matched = e.jump_if_rcx_zero();
     let (gate, otherwise) = (matched.0, e.patchable(Branch::Jump));
@@ -153,7 +153,7 @@ impl Translator<'_> {
             }
             FlowControl::Call => {
                 let site = self.site(pc, SiteKind::Syscall);
-                self.e.load_constant(R11, next);
+                self.e.load_address(R11, next);
                 self.e.store(field::TARGET, R11);
                 self.e.store_constant(Size::Qword, field::SITE, site);
                 self.e.branch_to(Branch::Jump, self.runtime.syscall);
@@ -234,7 +234,7 @@ impl Translator<'_> {
                 self.check_room_anywhere();
             }
             self.hold(Holds::Junk);
-            self.e.load_constant(R11, next);
+            self.e.load_address(R11, next);
             return self.e.push(R11);
         }
         if direct.is_none() {
@@ -258,7 +258,7 @@ impl Translator<'_> {
         if i32::try_from(next).is_ok() {
             self.e.store_constant(Size::Qword, field::RETURN, next as u32);
         } else {
-            self.e.load_constant(R11, next);
+            self.e.load_address(R11, next);
             self.e.store(field::RETURN, R11);
         }
         match direct {

@@ -73,6 +73,8 @@ impl Reader<'_> {
         for page in [pc, pc.saturating_add(MAX_INSTRUCTION_LEN as u64 - 1)].map(|at| at / PAGE as u64) {
             if !self.pages.contains(&page) {
                 self.pages.push(page);
+                // What is kept for another process is checked against all of its pages.
+                self.code.fetch(page * PAGE as u64);
             }
         }
         self.code.fetch(pc)

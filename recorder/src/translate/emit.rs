@@ -153,12 +153,20 @@ impl Hole {
 #[must_use]
 pub struct ShortHole(pub u32);
 
+/// Where the code holds an address of the program's, in 64 bits.
+#[derive(Clone, Copy, Debug)]
+pub struct Movable {
+    pub offset: u32,
+    pub is_negated: bool,
+}
+
 /// Offsets count from `base`, the start of the code segment.
 pub struct Emitter {
     pub base: u64,
     pub start: u32,
     pub bytes: Vec<u8>,
     pub marks: Vec<Mark>,
+    pub movables: Vec<Movable>,
     /// For the states from here on: see [`State::pending`].
     pub pending: u8,
     encoder: Encoder,
@@ -171,6 +179,7 @@ impl Emitter {
             start,
             bytes: Vec::with_capacity(4096),
             marks: Vec::with_capacity(256),
+            movables: Vec::new(),
             pending: 0,
             encoder: Encoder::new(64),
         }
@@ -324,6 +333,22 @@ impl Emitter {
         self.bytes.extend((wide || to.0 >= 8).then_some(0x40 | u8::from(wide) << 3 | to.0 >> 3));
         self.bytes.push(0xb8 | to.0 & 7);
         self.raw(&value.to_le_bytes()[..if wide { 8 } else { 4 }]);
+    }
+
+    /// An address that moves with the module that is being translated.
+    pub fn load_address(&mut self, to: Reg, address: u64) {
+        self.load_movable(to, address, false);
+    }
+
+    pub fn load_negated_address(&mut self, to: Reg, address: u64) {
+        self.load_movable(to, address.wrapping_neg(), true);
+    }
+
+    fn load_movable(&mut self, to: Reg, value: u64, is_negated: bool) {
+        self.load_constant(to, value);
+        if value > u32::MAX.into() {
+            self.movables.push(Movable { offset: self.offset() - 8, is_negated });
+        }
     }
 
     pub fn store(&mut self, to: impl Into<Operand>, from: Reg) {

@@ -60,7 +60,7 @@ impl Translator<'_> {
                 (Mnemonic::Lea, Some(to))
                     if instruction.is_ip_rel_memory_operand() && instruction.op0_register().is_gpr64() =>
                 {
-                    self.replace(decoded, |e| e.load_constant(to, instruction.ip_rel_memory_address()));
+                    self.replace(decoded, |e| e.load_address(to, instruction.ip_rel_memory_address()));
                 }
                 _ => self.execute(decoded, Fix::Nothing),
             },

@@ -55,6 +55,7 @@ impl Mode {
 pub trait Code {
     /// The bytes from `pc` to a little past the end of its page; none where `pc` is outside the mapping.
     fn fetch(&mut self, pc: u64) -> &[u8];
+    fn contains(&self, pc: u64) -> bool;
     /// Whether the bytes can change without a system call.
     fn is_volatile(&self) -> bool;
     fn module(&self) -> Option<(Arc<Module>, u64)>;

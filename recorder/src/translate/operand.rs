@@ -26,6 +26,21 @@ pub fn needs_relocation(instruction: &Instruction) -> bool {
     instruction.is_ip_rel_memory_operand() || (instruction.segment_prefix() == Register::GS && accesses())
 }
 
+/// Whether the operand is a wide address that stays where it is when the instruction moves, or does not move with it
+/// in all its bits.
+pub fn is_pinned(instruction: &Instruction) -> bool {
+    let is_absolute = || {
+        !instruction.memory_index().is_gpr()
+            && instruction.memory_displacement64() > u32::MAX.into()
+            && instruction.op_kinds().any(|kind| kind == OpKind::Memory)
+            && Segment::of(instruction.segment_prefix()).is_none()
+    };
+    match instruction.memory_base() {
+        Register::None => is_absolute(),
+        base => base == Register::EIP,
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Segment {
     Fs,
@@ -104,7 +119,7 @@ impl Location {
                 self.add_to(e, to);
             }
             (None, Some(memory)) if self.registers() != 0 => e.lea(to, memory),
-            (None, _) => e.load_constant(to, self.displacement as u64),
+            (None, _) => e.load_address(to, self.displacement as u64),
         }
     }
 

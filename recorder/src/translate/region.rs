@@ -12,6 +12,7 @@ use super::decode::{Bounds, Decoded, Reader, discover};
 use super::effect::Usage;
 use super::emit::*;
 use super::load::Reads;
+use super::operand::is_pinned;
 use super::probe::uses_vectors;
 use super::routines::{spill, unspill};
 use super::runtime::Runtime;
@@ -67,6 +68,8 @@ pub struct Region {
     pub probes: Vec<Probe>,
     pub sites: Vec<Site>,
     pub pages: Vec<u64>,
+    /// It would be wrong for the same code at another address.
+    pub is_pinned: bool,
 }
 
 /// What r11 holds. Where other code can lead, that is junk.
@@ -159,6 +162,7 @@ pub fn translate(e: &mut Emitter, code: &mut dyn Code, goal: Goal, surroundings:
         let is_muted = |it: &&mut Decoded| matches!(it.reads, Reads::One(_)) && uses_vectors(&it.instruction);
         found.iter_mut().filter(is_muted).for_each(|it| it.reads = Reads::Nothing);
     }
+    t.region.is_pinned = found.is_empty() || found.iter().any(|it| is_pinned(&it.instruction));
     if found.is_empty() {
         // Not executable: the real jump lets the kernel raise the real fault.
         t.region.blocks.insert(start, t.e.offset());
@@ -298,7 +302,7 @@ impl<'a> Translator<'a> {
     /// Goes to the program's own code with the program's own registers.
     pub fn leave_cache(&mut self, pc: u64) {
         self.e.mark(State::at(pc));
-        self.e.load_constant(R11, pc);
+        self.e.load_address(R11, pc);
         self.e.store(field::TARGET, R11);
         self.e.load(R11, field::R11);
         self.e.jump_through(field::TARGET);

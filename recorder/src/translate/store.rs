@@ -219,7 +219,10 @@ impl Translator<'_> {
         }
         let absolute = location.registers() == 0;
         if absolute {
-            self.e.load_constant(RAX, location.displacement as u64);
+            match location.segment {
+                Some(_) => self.e.load_constant(RAX, location.displacement as u64),
+                None => self.e.load_address(RAX, location.displacement as u64),
+            }
             self.e.alu(Alu::Add, to, RAX);
         }
         self.restore_flags();

@@ -3,6 +3,8 @@
 //! Other threads may be running in it all the while. So new code is complete before anything points to it, each patch
 //! is one atomic store, and space is reused only after [`Cache::clear`].
 
+mod homes;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -10,11 +12,12 @@ use std::sync::atomic::Ordering;
 use hunt_traces::{Address, Span};
 use rustc_hash::FxHashMap;
 
+use self::homes::{HomeIndex, HomeLink, Homes, NOWHERE};
 use super::branch::gate;
 use super::context::{Context, Entry, Goal};
 use super::emit::*;
 pub use super::region::Exit;
-use super::region::{Link, Probe, Surroundings, translate, translate_stub};
+use super::region::{Probe, Surroundings, translate, translate_stub};
 use super::routines::swap_return_address;
 use super::runtime::Runtime;
 use super::shadow::word;
@@ -43,9 +46,11 @@ struct Target {
 
 #[derive(Default)]
 struct Installed {
-    targets: Vec<Goal>,
+    home: HomeIndex,
+    targets: Vec<(Goal, u32)>,
+    chained: Vec<Chained>,
     starts: Vec<u64>,
-    incoming: Vec<Link>,
+    incoming: Vec<HomeLink>,
     gates: Vec<u32>,
     pages: Vec<u64>,
 }
@@ -80,13 +85,14 @@ pub struct Cache {
     regions: Vec<Installed>,
     by_page: BTreeMap<u64, Vec<RegionIndex>>,
     /// Links that lead to a stub, by their real target.
-    waiting: FxHashMap<Goal, Vec<Link>>,
-    stubs: FxHashMap<Goal, u32>,
+    waiting: FxHashMap<Goal, Vec<HomeLink>>,
+    stubs: FxHashMap<(Goal, HomeIndex), u32>,
     wanted: FxHashMap<u32, Wanted>,
     /// In order.
     probes: Vec<Probe>,
     chains: FxHashMap<u16, Vec<Chained>>,
     guarded_free: Option<u64>,
+    homes: Homes,
 }
 
 impl Cache {
@@ -96,15 +102,20 @@ impl Cache {
         let runtime = Runtime::emit(&mut e, mode);
         memory.write(CODE_START, &e.bytes);
         memory.fill_words(0, TABLE_ENTRIES, base.0 + u64::from(runtime.lookup_miss));
+        let fixed = (e.offset(), e.marks.len());
+        Cache { fixed, used: e.offset(), marks: e.marks, ..Cache::blank(memory, base, runtime, mode) }
+    }
+
+    fn blank(memory: Arc<Shared>, base: Address, runtime: Runtime, mode: Mode) -> Cache {
         Cache {
             memory,
             base,
             runtime,
             mode,
             sites: Sites::default(),
-            fixed: (e.offset(), e.marks.len()),
-            used: e.offset(),
-            marks: e.marks,
+            fixed: (0, 0),
+            used: 0,
+            marks: Vec::new(),
             targets: FxHashMap::default(),
             regions: Vec::new(),
             by_page: BTreeMap::new(),
@@ -114,7 +125,18 @@ impl Cache {
             probes: Vec::new(),
             chains: FxHashMap::default(),
             guarded_free: None,
+            homes: Homes::default(),
         }
+    }
+
+    /// The segment that it lies in.
+    pub fn memory(&self) -> &Arc<Shared> {
+        &self.memory
+    }
+
+    /// How many bytes of that are in use.
+    pub fn used(&self) -> usize {
+        self.used as usize
     }
 
     pub fn address(&self, offset: u32) -> Address {
@@ -125,7 +147,8 @@ impl Cache {
     pub fn state_at(&self, address: Address) -> Option<State> {
         let offset = u32::try_from(address.0.checked_sub(self.base.0)?).ok().filter(|offset| *offset < self.used)?;
         let index = self.marks.partition_point(|mark| mark.offset <= offset).checked_sub(1)?;
-        Some(self.marks[index].state_at(offset))
+        let state = self.marks[index].state_at(offset);
+        Some(State { address: state.address.wrapping_add(self.homes.shift_at(offset)), ..state })
     }
 
     /// The start of the translated block that `pc` lies in, if that is near and on the same page.
@@ -166,6 +189,7 @@ impl Cache {
         self.stubs.clear();
         self.wanted.clear();
         self.probes.clear();
+        self.homes = Homes::default();
     }
 
     /// Tells all code where the shadow is, and how long.
@@ -196,6 +220,7 @@ impl Cache {
             let region = translate_stub(&mut e, code, (start, state), probe.back, surroundings);
             self.sites.0.write().extend(region.sites);
             let stub = e.start;
+            self.homes.claim(stub, self.homes.at(from));
             self.commit(e);
             self.patch(probe.hole, stub);
         }
@@ -204,7 +229,8 @@ impl Cache {
 
     /// What the code at `from` asked for. A stale region is taken out.
     pub fn wanted_at(&mut self, from: u32) -> Option<Wanted> {
-        let wanted = *self.wanted.get(&from)?;
+        let mut wanted = *self.wanted.get(&from)?;
+        wanted.goal.pc = wanted.goal.pc.wrapping_add(self.homes.shift_at(from));
         if wanted.exit == Some(Exit::Stale) {
             self.remove(wanted.region);
         }
@@ -213,6 +239,7 @@ impl Cache {
 
     /// The offset of a goal; translated from `code` if need be.
     pub fn reach(&mut self, goal: Goal, code: &mut dyn Code) -> u32 {
+        let home = self.home_of(goal.pc, code);
         if let Some(target) = self.targets.get(&goal) {
             return target.offset;
         }
@@ -226,7 +253,7 @@ impl Cache {
             if goal.entry != Entry::Jump {
                 self.prologue(&mut e, goal, index);
             }
-            self.install(&mut e, goal, code, &mut ready);
+            self.install(&mut e, (goal, home), code, &mut ready);
         }
         let offset = self.entrance(&mut e, goal).map_or(self.runtime.dispatch, |target| target.offset);
         self.commit(e);
@@ -238,19 +265,33 @@ impl Cache {
     }
 
     /// Emits the newest region. `ready` gets the links of older regions that can lead to it once it is committed.
-    fn install(&mut self, e: &mut Emitter, goal: Goal, code: &mut dyn Code, ready: &mut Vec<(Hole, u32)>) {
+    fn install(
+        &mut self,
+        e: &mut Emitter,
+        (goal, home): (Goal, HomeIndex),
+        code: &mut dyn Code,
+        ready: &mut Vec<(Hole, u32)>,
+    ) {
         let (index, targets) = (self.regions.len() as RegionIndex - 1, &self.targets);
         let known = &|goal| targets.contains_key(&goal);
         let (runtime, guarded_free) = (&self.runtime, &mut self.guarded_free);
         let surroundings = Surroundings { runtime, mode: self.mode, first_site: self.sites.len(), guarded_free, known };
         let region = translate(e, code, goal, surroundings);
 
+        // A link that leaves the mapping would not move with it.
+        let home = if region.is_pinned || region.links.iter().any(|link| !code.contains(link.goal.pc)) {
+            NOWHERE
+        } else {
+            home
+        };
+        self.homes.claim(e.start, home);
+        self.homes.get_mut(home).regions.push(index);
         self.sites.0.write().extend(region.sites);
         self.probes.extend(region.probes);
         region.pages.iter().for_each(|page| self.by_page.entry(*page).or_default().push(index));
         let installed = &mut self.regions[index as usize];
         installed.gates.extend(region.gates);
-        (installed.pages, installed.starts) = (region.pages, region.starts);
+        (installed.home, installed.pages, installed.starts) = (home, region.pages, region.starts);
         for (from, pc, exit) in region.exits {
             let goal =
                 Goal { pc, entry: Entry::Jump, context: if pc == goal.pc { goal.context } else { region.context } };
@@ -264,7 +305,7 @@ impl Cache {
             self.add_target(goal, Target { offset, region: index });
         }
         for link in region.links {
-            let offset = self.connect(e, link);
+            let offset = self.connect(e, HomeLink { hole: link.hole, goal: link.goal, home });
             e.bind(link.hole, offset);
         }
         for (goal, _) in blocks {
@@ -277,7 +318,7 @@ impl Cache {
     fn add_target(&mut self, goal: Goal, target: Target) {
         if let std::collections::hash_map::Entry::Vacant(vacant) = self.targets.entry(goal) {
             vacant.insert(target);
-            self.regions[target.region as usize].targets.push(goal);
+            self.regions[target.region as usize].targets.push((goal, target.offset));
         }
     }
 
@@ -288,13 +329,21 @@ impl Cache {
             swap_return_address(e, State::at(pc));
         } else {
             let (next, gate) = gate(e, pc, |_| {});
-            let chain = self.chains.entry(pc as u16).or_default();
-            e.bind(next, chain.last().map_or(self.runtime.lookup_miss, |head| head.offset));
-            chain.push(Chained { pc, offset: target.offset, next });
+            let entry = Chained { pc, offset: target.offset, next };
+            e.bind(next, self.chain(entry));
+            self.regions[region as usize].chained.push(entry);
             self.regions[region as usize].gates.push(gate);
         }
         self.add_target(goal, target);
         target
+    }
+
+    /// Notes an entry as the newest of its chain, and gives the offset that it is to pass others on to.
+    fn chain(&mut self, entry: Chained) -> u32 {
+        let chain = self.chains.entry(entry.pc as u16).or_default();
+        let older = chain.last().map_or(self.runtime.lookup_miss, |head| head.offset);
+        chain.push(entry);
+        older
     }
 
     /// The way to a goal, if its block is translated.
@@ -303,21 +352,23 @@ impl Cache {
             return Some(*target);
         }
         let block = *self.targets.get(&goal.block())?;
+        self.homes.claim(e.offset(), self.regions[block.region as usize].home);
         let target = self.prologue(e, goal, block.region);
         e.branch_to(Branch::Jump, block.offset);
         Some(target)
     }
 
     /// Where a link should lead: to its target, or to a stub that asks for it.
-    fn connect(&mut self, e: &mut Emitter, link: Link) -> u32 {
+    fn connect(&mut self, e: &mut Emitter, link: HomeLink) -> u32 {
         let goal = link.goal;
         if let Some(target) = self.entrance(e, goal) {
             self.regions[target.region as usize].incoming.push(link);
             return target.offset;
         }
         self.waiting.entry(goal.block()).or_default().push(link);
-        *self.stubs.entry(goal).or_insert_with(|| {
+        *self.stubs.entry((goal, link.home)).or_insert_with(|| {
             let stub = e.offset();
+            self.homes.claim(stub, link.home);
             let fix = if goal.entry == Entry::Call { Fix::ReplaceReturn } else { Fix::Nothing };
             e.mark(State { fix, ..State::at(goal.pc) });
             e.store_constant(Size::Qword, field::FROM, stub);
@@ -330,6 +381,7 @@ impl Cache {
     fn commit(&mut self, e: Emitter) {
         self.memory.write(e.start as usize, &e.bytes);
         self.used = e.offset();
+        self.homes.note(&e.movables);
         self.marks.extend(e.marks);
     }
 
@@ -358,16 +410,21 @@ impl Cache {
             }
         }
         region.gates.iter().for_each(|gate| self.memory.byte(*gate as usize).store(0, Ordering::Release));
-        for goal in region.targets {
+        for (goal, _) in region.targets {
             self.targets.remove(&goal);
             if goal.entry == Entry::Lookup {
                 self.unchain(goal.pc);
             }
         }
+        self.reconnect(region.incoming);
+    }
+
+    /// Has links that may be running lead to their goals, or to stubs.
+    fn reconnect(&mut self, links: Vec<HomeLink>) {
         let mut e = Emitter::new(self.base.0, self.used);
-        let stubs: Vec<_> = region.incoming.into_iter().map(|link| (link.hole, self.connect(&mut e, link))).collect();
+        let offsets: Vec<_> = links.into_iter().map(|link| (link.hole, self.connect(&mut e, link))).collect();
         self.commit(e);
-        stubs.into_iter().for_each(|(hole, stub)| self.patch(hole, stub));
+        offsets.into_iter().for_each(|(hole, offset)| self.patch(hole, offset));
     }
 
     fn unchain(&mut self, pc: u64) {
