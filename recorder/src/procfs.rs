@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 use hunt_traces::{Address, RawText, Span, SpanSet};
 
 const CAP_IPC_LOCK: u32 = 14;
+/// Bits of an entry of the page map.
+const PRESENT_OR_SWAPPED: u64 = 3 << 62;
+const OF_FILE: u64 = 1 << 61;
 /// The kernel gives the first user namespace a fixed number.
 const FIRST_USER_NAMESPACE: &str = "user:[4026531837]";
 
@@ -192,16 +195,25 @@ fn protocol(tid: i32, descriptor: i32) -> [u8; 32] {
 
 /// The pages of `span` that are in memory or swapped out. Any other page of an anonymous mapping is all zeroes.
 pub fn touched_pages(tid: i32, span: Span) -> Option<SpanSet> {
+    pages_where(tid, span, |entry| entry & PRESENT_OR_SWAPPED != 0)
+}
+
+/// Whether no page of `span`, which maps a file, has become the process's own by a write.
+pub fn has_only_file_pages(tid: i32, span: Span) -> bool {
+    let copies = pages_where(tid, span, |entry| entry & PRESENT_OR_SWAPPED != 0 && entry & OF_FILE == 0);
+    copies.is_some_and(|copies| copies.iter().next().is_none())
+}
+
+fn pages_where(tid: i32, span: Span, is_wanted: impl Fn(u64) -> bool) -> Option<SpanSet> {
     const PAGE: u64 = 4096;
-    const PRESENT_OR_SWAPPED: u64 = 3 << 62;
     let (file, pages) = (fs::File::open(format!("/proc/{tid}/pagemap")).ok()?, span.aligned(PAGE));
     let mut entries = vec![[0; 8]; (pages.len() / PAGE) as usize];
     file.read_exact_at(entries.as_flattened_mut(), pages.start.0 / PAGE * 8).ok()?;
-    let mut touched = SpanSet::default();
+    let mut wanted = SpanSet::default();
     for (page, entry) in (pages.start.0..).step_by(PAGE as usize).zip(entries) {
-        if u64::from_le_bytes(entry) & PRESENT_OR_SWAPPED != 0 {
-            touched.insert(Span::at(Address(page), PAGE));
+        if is_wanted(u64::from_le_bytes(entry)) {
+            wanted.insert(Span::at(Address(page), PAGE));
         }
     }
-    Some(touched)
+    Some(wanted)
 }

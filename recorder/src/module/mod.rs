@@ -28,6 +28,7 @@ pub struct Module {
     pub path: PathBuf,
     pub image: Option<Arc<Image>>,
     pub modified: Option<SystemTime>,
+    pub inode: Option<u64>,
     /// By link-time address.
     pub hooks: FxHashMap<u64, Arc<Hook>>,
     /// libc's string and memory routines, by link-time address.
@@ -85,6 +86,7 @@ impl Modules {
     }
 
     fn read(&self, number: usize, path: &Path, file: Option<File>, modified: Option<SystemTime>) -> Module {
+        let inode = file.as_ref().and_then(|file| file.metadata().ok()).map(|status| status.ino());
         let image = file.and_then(|file| Image::open(file, path).ok()).map(Arc::new);
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         // glibc's loader has a `malloc` of its own for start-up, whose blocks are never freed.
@@ -116,6 +118,7 @@ impl Modules {
             path: path.to_owned(),
             image,
             modified,
+            inode,
             hooks: survey.hooks.into_iter().map(|(address, hook)| (address, Arc::new(hook))).collect(),
             allocator: survey.allocator,
             is_dedicated: survey.is_dedicated,

@@ -1,12 +1,11 @@
 //! The program's executable mappings, as the translator sees them.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
 use hunt_traces::{Address, Gap, GapKind, Span};
 
-use super::files::{is_open_for_writing, module_of};
+use super::files::{is_open_for_writing, is_pristine, module_of};
 use super::tree::Tree;
 use crate::error::explain;
 use crate::limits;
@@ -15,7 +14,7 @@ use crate::log::notice::{Notice, ThreadLog};
 use crate::maps::{Maps, lines};
 use crate::memory::Memory;
 use crate::module::{Module, Modules};
-use crate::translate::Code;
+use crate::translate::{Code, Pages};
 
 /// An instruction may reach this far into the next page.
 const OVERHANG: usize = 16;
@@ -26,6 +25,7 @@ const VSYSCALL: Span = Span { start: Address(0xffff_ffff_ff60_0000), end: Addres
 struct Mapping {
     span: Span,
     volatile: bool,
+    is_pristine: bool,
     module: Option<(Arc<Module>, u64)>,
 }
 
@@ -34,21 +34,21 @@ pub struct CodeMap {
     tree: Arc<Tree>,
     mappings: Vec<Mapping>,
     /// Pages of mappings that cannot change.
-    pages: BTreeMap<u64, Vec<u8>>,
+    pages: Pages,
 }
 
 /// One mapping, for one translation.
 pub struct View<'a> {
     mapping: Option<Mapping>,
     memory: &'a Memory,
-    pages: &'a mut BTreeMap<u64, Vec<u8>>,
+    pages: &'a mut Pages,
     /// Pages of a mapping that can change.
-    fresh: BTreeMap<u64, Vec<u8>>,
+    fresh: Pages,
 }
 
 impl CodeMap {
     pub fn new(pid: i32, tree: Arc<Tree>) -> io::Result<CodeMap> {
-        Ok(CodeMap { maps: Maps::open(pid)?, tree, mappings: Vec::new(), pages: BTreeMap::new() })
+        Ok(CodeMap { maps: Maps::open(pid)?, tree, mappings: Vec::new(), pages: Pages::default() })
     }
 
     pub fn maps(&self) -> &Maps {
@@ -62,23 +62,37 @@ impl CodeMap {
     /// The mappings of these addresses have changed.
     pub fn forget(&mut self, span: Span) {
         self.mappings.retain(|mapping| !mapping.span.overlaps(span));
-        let lowest = span.start.0.saturating_sub((PAGE + OVERHANG - 1) as u64);
-        let stale: Vec<_> = self.pages.range(lowest..span.end.0.max(lowest)).map(|(page, _)| *page).collect();
-        stale.iter().for_each(|page| _ = self.pages.remove(page));
+        let lowest = span.start.0.saturating_sub((PAGE + OVERHANG - 1) as u64).min(VSYSCALL.end.0);
+        let stale = lowest.next_multiple_of(PAGE as u64)..span.end.0;
+        if stale.end.saturating_sub(stale.start) / (PAGE as u64) < self.pages.len() as u64 {
+            stale.step_by(PAGE).for_each(|page| _ = self.pages.remove(&page));
+        } else {
+            self.pages.retain(|page, _| !stale.contains(page));
+        }
     }
 
     /// The pages that code was translated from, by their address.
-    pub fn take_pages(&mut self) -> BTreeMap<u64, Vec<u8>> {
+    pub fn take_pages(&mut self) -> Pages {
         std::mem::take(&mut self.pages)
     }
 
-    /// A page that no longer holds what was translated from it.
-    pub fn changed_page(&self, memory: &Memory) -> Option<Address> {
+    /// The first page that no longer holds what was translated from it. `tid` is the space's last thread.
+    pub fn changed_page(&mut self, memory: &Memory, tid: i32) -> Option<Address> {
+        let is_still_pristine = |mapping: &&Mapping| {
+            mapping.module.as_ref().is_some_and(|(module, _)| is_pristine(mapping.span, module, tid, &self.tree))
+        };
+        let were_pristine = self.mappings.iter().filter(|mapping| mapping.is_pristine);
+        let (intact, spoilt): (Vec<_>, Vec<_>) = were_pristine.partition(is_still_pristine);
+        let is_in = |mappings: &[&Mapping], page: u64| mappings.iter().any(|it| it.span.contains(Address(page)));
         let has_changed = |(page, then): &(&u64, &Vec<u8>)| {
             let now = memory.bytes(Address(**page), PAGE);
             now.len() == PAGE && then.get(..PAGE).is_some_and(|then| then != now)
         };
-        self.pages.iter().find(has_changed).map(|(page, _)| Address(*page))
+        let doubted = self.pages.iter().filter(|(page, _)| !is_in(&intact, **page));
+        let changed = doubted.filter(has_changed).map(|(page, _)| Address(*page)).min();
+        // Their code was taken for the file's, so it must not be handed over.
+        self.pages.retain(|page, _| !is_in(&spoilt, *page));
+        changed
     }
 
     /// The mapping that starts at an address, for a call that names only that.
@@ -104,15 +118,19 @@ impl CodeMap {
                     volatile: line.permissions[1] == b'w'
                         || line.permissions[3] == b's'
                         || is_open_for_writing(&line, tid, &self.tree),
+                    is_pristine: false,
                     module: module_of(&line, tid, modules),
                 });
+            if let Some(Mapping { span, volatile: false, module: Some((module, _)), is_pristine: it }) = &mut mapping {
+                *it = is_pristine(*span, module, tid, &self.tree);
+            }
             if let Some(Mapping { span, module: Some((module, bias)), .. }) = mapping.clone() {
                 unread_for_lack_of_room(&module).into_iter().for_each(|gap| log.notice(Notice::Gap(gap)));
                 log.notice(Notice::Loaded { module, span, bias });
             }
             self.mappings.extend(mapping.clone());
         }
-        View { mapping, memory, pages: &mut self.pages, fresh: BTreeMap::new() }
+        View { mapping, memory, pages: &mut self.pages, fresh: Pages::default() }
     }
 }
 
@@ -156,6 +174,14 @@ impl Code for View<'_> {
 
     fn is_volatile(&self) -> bool {
         self.mapping.as_ref().is_some_and(|mapping| mapping.volatile)
+    }
+
+    fn is_pristine(&self) -> bool {
+        self.mapping.as_ref().is_some_and(|mapping| mapping.is_pristine)
+    }
+
+    fn remember(&mut self, page: u64, bytes: Vec<u8>) {
+        self.pages.insert(page, bytes);
     }
 
     fn module(&self) -> Option<(Arc<Module>, u64)> {

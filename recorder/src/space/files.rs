@@ -1,7 +1,7 @@
 //! The files behind the program's executable mappings.
 
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
@@ -15,6 +15,7 @@ use super::descriptor::Descriptor;
 use super::tree::Tree;
 use crate::maps::Line;
 use crate::module::{Module, Modules};
+use crate::procfs;
 
 /// Undoes the one escape in the kernel's list of mappings.
 fn with_newlines(mut listed: &[u8]) -> Vec<u8> {
@@ -60,6 +61,13 @@ pub fn module_of(line: &Line, tid: i32, modules: &Modules) -> Option<(Arc<Module
     let module = modules.get(&path, file);
     let linked = module.image.as_ref().and_then(|image| image.address_of_offset(line.offset)).unwrap_or(line.offset);
     Some((module, line.span.start.0.wrapping_sub(linked)))
+}
+
+/// Whether a mapping of a module holds that file's bytes, and the file is older than the recording. Asking is much
+/// quicker than reading them.
+pub fn is_pristine(span: Span, module: &Module, tid: i32, tree: &Tree) -> bool {
+    let is_old = |status: Metadata| Some(status.ino()) == module.inode && !tree.may_have_made(&status);
+    module.path.metadata().is_ok_and(is_old) && procfs::has_only_file_pages(tid, span)
 }
 
 /// Whether the mapping's file can be written to without being opened again. A private mapping shows such writes.

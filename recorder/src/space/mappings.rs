@@ -75,8 +75,8 @@ impl State {
     }
 
     /// Notes a gap if the space, which is about to end, has code that was changed from outside the recording.
-    pub fn check_code(&self, log: &ThreadLog) {
-        if let Some(page) = self.code.changed_page(&self.memory) {
+    pub fn check_code(&mut self, tid: i32, log: &ThreadLog) {
+        if let Some(page) = self.code.changed_page(&self.memory, tid) {
             let detail =
                 format!("the code near {page} was changed from outside; what had run before kept running as it was");
             log.notice(Notice::Gap(Gap::new(GapKind::OutsideWrites, detail)));

@@ -98,7 +98,7 @@ impl Supervisor<'_> {
         let last_in_space = state.threads.values().all(|thread| thread.dying);
         let log = state.threads.get(&tid).map(|thread| thread.log.clone());
         match &log {
-            Some(log) if last_in_space => state.check_code(log),
+            Some(log) if last_in_space => state.check_code(tid, log),
             _ => state.note_exit_writes(tid),
         }
         let exit = (exits && last_in_space).then(|| {

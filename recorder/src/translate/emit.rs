@@ -169,7 +169,8 @@ pub struct Emitter {
     pub movables: Vec<Movable>,
     /// For the states from here on: see [`State::pending`].
     pub pending: u8,
-    encoder: Encoder,
+    /// Made when it is first needed.
+    encoder: Option<Encoder>,
 }
 
 impl Emitter {
@@ -181,7 +182,7 @@ impl Emitter {
             marks: Vec::with_capacity(256),
             movables: Vec::new(),
             pending: 0,
-            encoder: Encoder::new(64),
+            encoder: None,
         }
     }
 
@@ -240,13 +241,14 @@ impl Emitter {
 
     /// An instruction that the methods here do not cover. Says whether it could be encoded.
     pub fn encode(&mut self, instruction: &Instruction) -> bool {
-        let encoded = self.encoder.encode(instruction, self.near(self.offset()).0).is_ok();
-        let mut buffer = self.encoder.take_buffer();
+        let (rip, encoder) = (self.near(self.offset()).0, self.encoder.get_or_insert_with(|| Encoder::new(64)));
+        let encoded = encoder.encode(instruction, rip).is_ok();
+        let mut buffer = encoder.take_buffer();
         if encoded {
             self.bytes.extend_from_slice(&buffer);
         }
         buffer.clear();
-        self.encoder.set_buffer(buffer);
+        encoder.set_buffer(buffer);
         encoded
     }
 

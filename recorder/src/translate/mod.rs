@@ -29,6 +29,8 @@ mod syscall;
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use crate::module::Module;
 
 /// What translated code must do besides the usual.
@@ -51,6 +53,9 @@ impl Mode {
     }
 }
 
+/// Pages of code by their address, each as [`Code::fetch`] gives it.
+pub type Pages = FxHashMap<u64, Vec<u8>>;
+
 /// One executable mapping of the program.
 pub trait Code {
     /// The bytes from `pc` to a little past the end of its page; none where `pc` is outside the mapping.
@@ -58,5 +63,9 @@ pub trait Code {
     fn contains(&self, pc: u64) -> bool;
     /// Whether the bytes can change without a system call.
     fn is_volatile(&self) -> bool;
+    /// Whether they are certainly those that the module's file has had all along.
+    fn is_pristine(&self) -> bool;
+    /// These are the bytes that [`Code::fetch`] would give for a page.
+    fn remember(&mut self, page: u64, bytes: Vec<u8>);
     fn module(&self) -> Option<(Arc<Module>, u64)>;
 }

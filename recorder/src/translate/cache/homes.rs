@@ -4,16 +4,15 @@
 //! its code any more. When another process meets the module, the home wakes: the program's addresses in its code are
 //! moved, and its links are as they were. A page that holds other bytes than before loses its regions.
 
-use std::collections::BTreeMap;
 use std::mem::take;
 
 use hunt_traces::{Address, Span};
 
 use super::{Cache, Chained, RegionIndex, Target};
 use crate::log::layout::PAGE;
-use crate::translate::Code;
 use crate::translate::context::Goal;
 use crate::translate::emit::{Hole, Movable};
+use crate::translate::{Code, Pages};
 
 /// From here on, all addresses that a module's code names take 64 bits, and so can be changed to any other.
 const LOWEST_MOVABLE: u64 = 1 << 33;
@@ -35,6 +34,8 @@ pub(super) struct Home {
     module: usize,
     bias: u64,
     is_asleep: bool,
+    /// Some of it was translated from a mapping that was not known to be pristine.
+    is_doubted: bool,
     pub regions: Vec<RegionIndex>,
     movables: Vec<Movable>,
     /// While it sleeps: its links that lead to stubs, and the pages that it was translated from.
@@ -104,6 +105,12 @@ impl Homes {
 impl Cache {
     /// The home of the code at `pc`, which is woken or made if need be.
     pub(super) fn home_of(&mut self, pc: u64, code: &mut dyn Code) -> HomeIndex {
+        let index = self.find_home(pc, code);
+        self.homes.get_mut(index).is_doubted |= !code.is_pristine();
+        index
+    }
+
+    fn find_home(&mut self, pc: u64, code: &mut dyn Code) -> HomeIndex {
         let Some((module, bias)) = code.module().filter(|_| !code.is_volatile()) else { return NOWHERE };
         if module.image.is_none() || (bias != 0 && bias.min(pc) < LOWEST_MOVABLE) {
             return NOWHERE;
@@ -156,10 +163,16 @@ impl Cache {
         for link in home.waiting.drain(..) {
             self.waiting.entry(moved(link.goal).block()).or_default().push(HomeLink { goal: moved(link.goal), ..link });
         }
+        let is_trusted = !home.is_doubted && code.is_pristine();
         *self.homes.get_mut(index) = Home { bias, is_asleep: false, ..home };
+        for (page, then) in pages {
+            if is_trusted && code.contains(page) {
+                code.remember(page, then);
+            } else if code.fetch(page) != then {
+                self.invalidate(span_of(page));
+            }
+        }
         // Other threads can get in through the chains, so those come last.
-        let changed = pages.iter().filter(|(page, then)| code.fetch(*page) != then);
-        changed.for_each(|(page, _)| self.invalidate(span_of(*page)));
         for entry @ Chained { pc, offset, next } in chained {
             if self.targets.contains_key(&Goal::lookup(pc)) {
                 let older = self.chain(entry);
@@ -172,7 +185,7 @@ impl Cache {
 
     /// Puts all code to sleep, once no thread will run it again, and gives the cache for another process. `pages` has
     /// the bytes that it was translated from, by their address.
-    pub fn hand_over(&mut self, mut pages: BTreeMap<u64, Vec<u8>>) -> Cache {
+    pub fn hand_over(&mut self, mut pages: Pages) -> Cache {
         self.shut();
         let unknown = self.by_page.keys().map(|page| page * PAGE as u64).filter(|page| !pages.contains_key(page));
         Vec::from_iter(unknown).into_iter().for_each(|page| self.invalidate(Span::at(Address(page), PAGE as u64)));
