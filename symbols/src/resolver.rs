@@ -25,6 +25,8 @@ pub struct Resolver {
     dwarf: Option<DebugInfo>,
     call_frames: CallFrames,
     symbols: OnceCell<SymbolIndex>,
+    /// The last symbol that was demangled, and its name. Addresses come function by function.
+    last_name: (Vec<u8>, String),
 }
 
 impl Resolver {
@@ -46,7 +48,14 @@ impl Resolver {
             let supplementary = debug_files::supplementary(holder, root);
             DebugInfo::new(holder, supplementary.as_ref(), image.path())
         });
-        Resolver { call_frames: CallFrames::new(&image), image, debug_file, dwarf, symbols: OnceCell::new() }
+        Resolver {
+            call_frames: CallFrames::new(&image),
+            image,
+            debug_file,
+            dwarf,
+            symbols: OnceCell::new(),
+            last_name: Default::default(),
+        }
     }
 
     /// The locations of the instruction at `address`: innermost first, one more for each inlined call, and none when
@@ -97,14 +106,17 @@ impl Resolver {
     }
 
     /// The symbol's name, where DWARF has none or a more private one: glibc defines `free` as `__libc_free`.
-    fn better_name(&self, address: u64, from_dwarf: Option<&str>) -> Option<String> {
+    fn better_name(&mut self, address: u64, from_dwarf: Option<&str>) -> Option<String> {
         let privacy = from_dwarf.map_or(usize::MAX, |name| leading_underscores(name.as_bytes()));
         if privacy == 0 {
             return None;
         }
         let images = iter::once(&*self.image).chain(self.debug_file.as_deref());
         let (symbol, is_global) = self.symbols.get_or_init(|| SymbolIndex::new(images)).find(address)?;
-        let name = names::of_symbol(symbol);
+        if self.last_name.0 != symbol {
+            self.last_name = (symbol.to_vec(), names::of_symbol(symbol));
+        }
+        let name = self.last_name.1.clone();
         let underscores = leading_underscores(name.as_bytes());
         (underscores < privacy || underscores == privacy && is_global).then_some(name)
     }

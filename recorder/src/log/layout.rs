@@ -19,7 +19,7 @@ pub const PAGE: usize = 4096;
 pub const TABLE_ENTRIES: usize = 1 << 16;
 /// Where code starts, from the base.
 pub const CODE_START: usize = 8 * TABLE_ENTRIES;
-pub const CODE_LEN: usize = 128 << 20;
+pub const CODE_LEN: usize = 240 << 20;
 
 pub const DATA_LEN: usize = AREA_LEN + PAGE;
 

@@ -64,6 +64,8 @@ struct Describer {
     versions: FxHashMap<(PathBuf, Option<SystemTime>, bool), SourceId>,
     /// The modules that have the gap `module-changed`.
     changed: FxHashSet<usize>,
+    /// By module, whether its file had been overwritten when the places at hand came.
+    overwritten: FxHashMap<usize, bool>,
     /// The folder in which the program was started.
     directory: Option<PathBuf>,
     types: Types,
@@ -79,6 +81,7 @@ pub(super) fn describe(wanted: &Receiver<Vec<Wanted>>, store: &Mutex<Store>, mut
     let mut describer = Describer { directory: std::env::current_dir().ok(), ..Describer::default() };
     for places in wanted {
         let count = places.len();
+        describer.overwritten.clear();
         for (index, place) in places.into_iter().enumerate() {
             match place.need {
                 Need::Place => _ = describer.place(&place),
@@ -95,10 +98,20 @@ pub(super) fn describe(wanted: &Receiver<Vec<Wanted>>, store: &Mutex<Store>, mut
 }
 
 impl Describer {
+    /// The module that describes this code, with its bias. Overwriting a loaded library puts other code in its place.
+    fn origin<'a>(&mut self, excerpt: &'a Excerpt) -> Option<(&'a Module, &'a Arc<Image>, u64)> {
+        let (module, bias) = excerpt.module.as_ref()?;
+        let image = module.image.as_ref()?;
+        let was_overwritten = *self.overwritten.entry(module.number).or_insert_with(|| image.was_overwritten());
+        let own_code = || image.bytes_at(excerpt.start.0.wrapping_sub(*bias), excerpt.bytes.len());
+        let is_own = !was_overwritten || own_code().is_some_and(|code| excerpt.bytes.starts_with(&code));
+        is_own.then_some((module, image, *bias))
+    }
+
     /// Says whether one of the place's lines is not the system's.
     fn place(&mut self, Wanted { id, pc, excerpt, .. }: &Wanted) -> bool {
         let (mut lines, mut is_own) = (Vec::new(), false);
-        let origin = origin(excerpt);
+        let origin = self.origin(excerpt);
         if let Some((module, image, bias)) = origin {
             let is_system = image.is_system_library();
             let resolver = self.resolvers.entry(module.number).or_insert_with(|| Resolver::new(image.clone()));
@@ -120,7 +133,7 @@ impl Describer {
     /// A system library's variables are left out, but the way through its frames to the user's registers is needed.
     /// Of the globals, a frame has those that its line names.
     fn scope(&mut self, Wanted { id, pc, scope_pc, excerpt, need }: &Wanted) {
-        let Some((module, image, bias)) = origin(excerpt) else { return };
+        let Some((module, image, bias)) = self.origin(excerpt) else { return };
         let Some(resolver) = self.resolvers.get_mut(&module.number) else { return };
         let address = scope_pc.0.wrapping_sub(bias);
         let mut variables =
@@ -160,7 +173,7 @@ impl Describer {
 
     /// Gives what the function adds to the result, if it returns that.
     fn receipt(&mut self, Wanted { id, pc, scope_pc, excerpt, .. }: &Wanted) -> Option<i32> {
-        let (module, _, bias) = origin(excerpt)?;
+        let (module, _, bias) = self.origin(excerpt)?;
         let (call, next) = (pc.0.wrapping_sub(bias), scope_pc.0.wrapping_sub(bias) + 1);
         let receipt = self.resolvers.get_mut(&module.number)?.receipt(call, next, &mut self.types);
         let returned = receipt.returned;
@@ -195,15 +208,6 @@ impl Describer {
             })
         })
     }
-}
-
-/// The module that describes this code, with its bias. Overwriting a loaded library puts other code in its place.
-fn origin(excerpt: &Excerpt) -> Option<(&Module, &Arc<Image>, u64)> {
-    let (module, bias) = excerpt.module.as_ref()?;
-    let image = module.image.as_ref()?;
-    let own_code = image.bytes_at(excerpt.start.0.wrapping_sub(*bias), excerpt.bytes.len());
-    let is_intact = own_code.is_some_and(|code| excerpt.bytes.starts_with(&code));
-    (is_intact || !image.was_overwritten()).then_some((module, image, *bias))
 }
 
 /// The path of a file that is below `folder`, and was named through a symbolic link from outside. Reports name files

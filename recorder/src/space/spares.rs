@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use crate::translate::cache::Cache;
 
 const MOST_CACHES: usize = 16;
-/// Of code in all of them. Their tables take about three times as much.
-const MOST_BYTES: usize = 96 << 20;
+/// Of code in all of them. Their tables take about twice as much.
+const MOST_BYTES: usize = 128 << 20;
 /// A larger cache serves only the programs that it has run: each space pays a little for all that is in it.
 const LARGEST_LENT: usize = 12 << 20;
 

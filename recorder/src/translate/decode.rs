@@ -9,19 +9,20 @@ use crate::log::layout::PAGE;
 
 const MAX_INSTRUCTION_LEN: usize = 15;
 /// Each miss is a round trip to the recorder, so regions are large; but much of a region never runs.
-const REGION_LEN: usize = 1000;
+const REGION_LEN: usize = 200;
 /// Code that changes is thrown away a region at a time.
 const VOLATILE_REGION_LEN: usize = 120;
 /// How far to look for an instruction that sets all flags.
 const FLAGS_LOOKAHEAD: usize = 16;
 /// A region lies within this many bytes around its start. What compilers put further away hardly ever runs.
-const WINDOW: u64 = 1 << 15;
+const WINDOW: u64 = 1 << 14;
 
 /// An instruction of the program, with what the translator must know about it.
 #[derive(Clone, Copy)]
 pub struct Decoded {
     pub instruction: Instruction,
-    bytes: [u8; MAX_INSTRUCTION_LEN],
+    /// Its bytes, and then any.
+    pub padded: [u8; MAX_INSTRUCTION_LEN + 1],
     pub usage: Usage,
     pub effect: Effect,
     pub reads: Reads,
@@ -32,21 +33,24 @@ pub struct Decoded {
 
 impl Decoded {
     /// The next instruction of a decoder of `bytes`.
+    #[inline]
     pub fn next(decoder: &mut Decoder, bytes: &[u8], factory: &mut InstructionInfoFactory, mode: Mode) -> Decoded {
         let (position, instruction) = (decoder.position(), decoder.decode());
-        let mut own = [0; MAX_INSTRUCTION_LEN];
-        own[..instruction.len()].copy_from_slice(&bytes[position..][..instruction.len()]);
+        let padded = bytes[position..]
+            .first_chunk()
+            .copied()
+            .unwrap_or_else(|| std::array::from_fn(|index| bytes.get(position + index).copied().unwrap_or(0)));
         let info = factory.info(&instruction);
         let effect = Effect::of(&instruction, info, mode);
         let is_checked = mode.reads && !matches!(effect, Effect::Unsupported);
         let reads = if is_checked { Reads::of(&instruction, info) } else { Reads::Nothing };
         let flow =
             if matches!(effect, Effect::Unsupported) { FlowControl::Exception } else { instruction.flow_control() };
-        Decoded { instruction, bytes: own, usage: Usage::of(info), effect, reads, flow, is_target: false }
+        Decoded { instruction, padded, usage: Usage::of(info), effect, reads, flow, is_target: false }
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes[..self.instruction.len()]
+        &self.padded[..self.instruction.len()]
     }
 
     pub fn pc(&self) -> u64 {
@@ -148,7 +152,7 @@ pub struct Bounds<'a> {
 pub fn discover(reader: &mut Reader, start: u64, mode: Mode, bounds: Bounds) -> Vec<Decoded> {
     let most = if reader.code.is_volatile() { VOLATILE_REGION_LEN } else { REGION_LEN };
     let mut factory = InstructionInfoFactory::new();
-    let (mut found, mut runs) = (Vec::<Decoded>::with_capacity(128), Vec::new());
+    let (mut found, mut runs) = (Vec::<Decoded>::with_capacity(most), Vec::with_capacity(16));
     let (mut seen, mut targets) = (Nearby::around(start), Nearby::around(start));
     let is_hooked = |pc| pc != start && bounds.is_hooked.is_some_and(|is_hooked| is_hooked(pc));
     let mut pending = vec![start];

@@ -160,6 +160,47 @@ pub struct Movable {
     pub is_negated: bool,
 }
 
+/// One instruction, as it is put together.
+#[derive(Default)]
+struct Encoding {
+    bytes: [u8; 16],
+    len: usize,
+}
+
+impl Encoding {
+    #[inline(always)]
+    fn push_if(&mut self, is_wanted: bool, byte: u8) {
+        self.bytes[self.len] = byte;
+        self.len += usize::from(is_wanted);
+    }
+
+    #[inline(always)]
+    fn extend(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|byte| self.push_if(true, *byte));
+    }
+
+    #[inline(always)]
+    fn memory(&mut self, reg: u8, Mem { base, index, displacement, .. }: Mem) {
+        let scaled_index = index.map_or(4 << 3, |(index, scale)| (scale.ilog2() as u8) << 6 | (index.0 & 7) << 3);
+        let Some(base) = base.map(|base| base.0 & 7) else {
+            self.extend(&[reg | 4, scaled_index | 5]);
+            return self.extend(&displacement.to_le_bytes());
+        };
+        let (mode, len) = match displacement {
+            0 if base != 5 => (0, 0),
+            -128..=127 => (0x40, 1),
+            _ => (0x80, 4),
+        };
+        if index.is_some() || base == 4 {
+            self.extend(&[mode | reg | 4, scaled_index | base]);
+        } else {
+            self.extend(&[mode | reg | base]);
+        }
+        self.extend(&displacement.to_le_bytes());
+        self.len -= 4 - len;
+    }
+}
+
 /// Offsets count from `base`, the start of the code segment.
 pub struct Emitter {
     pub base: u64,
@@ -186,6 +227,14 @@ impl Emitter {
         }
     }
 
+    /// An empty one with the same buffers.
+    pub fn restarted(mut self, start: u32) -> Emitter {
+        self.bytes.clear();
+        self.marks.clear();
+        self.movables.clear();
+        Emitter { start, pending: 0, ..self }
+    }
+
     pub fn offset(&self) -> u32 {
         self.start + self.bytes.len() as u32
     }
@@ -200,6 +249,7 @@ impl Emitter {
     }
 
     /// The code from here on has this state.
+    #[inline]
     pub fn mark(&mut self, state: State) {
         let (offset, state) = (self.offset(), State { pending: self.pending, ..state });
         self.marks.pop_if(|mark| mark.offset == offset);
@@ -218,14 +268,14 @@ impl Emitter {
         self.resume(State { pending, ..self.state() });
     }
 
-    /// The program's instruction at `pc`, as it is.
+    /// The program's instruction at `pc`, as it is in the first `len` bytes.
     #[inline]
-    pub fn copy(&mut self, pc: u64, bytes: &[u8]) {
+    pub fn copy(&mut self, pc: u64, bytes: &[u8; 16], len: usize) {
         let (offset, state) = (self.offset(), State { pc: Pc::Copied, pending: self.pending, ..State::at(pc) });
         if self.marks.last().is_none_or(|mark| mark.state_at(offset) != state) {
             self.mark(state);
         }
-        self.raw(bytes);
+        self.prefix_of(bytes, len);
     }
 
     pub fn amend(&mut self, change: impl FnOnce(&mut State)) {
@@ -235,6 +285,7 @@ impl Emitter {
     }
 
     /// The program's own bytes, or a table.
+    #[inline(always)]
     pub fn raw(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
     }
@@ -253,52 +304,43 @@ impl Emitter {
     }
 
     /// Prefixes, opcode, ModRM and displacement, followed by `immediate`.
+    #[inline(always)]
     fn op(&mut self, size: Size, opcode: &[u8], reg: u8, operand: Operand, immediate: &[u8]) {
-        let (mut index_bit, mut base_bit) = (0, 0);
+        let (mut index_bit, mut base_bit, mut out) = (0, 0, Encoding::default());
         match operand {
             Operand::Reg(register) => base_bit = register.0 >> 3,
             Operand::Mem(memory) => {
-                self.bytes.extend(memory.gs.then_some(0x65));
-                self.bytes.extend(memory.short.then_some(0x67));
+                out.push_if(memory.gs, 0x65);
+                out.push_if(memory.short, 0x67);
                 base_bit = memory.base.map_or(0, |base| base.0 >> 3);
                 index_bit = memory.index.map_or(0, |(index, _)| index.0 >> 3);
             }
             Operand::Near(_) => {}
         }
-        self.bytes.extend((size == Size::Word).then_some(0x66));
+        out.push_if(size == Size::Word, 0x66);
         let rex = u8::from(size == Size::Qword) << 3 | (reg >> 3) << 2 | index_bit << 1 | base_bit;
-        self.bytes.extend((rex != 0).then_some(0x40 | rex));
-        self.raw(opcode);
+        out.push_if(rex != 0, 0x40 | rex);
+        out.extend(opcode);
         let reg = (reg & 7) << 3;
         match operand {
-            Operand::Reg(register) => self.bytes.push(0xc0 | reg | register.0 & 7),
-            Operand::Mem(memory) => self.memory(reg, memory),
+            Operand::Reg(register) => out.extend(&[0xc0 | reg | register.0 & 7]),
+            Operand::Mem(memory) => out.memory(reg, memory),
             Operand::Near(address) => {
-                self.bytes.push(reg | 5);
-                let end = self.near(self.offset()).0 + 4 + immediate.len() as u64;
-                self.raw(&(address.wrapping_sub(end) as u32).to_le_bytes());
+                out.extend(&[reg | 5]);
+                let end = self.near(self.offset()).0 + (out.len + 4 + immediate.len()) as u64;
+                out.extend(&(address.wrapping_sub(end) as u32).to_le_bytes());
             }
         }
-        self.raw(immediate);
+        out.extend(immediate);
+        self.prefix_of(&out.bytes, out.len);
     }
 
-    fn memory(&mut self, reg: u8, Mem { base, index, displacement, .. }: Mem) {
-        let scaled_index = index.map_or(4 << 3, |(index, scale)| (scale.ilog2() as u8) << 6 | (index.0 & 7) << 3);
-        let Some(base) = base.map(|base| base.0 & 7) else {
-            self.raw(&[reg | 4, scaled_index | 5]);
-            return self.raw(&displacement.to_le_bytes());
-        };
-        let (mode, len) = match displacement {
-            0 if base != 5 => (0, 0),
-            -128..=127 => (0x40, 1),
-            _ => (0x80, 4),
-        };
-        if index.is_some() || base == 4 {
-            self.raw(&[mode | reg | 4, scaled_index | base]);
-        } else {
-            self.bytes.push(mode | reg | base);
-        }
-        self.raw(&displacement.to_le_bytes()[..len]);
+    /// Copying a fixed number of bytes takes no call.
+    #[inline(always)]
+    fn prefix_of<const LEN: usize>(&mut self, bytes: &[u8; LEN], len: usize) {
+        let end = self.bytes.len() + len;
+        self.raw(bytes);
+        self.bytes.truncate(end);
     }
 
     pub fn load(&mut self, to: Reg, from: impl Into<Operand>) {
@@ -334,7 +376,7 @@ impl Emitter {
         let wide = value > u32::MAX.into();
         self.bytes.extend((wide || to.0 >= 8).then_some(0x40 | u8::from(wide) << 3 | to.0 >> 3));
         self.bytes.push(0xb8 | to.0 & 7);
-        self.raw(&value.to_le_bytes()[..if wide { 8 } else { 4 }]);
+        self.prefix_of(&value.to_le_bytes(), if wide { 8 } else { 4 });
     }
 
     /// An address that moves with the module that is being translated.

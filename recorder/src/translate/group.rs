@@ -4,8 +4,6 @@
 //! loads that lie beyond a branch and may never run. Its failure therefore proves nothing: the thread goes on in a
 //! translation of the block in which each load has its own probe.
 
-use arrayvec::ArrayVec;
-
 use super::decode::Decoded;
 use super::effect::is_locked;
 use super::emit::RBP;
@@ -37,34 +35,32 @@ fn plain(decoded: &Decoded) -> Option<&Load> {
         .then_some(load)
 }
 
-/// The loads of `chain`, from the one at `first` on, that go through the same values of the same registers. Those in
-/// `covered` are left out.
-fn candidates(chain: &[Decoded], first: usize, covered: u64) -> ArrayVec<(usize, Load), 64> {
-    let mut found = ArrayVec::new();
-    let Some(Load { location: own, .. }) = plain(&chain[first]) else { return found };
-    for (index, decoded) in chain.iter().enumerate().skip(first) {
+/// A bit for each load of `chain`, from the one at `first` on, that goes through the same values of the same registers.
+fn candidates(chain: &[Decoded], first: usize, own: &Location) -> u64 {
+    let is_near = |load: &Load| {
+        let Location { base, index, displacement, .. } = load.location;
+        (base, index) == (own.base, own.index) && (displacement - own.displacement).abs() < (REACH - 8) * STEP
+    };
+    let mut found = 1 << first;
+    for (index, pair) in (first + 1..).zip(chain[first..].windows(2)) {
         // What lies behind a locked instruction may be freed until then.
-        if index > first && is_locked(&decoded.instruction) {
+        if pair[0].usage.written & own.registers() != 0 || pair.iter().any(|it| is_locked(&it.instruction)) {
             break;
         }
-        let is_near = |load: &&Load| {
-            let Location { base, index, displacement, .. } = load.location;
-            (base, index) == (own.base, own.index) && (displacement - own.displacement).abs() < (REACH - 8) * STEP
-        };
-        found.extend(plain(decoded).filter(is_near).filter(|_| covered >> index & 1 == 0).map(|load| (index, *load)));
-        if decoded.usage.written & own.registers() != 0 || is_locked(&decoded.instruction) {
-            break;
-        }
+        found |= u64::from(plain(&pair[1]).is_some_and(is_near)) << index;
     }
     found
 }
 
 impl Group {
-    /// The group that begins with the load at `first`, if that is a plain one.
+    /// The group that begins with the load at `first`, if that is a plain one. Those in `covered` are left out.
     pub fn at(chain: &[Decoded], first: usize, covered: u64) -> Option<Group> {
-        let loads = candidates(chain, first, covered);
+        let own = plain(&chain[first])?;
+        let indices = Some(candidates(chain, first, &own.location) & !covered).filter(|bits| *bits != 0);
+        let indices = std::iter::successors(indices, |bits| Some(bits & (bits - 1)).filter(|bits| *bits != 0));
+        let indices = indices.map(|bits| bits.trailing_zeros() as usize);
+        let loads = indices.filter_map(|index| Some((index, plain(&chain[index])?)));
         let last_byte = |load: &Load| load.at(load.size - 1).displacement;
-        let own = loads.first()?.1;
         // The registers' alignment is unknown, so a byte that is not a whole number of granules before the anchor has
         // one of two marks. At the start of an object the lower one is its header's, and would always fail.
         let suits = |load: &Load, anchor: i64| {
@@ -72,9 +68,9 @@ impl Group {
             let is_inside = load.location.displacement >= STEP || is_in_frame;
             last_byte(load) <= anchor && (is_inside || (anchor - last_byte(load)) % STEP == 0)
         };
-        let anchor = loads.iter().map(|it| last_byte(&it.1)).filter(|anchor| suits(&own, *anchor)).max()?;
+        let anchor = loads.clone().map(|it| last_byte(it.1)).filter(|anchor| suits(own, *anchor)).max()?;
         let mut group = Group { anchor: Location { displacement: anchor, ..own.location }, marks: 0, members: 0 };
-        for (index, load) in loads.iter().filter(|it| suits(&it.1, anchor)) {
+        for (index, load) in loads.filter(|it| suits(it.1, anchor)) {
             let distance = anchor - last_byte(load);
             let count = u32::from(load.marks()) + u32::from(distance % STEP != 0);
             group.marks |= ((1 << count) - 1) << (distance / STEP);

@@ -33,7 +33,7 @@ impl Translator<'_> {
     pub fn instruction(&mut self, rest: &[Decoded]) {
         let (decoded, instruction) = (&rest[0], &rest[0].instruction);
         if decoded.is_copied() {
-            return self.e.copy(decoded.pc(), decoded.bytes());
+            return self.e.copy(decoded.pc(), &decoded.padded, instruction.len());
         }
         self.e.mark(State::at(decoded.pc()));
         match decoded.effect {

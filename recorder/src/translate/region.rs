@@ -49,6 +49,8 @@ pub struct Probe {
     pub from: u32,
     pub hole: Hole,
     pub back: u32,
+    /// How far its load lies behind the start of the block.
+    pub into_block: u16,
     pub has_stub: bool,
 }
 
@@ -214,9 +216,16 @@ impl<'a> Translator<'a> {
             context: Context::Checked,
             stores_pending: 0,
             following: &[],
-            region: Region::default(),
-            jumps: Vec::new(),
-            cold: Vec::new(),
+            region: Region {
+                blocks: FxHashMap::with_capacity_and_hasher(28, Default::default()),
+                starts: Vec::with_capacity(32),
+                links: Vec::with_capacity(32),
+                probes: Vec::with_capacity(32),
+                sites: Vec::with_capacity(32),
+                ..Region::default()
+            },
+            jumps: Vec::with_capacity(32),
+            cold: Vec::with_capacity(32),
             guarded_free,
             module,
             first_site,
@@ -338,7 +347,9 @@ impl<'a> Translator<'a> {
             self.e.branch_to(Branch::Jump, probe);
             self.e.pending = 0;
         }
-        self.region.probes.push(Probe { from, hole, back, has_stub: false });
+        let distances = self.region.starts.iter().filter_map(|start| state.address.checked_sub(*start));
+        let into_block = distances.min().unwrap_or(0) as u16;
+        self.region.probes.push(Probe { from, hole, back, into_block, has_stub: false });
     }
 
     fn finish(mut self) -> Region {

@@ -4,6 +4,7 @@
 //! is one atomic store, and space is reused only after [`Cache::clear`].
 
 mod homes;
+mod states;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,15 +14,16 @@ use hunt_traces::{Address, Span};
 use rustc_hash::FxHashMap;
 
 use self::homes::{HomeIndex, HomeLink, Homes, NOWHERE};
+use self::states::States;
 use super::branch::gate;
-use super::context::{Context, Entry, Goal};
+use super::context::{ByGoal, Context, Entry, Goal};
 use super::emit::*;
 pub use super::region::Exit;
 use super::region::{Probe, Surroundings, translate, translate_stub};
 use super::routines::swap_return_address;
 use super::runtime::Runtime;
 use super::shadow::word;
-use super::state::{Fix, Mark, State};
+use super::state::{Fix, State};
 use super::{Code, Mode};
 use crate::log::layout::*;
 use crate::log::record::MAX_SITES;
@@ -77,15 +79,15 @@ pub struct Cache {
     pub runtime: Runtime,
     pub mode: Mode,
     pub sites: Sites,
-    /// The end of the runtime, and its number of marks.
-    fixed: (u32, usize),
+    /// The end of the runtime, and the counts of its states.
+    fixed: (u32, (usize, usize)),
     used: u32,
-    marks: Vec<Mark>,
-    targets: FxHashMap<Goal, Target>,
+    states: States,
+    targets: ByGoal<Target>,
     regions: Vec<Installed>,
     by_page: BTreeMap<u64, Vec<RegionIndex>>,
     /// Links that lead to a stub, by their real target.
-    waiting: FxHashMap<Goal, Vec<HomeLink>>,
+    waiting: ByGoal<Vec<HomeLink>>,
     stubs: FxHashMap<(Goal, HomeIndex), u32>,
     wanted: FxHashMap<u32, Wanted>,
     /// In order.
@@ -93,6 +95,8 @@ pub struct Cache {
     chains: FxHashMap<u16, Vec<Chained>>,
     guarded_free: Option<u64>,
     homes: Homes,
+    /// Kept for its buffers.
+    spare: Option<Emitter>,
 }
 
 impl Cache {
@@ -102,8 +106,14 @@ impl Cache {
         let runtime = Runtime::emit(&mut e, mode);
         memory.write(CODE_START, &e.bytes);
         memory.fill_words(0, TABLE_ENTRIES, base.0 + u64::from(runtime.lookup_miss));
-        let fixed = (e.offset(), e.marks.len());
-        Cache { fixed, used: e.offset(), marks: e.marks, ..Cache::blank(memory, base, runtime, mode) }
+        let mut states = States::default();
+        states.extend(&e.marks);
+        Cache {
+            fixed: (e.offset(), states.counts()),
+            used: e.offset(),
+            states,
+            ..Cache::blank(memory, base, runtime, mode)
+        }
     }
 
     fn blank(memory: Arc<Shared>, base: Address, runtime: Runtime, mode: Mode) -> Cache {
@@ -113,19 +123,20 @@ impl Cache {
             runtime,
             mode,
             sites: Sites::default(),
-            fixed: (0, 0),
+            fixed: Default::default(),
             used: 0,
-            marks: Vec::new(),
-            targets: FxHashMap::default(),
+            states: States::default(),
+            targets: ByGoal::default(),
             regions: Vec::new(),
             by_page: BTreeMap::new(),
-            waiting: FxHashMap::default(),
+            waiting: ByGoal::default(),
             stubs: FxHashMap::default(),
             wanted: FxHashMap::default(),
             probes: Vec::new(),
             chains: FxHashMap::default(),
             guarded_free: None,
             homes: Homes::default(),
+            spare: None,
         }
     }
 
@@ -146,8 +157,7 @@ impl Cache {
     /// The state at an address, if it is in the cache.
     pub fn state_at(&self, address: Address) -> Option<State> {
         let offset = u32::try_from(address.0.checked_sub(self.base.0)?).ok().filter(|offset| *offset < self.used)?;
-        let index = self.marks.partition_point(|mark| mark.offset <= offset).checked_sub(1)?;
-        let state = self.marks[index].state_at(offset);
+        let state = self.states.at(offset)?;
         Some(State { address: state.address.wrapping_add(self.homes.shift_at(offset)), ..state })
     }
 
@@ -180,7 +190,7 @@ impl Cache {
     pub fn clear(&mut self) {
         self.shut();
         self.used = self.fixed.0;
-        self.marks.truncate(self.fixed.1);
+        self.states.truncate(self.fixed.1);
         self.sites = Sites::default();
         self.targets.clear();
         self.regions.clear();
@@ -213,8 +223,8 @@ impl Cache {
         let index = self.probes.binary_search_by_key(&from, |probe| probe.from).ok()?;
         let (probe, state) = (self.probes[index], self.state_at(self.address(from))?);
         if !std::mem::replace(&mut self.probes[index].has_stub, true) {
-            let start = self.block_around(Address(state.address)).map_or(state.address, |start| start.0);
-            let (mut e, mode, first_site) = (Emitter::new(self.base.0, self.used), self.mode, self.sites.len());
+            let start = state.address - u64::from(probe.into_block);
+            let (mut e, mode, first_site) = (self.emitter(), self.mode, self.sites.len());
             let (runtime, guarded_free) = (&self.runtime, &mut self.guarded_free);
             let surroundings = Surroundings { runtime, mode, first_site, guarded_free, known: &|_| false };
             let region = translate_stub(&mut e, code, (start, state), probe.back, surroundings);
@@ -243,7 +253,7 @@ impl Cache {
         if let Some(target) = self.targets.get(&goal) {
             return target.offset;
         }
-        let mut e = Emitter::new(self.base.0, self.used);
+        let mut e = self.emitter();
         let mut ready = Vec::new();
         if !self.targets.contains_key(&goal.block()) {
             // Branch targets are fetched faster from the start of a line.
@@ -291,13 +301,14 @@ impl Cache {
         region.pages.iter().for_each(|page| self.by_page.entry(*page).or_default().push(index));
         let installed = &mut self.regions[index as usize];
         installed.gates.extend(region.gates);
-        (installed.home, installed.pages, installed.starts) = (home, region.pages, region.starts);
+        (installed.home, installed.pages, installed.starts) = (home, region.pages, region.starts.to_vec());
         for (from, pc, exit) in region.exits {
             let goal =
                 Goal { pc, entry: Entry::Jump, context: if pc == goal.pc { goal.context } else { region.context } };
             self.wanted.insert(from, Wanted { goal, exit: Some(exit), region: index });
         }
         // Further blocks of an exact region, which is cut only for its length, could not be told from such regions.
+        self.regions[index as usize].targets.reserve_exact(region.blocks.len());
         let blocks = region.blocks.iter().filter(|(pc, _)| **pc == goal.pc || region.context != Context::Exact);
         let context_of = |pc| if pc == goal.pc { goal.context } else { region.context };
         let blocks = blocks.map(|(&pc, &offset)| (Goal { pc, entry: Entry::Jump, context: context_of(pc) }, offset));
@@ -378,11 +389,16 @@ impl Cache {
         })
     }
 
+    fn emitter(&mut self) -> Emitter {
+        self.spare.take().unwrap_or_else(|| Emitter::new(self.base.0, 0)).restarted(self.used)
+    }
+
     fn commit(&mut self, e: Emitter) {
         self.memory.write(e.start as usize, &e.bytes);
         self.used = e.offset();
         self.homes.note(&e.movables);
-        self.marks.extend(e.marks);
+        self.states.extend(&e.marks);
+        self.spare = Some(e);
     }
 
     fn patch(&self, hole: Hole, target: u32) {
@@ -421,7 +437,7 @@ impl Cache {
 
     /// Has links that may be running lead to their goals, or to stubs.
     fn reconnect(&mut self, links: Vec<HomeLink>) {
-        let mut e = Emitter::new(self.base.0, self.used);
+        let mut e = self.emitter();
         let offsets: Vec<_> = links.into_iter().map(|link| (link.hole, self.connect(&mut e, link))).collect();
         self.commit(e);
         offsets.into_iter().for_each(|(hole, offset)| self.patch(hole, offset));
