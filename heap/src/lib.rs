@@ -10,9 +10,11 @@
 pub mod glibc;
 mod judge;
 mod model;
+mod paged;
+mod plain;
 mod prefetch;
 mod shadow;
 
 pub use judge::{Access, FreeVerdict, Judgement, Verdict};
 pub use model::{Entry, Family, Heap, LARGEST_OWNED, Maker, Slot};
-pub use shadow::{Probe, Prober};
+pub use shadow::{Pages, Probe};

@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, VecDeque};
 
 use hunt_traces::{Address, Block, Call, Pool, Span, SpanSet};
 
-use crate::prefetch::prefetch;
-use crate::shadow::{GRANULE, PAGE, Probe, Prober, Shadow};
+use crate::paged::Paged;
+use crate::shadow::{GRANULE, PAGE, Pages, Probe, Shadow};
 
 /// What is left of a freed block is dropped below this size: it is only its successor's slack.
-const SMALLEST_REMAINS: u64 = 32;
+pub(crate) const SMALLEST_REMAINS: u64 = 32;
 /// How many freed blocks are remembered after their pages went.
 const MOST_UNMAPPED: usize = 1024;
 /// An object that lies this deep in others takes the place of the last.
@@ -22,7 +22,7 @@ pub const LARGEST_OWNED: u64 = 64 << 30;
 
 /// Names a block within its [`Heap`], until the block is forgotten.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slot(u32);
+pub struct Slot(pub(crate) u32);
 
 impl Slot {
     /// Less than [`Heap::slots`].
@@ -68,15 +68,15 @@ pub struct Entry {
     pub(crate) extent: Span,
     pub(crate) hosts_pool: bool,
     /// It has just the bytes of the block that it lies in.
-    fills_host: bool,
+    pub(crate) fills_host: bool,
     /// 0 in the shadow, else its place in `Heap::irregular`, counting from 1.
-    level: u8,
-    unmapped: bool,
+    pub(crate) level: u8,
+    pub(crate) unmapped: bool,
 }
 
 impl Entry {
     #[inline]
-    fn new(block: Block, pool: Pool, family: Family, level: u8) -> Entry {
+    pub(crate) fn new(block: Block, pool: Pool, family: Family, level: u8) -> Entry {
         let extent = block.span;
         Entry {
             block,
@@ -111,7 +111,7 @@ impl Entry {
 
     /// An empty block still holds its address.
     #[inline]
-    fn claim(&self) -> Span {
+    pub(crate) fn claim(&self) -> Span {
         Span::at(self.extent.start, self.extent.len().max(1))
     }
 }
@@ -119,12 +119,14 @@ impl Entry {
 /// The heap of one address space.
 #[derive(Clone)]
 pub struct Heap {
-    shadow: Shadow,
-    entries: Vec<Option<Entry>>,
+    pub(crate) shadow: Shadow,
+    /// The first stays empty.
+    pub(crate) entries: Paged<Option<Entry>, 256>,
+    slots: u32,
     spare: Vec<Slot>,
     /// Blocks that the shadow cannot hold: those inside another block, unaligned, vast, or on a device. Those of one
     /// level do not overlap, and lie inside those of the level before, if in any. The last level is never empty.
-    irregular: Vec<BTreeMap<Address, Slot>>,
+    pub(crate) irregular: Vec<BTreeMap<Address, Slot>>,
     /// What the kernel gave to the allocator. A write there must be in a block.
     pub(crate) owned: SpanSet,
     /// Pages that hold blocks and were not seen coming from the kernel.
@@ -136,9 +138,12 @@ pub struct Heap {
 
 impl Default for Heap {
     fn default() -> Heap {
+        let mut entries = Paged::new();
+        entries.reach(1);
         Heap {
             shadow: Shadow::default(),
-            entries: vec![None],
+            entries,
+            slots: 1,
             spare: Vec::new(),
             irregular: Vec::new(),
             owned: SpanSet::default(),
@@ -151,14 +156,14 @@ impl Default for Heap {
 
 impl Heap {
     #[inline(always)]
-    pub fn prober(&self) -> Prober<'_> {
-        self.shadow.prober()
+    pub fn pages(&self) -> Pages<'_> {
+        self.shadow.pages()
     }
 
-    /// As [`Prober::probe`], for a write of any length and across pages.
+    /// The quick answer about a write of any length.
     #[inline]
     pub fn probe(&self, address: Address, len: u64) -> Probe {
-        let quick = self.prober().probe(address, len.try_into().unwrap_or(u8::MAX));
+        let quick = self.shadow.probe(address, len.try_into().unwrap_or(u8::MAX));
         let allows =
             |entry: &Entry| entry.is_live() && !entry.hosts_pool && entry.extent.covers(Span::at(address, len));
         if quick == Probe::Doubtful && self.regular_at(address).is_some_and(|found| allows(found.1)) {
@@ -170,15 +175,7 @@ impl Heap {
     /// Whether the address is on a page of the heap.
     #[inline(always)]
     pub fn holds(&self, address: Address) -> bool {
-        self.prober().holds(address)
-    }
-
-    /// Says that the block at `soon` will be asked for, and then the one at `later`. Each takes two steps to find, and
-    /// in a large heap both miss the cache.
-    #[inline]
-    pub fn expect(&self, soon: Address, later: Address) {
-        prefetch(&self.entries[self.shadow.number_at(soon) as usize]);
-        self.shadow.expect(later);
+        self.pages().holds(address)
     }
 
     /// Whether the kernel gave all of these bytes to the allocator.
@@ -210,12 +207,14 @@ impl Heap {
 
     /// As [`Heap::live`], with their slots.
     pub fn live_slots(&self) -> impl Iterator<Item = (Slot, &Entry)> {
-        (0..).zip(&self.entries).filter_map(|(number, it)| Some((Slot(number), it.as_ref().filter(|it| it.is_live())?)))
+        (0..)
+            .zip(self.entries.iter())
+            .filter_map(|(number, it)| Some((Slot(number), it.as_ref().filter(|it| it.is_live())?)))
     }
 
     /// How many slots there are, in use or not.
     pub fn slots(&self) -> usize {
-        self.entries.len()
+        self.slots as usize
     }
 
     /// The block of the slot with this number.
@@ -294,8 +293,11 @@ impl Heap {
     /// The kernel gave these bytes to the allocator.
     pub fn own(&mut self, span: Span) {
         if span.len() <= LARGEST_OWNED {
+            // A mapping that grows comes here whole.
+            let mut new = SpanSet::from(span);
+            self.owned.within(span).for_each(|old| new.remove(old));
+            new.iter().for_each(|part| self.shadow.mark(part));
             self.owned.insert(span);
-            self.shadow.mark(span);
         }
     }
 
@@ -421,25 +423,6 @@ impl Heap {
         self.spare.push(slot);
     }
 
-    /// Adds a block of `malloc`'s where a freed one of much the same size began, as most do. Else it does nothing.
-    #[inline]
-    pub fn reuse(&mut self, span: Span, family: Family, allocate: impl FnOnce() -> Block) -> bool {
-        let slot = self.shadow.number_at(span.start);
-        let Some(old) = self.entries[slot as usize].as_mut() else { return false };
-        let (old_end, end) = (old.claim().end.align_up(GRANULE), Span::at(span.start, span.len().max(1)).end);
-        let (added, left) = (Span { start: old_end, end }, Span { start: end.align_up(GRANULE), end: old_end });
-        let is_free = |added: Span| self.shadow.prober().holds(added.end - 1) && self.shadow.first_in(added).is_none();
-        let fits = left.len() < SMALLEST_REMAINS && (added.is_empty() || is_free(added));
-        if old.is_live() || old.extent.start != span.start || !fits || !self.irregular.is_empty() {
-            return false;
-        }
-        *old = Entry::new(allocate(), Pool::Malloc, family, 0);
-        self.shadow.set(added, slot);
-        self.shadow.set(left, 0);
-        self.shadow.open(span);
-        true
-    }
-
     /// Adds a live block, after [`Heap::make_room`]. Also gives the pages that thereby become heap.
     #[inline]
     pub fn allocate(&mut self, block: Block, pool: Pool, family: Family) -> (Slot, Option<SpanSet>) {
@@ -455,10 +438,7 @@ impl Heap {
         let watched = Span { end: claim.end + u64::from(pool != Pool::Malloc), ..claim };
         let adopted = (pool != Pool::Device && !(self.holds(watched.start) && self.holds(watched.end - 1)))
             .then(|| self.adopt(watched));
-        let slot = self.spare.pop().unwrap_or_else(|| {
-            self.entries.push(None);
-            Slot(self.entries.len() as u32 - 1)
-        });
+        let slot = self.new_slot();
         if level > 0 {
             self.irregular.resize_with(self.irregular.len().max(level.into()), BTreeMap::new);
             self.irregular[usize::from(level) - 1].insert(extent.start, slot);
@@ -473,6 +453,15 @@ impl Heap {
         }
         self.entries[slot.0 as usize] = Some(entry);
         (slot, adopted)
+    }
+
+    #[inline]
+    pub(crate) fn new_slot(&mut self) -> Slot {
+        self.spare.pop().unwrap_or_else(|| {
+            self.slots += 1;
+            self.entries.reach(self.slots());
+            Slot(self.slots - 1)
+        })
     }
 
     #[cold]

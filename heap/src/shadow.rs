@@ -1,4 +1,4 @@
-//! Maps an address to the block that lies there, in three dependent loads and no branch.
+//! Maps an address to the block that lies there, in a few dependent loads and no branch.
 //!
 //! Each granule has the *number* of its block, and its *room*: how many bytes from its start a write may fill without
 //! further thought. Rooms are what every write needs, and lie apart so that they fill few cache lines.
@@ -8,11 +8,15 @@
 
 use hunt_traces::{Address, Span};
 
+use crate::paged::Paged;
 use crate::prefetch::prefetch;
 
 pub const GRANULE: u64 = 8;
 pub const PAGE: u64 = 4096;
+const WHOLE_PAGE: Span = Span { start: Address(0), end: Address(PAGE) };
 const LEAF_LEN: usize = (PAGE / GRANULE) as usize;
+/// A forked child copies this many leaves when it first changes one.
+const PIECE_LEN: usize = 32 * LEAF_LEN;
 /// A directory covers 256 MiB.
 const DIRECTORY_LEN: usize = 1 << 16;
 const DIRECTORY_SHIFT: u32 = 28;
@@ -20,7 +24,7 @@ const DIRECTORY_SHIFT: u32 = 28;
 pub const TOP: Address = Address(1 << 47);
 const DIRECTORIES: usize = (TOP.0 >> DIRECTORY_SHIFT) as usize;
 
-/// The shared leaves, which hold no numbers. Only `OPEN` has room.
+/// The shared leaves, which hold no numbers. `CLOSED` has no room, and `OUTSIDE` has room for any store.
 const OUTSIDE: u32 = 0;
 const CLOSED: u32 = 1;
 const OPEN: u32 = 2;
@@ -28,13 +32,24 @@ const OPEN: u32 = 2;
 /// More than the widest store needs. Room also ends with its page.
 const MOST_ROOM: usize = 128;
 /// The rooms of the granules before an end, by how many bytes the last one lacks.
-const ROOMS: [[u8; LEAF_LEN]; GRANULE as usize] = {
-    let (mut table, mut index) = ([[0; LEAF_LEN]; GRANULE as usize], 0);
+static ROOMS: [[u8; LEAF_LEN + FEW]; GRANULE as usize] = {
+    let (mut table, mut index) = ([[0; LEAF_LEN + FEW]; GRANULE as usize], 0);
     while index < PAGE as usize {
         let room = PAGE as usize - index;
         table[index % GRANULE as usize][index / GRANULE as usize] =
             if room < MOST_ROOM { room } else { MOST_ROOM } as u8;
         index += 1;
+    }
+    table
+};
+
+/// The rooms of up to this many granules are changed without a branch on their number.
+const FEW: usize = 16;
+/// From `FEW - count` on, it starts with `count` full bytes.
+const MASKS: [u8; 2 * FEW] = {
+    let (mut table, mut index) = ([0; 2 * FEW], 0);
+    while index < FEW {
+        (table[index], index) = (u8::MAX, index + 1);
     }
     table
 };
@@ -48,9 +63,12 @@ pub struct Shadow {
     leaves: Vec<u32>,
     wholes: Vec<u32>,
     /// By leaf and granule.
-    numbers: Vec<u32>,
-    rooms: Vec<u8>,
+    numbers: Paged<u32, PIECE_LEN>,
+    rooms: Paged<u8, PIECE_LEN>,
+    leaves_made: u32,
     spare_leaves: Vec<u32>,
+    /// Counts the changes to which pages are heap.
+    edition: u64,
 }
 
 fn empty_top() -> Box<[u32; DIRECTORIES + 1]> {
@@ -59,14 +77,21 @@ fn empty_top() -> Box<[u32; DIRECTORIES + 1]> {
 
 impl Default for Shadow {
     fn default() -> Shadow {
+        let (mut numbers, mut rooms) = (Paged::new(), Paged::new());
+        numbers.reach(1);
+        rooms.reach(1);
+        rooms.part_mut(granules(OUTSIDE, WHOLE_PAGE)).fill(u8::MAX);
+        rooms.part_mut(granules(OPEN, WHOLE_PAGE)).copy_from_slice(&ROOMS[0][..LEAF_LEN]);
         Shadow {
             top: empty_top(),
             used: Vec::new(),
             leaves: vec![OUTSIDE; DIRECTORY_LEN],
             wholes: vec![0; DIRECTORY_LEN],
-            numbers: vec![0; 3 * LEAF_LEN],
-            rooms: [[0; LEAF_LEN], [0; LEAF_LEN], ROOMS[0]].concat(),
+            numbers,
+            rooms,
+            leaves_made: OPEN + 1,
             spare_leaves: Vec::new(),
+            edition: 0,
         }
     }
 }
@@ -83,6 +108,7 @@ impl Clone for Shadow {
             numbers: self.numbers.clone(),
             rooms: self.rooms.clone(),
             spare_leaves: self.spare_leaves.clone(),
+            ..*self
         }
     }
 }
@@ -126,48 +152,66 @@ pub enum Probe {
     Doubtful,
 }
 
-/// Gives the quick answers about many stores to a heap that does not change meanwhile.
+/// Which pages are heap. Other threads can ask it.
 #[derive(Clone, Copy)]
-pub struct Prober<'a> {
+pub struct Pages<'a> {
     top: &'a [u32; DIRECTORIES + 1],
     leaves: &'a [u32],
-    rooms: &'a [u8],
+    /// The answers are the same for as long as this is.
+    pub edition: u64,
 }
 
-impl Prober<'_> {
+impl Pages<'_> {
     #[inline(always)]
     fn page(&self, address: Address) -> usize {
         let directory = self.top[((address.0 >> DIRECTORY_SHIFT) as usize).min(DIRECTORIES)];
         directory as usize + (address.0 / PAGE) as usize % DIRECTORY_LEN
     }
 
-    /// Whether the address is on a page of the heap.
     #[inline(always)]
     pub fn holds(&self, address: Address) -> bool {
         self.leaves[self.page(address)] != OUTSIDE
     }
+}
 
-    /// A legal store that crosses into another page is doubtful too.
-    #[inline(always)]
-    pub fn probe(&self, address: Address, len: u8) -> Probe {
-        match self.leaves[self.page(address)] {
-            OUTSIDE => Probe::Outside,
-            leaf if address.0 % GRANULE + u64::from(len) <= self.rooms[granule(leaf, address)].into() => Probe::Legal,
-            _ => Probe::Doubtful,
+/// Replaces the first `count` rooms, of which `new` has [`FEW`] more.
+#[inline(always)]
+fn put_rooms(rooms: &mut [u8], count: usize, new: &[u8]) {
+    match (rooms.first_chunk_mut::<FEW>(), new.first_chunk::<FEW>(), FEW.checked_sub(count)) {
+        (Some(rooms), Some(new), Some(kept)) => {
+            let mask = &MASKS[kept..][..FEW];
+            *rooms = std::array::from_fn(|index| rooms[index] & !mask[index] | new[index] & mask[index]);
         }
+        _ => rooms[..count].copy_from_slice(&new[..count]),
     }
 }
 
 impl Shadow {
     #[inline(always)]
-    pub fn prober(&self) -> Prober<'_> {
-        Prober { top: &self.top, leaves: &self.leaves, rooms: &self.rooms }
+    pub fn pages(&self) -> Pages<'_> {
+        Pages { top: &self.top, leaves: &self.leaves, edition: self.edition }
+    }
+
+    /// Whether a store is plainly legal, or not to the heap. One that crosses into another page is neither.
+    #[inline(always)]
+    pub fn has_room(&self, address: Address, len: u8) -> bool {
+        let room = self.rooms[granule(self.leaves[self.pages().page(address)], address)];
+        address.0 % GRANULE + u64::from(len) <= room.into()
+    }
+
+    #[inline(always)]
+    pub fn probe(&self, address: Address, len: u8) -> Probe {
+        match self.pages().holds(address) {
+            false => Probe::Outside,
+            true if self.has_room(address, len) => Probe::Legal,
+            true => Probe::Doubtful,
+        }
     }
 
     /// 0 where there is none.
     #[inline(always)]
     pub fn number_at(&self, address: Address) -> u32 {
-        let page = self.prober().page(address);
+        let page = self.pages().page(address);
         match self.leaves[page] {
             ..=OPEN => self.wholes[page],
             leaf => self.numbers[granule(leaf, address)],
@@ -176,7 +220,7 @@ impl Shadow {
 
     #[inline(always)]
     pub fn expect(&self, address: Address) {
-        let granule = granule(self.leaves[self.prober().page(address)], address);
+        let granule = granule(self.leaves[self.pages().page(address)], address);
         prefetch(&self.numbers[granule]);
         prefetch(&self.rooms[granule]);
     }
@@ -185,11 +229,11 @@ impl Shadow {
     #[inline]
     pub fn first_in(&self, span: Span) -> Option<u32> {
         pieces(span).find_map(|piece| {
-            let page = self.prober().page(piece.start);
+            let page = self.pages().page(piece.start);
             match self.leaves[page] {
                 ..=OPEN => Some(self.wholes[page]).filter(|number| *number != 0),
                 leaf => {
-                    let numbers = &self.numbers[granules(leaf, piece)];
+                    let numbers = self.numbers.part(granules(leaf, piece));
                     first_nonzero(numbers).map(|index| numbers[index])
                 }
             }
@@ -205,37 +249,70 @@ impl Shadow {
                 self.share_leaf(page, CLOSED, number);
             } else {
                 let leaf = self.own_leaf(page);
-                self.numbers[granules(leaf, piece)].fill(number);
+                self.numbers.part_mut(granules(leaf, piece)).fill(number);
             }
         }
     }
 
+    /// The granules of a span that is not empty, if it lies within a page that has a leaf of its own.
+    #[inline(always)]
+    fn within_leaf(&self, span: Span) -> Option<std::ops::Range<usize>> {
+        let leaf = self.leaves[self.pages().page(span.start)];
+        (leaf > OPEN && span.start < span.end && span.start.0 ^ (span.end.0 - 1) < PAGE).then(|| granules(leaf, span))
+    }
+
+    #[inline(always)]
+    fn open_granules(&mut self, granules: std::ops::Range<usize>, end: Address) {
+        let rooms = &ROOMS[(end.0.wrapping_neg() % GRANULE) as usize][LEAF_LEN - granules.len()..];
+        put_rooms(self.rooms.rest_mut(granules.start), granules.len(), rooms);
+    }
+
+    #[inline(always)]
+    fn close_granules(&mut self, granules: std::ops::Range<usize>) {
+        put_rooms(self.rooms.rest_mut(granules.start), granules.len(), &[0; LEAF_LEN + FEW]);
+    }
+
     /// Gives room up to the end of `span`, which starts a granule and has been given a number.
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self, span: Span) {
+        match self.within_leaf(span) {
+            Some(granules) => self.open_granules(granules, span.end),
+            None => self.open_pages(span),
+        }
+    }
+
+    #[inline(never)]
+    fn open_pages(&mut self, span: Span) {
         for piece in pieces(span) {
-            let page = self.prober().page(piece.start);
+            let page = self.pages().page(piece.start);
             match self.leaves[page] {
                 OUTSIDE => {}
                 CLOSED | OPEN if piece.len() == PAGE => self.leaves[page] = OPEN,
                 _ => {
                     let granules = granules(self.own_leaf(page), piece);
-                    let rooms = &ROOMS[(piece.end.0.wrapping_neg() % GRANULE) as usize][LEAF_LEN - granules.len()..];
-                    self.rooms[granules].copy_from_slice(rooms);
+                    self.open_granules(granules, piece.end);
                 }
             }
         }
     }
 
     /// Takes the room from a span that was opened.
-    #[inline]
+    #[inline(always)]
     pub fn close(&mut self, span: Span) {
+        match self.within_leaf(span) {
+            Some(granules) => self.close_granules(granules),
+            None => self.close_pages(span),
+        }
+    }
+
+    #[inline(never)]
+    fn close_pages(&mut self, span: Span) {
         for piece in pieces(span) {
-            let page = self.prober().page(piece.start);
+            let page = self.pages().page(piece.start);
             match self.leaves[page] {
                 OUTSIDE | CLOSED => {}
                 OPEN => self.leaves[page] = CLOSED,
-                leaf => self.rooms[granules(leaf, piece)].fill(0),
+                leaf => self.close_granules(granules(leaf, piece)),
             }
         }
     }
@@ -243,7 +320,7 @@ impl Shadow {
     pub fn mark(&mut self, span: Span) {
         for piece in pieces(span) {
             if let Some(page) = self.make_page(piece.start) {
-                self.leaves[page] = self.leaves[page].max(CLOSED);
+                self.set_leaf(page, self.leaves[page].max(CLOSED));
             }
         }
     }
@@ -251,8 +328,8 @@ impl Shadow {
     /// Unmarks the pages that lie wholly in `span` and hold no number.
     pub fn unmark(&mut self, span: Span) {
         for piece in pieces(span).filter(|piece| piece.len() == PAGE) {
-            if self.prober().holds(piece.start) && self.first_in(piece).is_none() {
-                self.share_leaf(self.prober().page(piece.start), OUTSIDE, 0);
+            if self.pages().holds(piece.start) && self.first_in(piece).is_none() {
+                self.share_leaf(self.pages().page(piece.start), OUTSIDE, 0);
             }
         }
     }
@@ -263,7 +340,7 @@ impl Shadow {
         if *self.top[..DIRECTORIES].get(index)? == 0 {
             self.make_directory(index)?;
         }
-        Some(self.prober().page(address))
+        Some(self.pages().page(address))
     }
 
     #[cold]
@@ -275,8 +352,15 @@ impl Shadow {
         Some(())
     }
 
-    fn share_leaf(&mut self, page: usize, leaf: u32, number: u32) {
+    /// Gives the leaf that the page had.
+    fn set_leaf(&mut self, page: usize, leaf: u32) -> u32 {
         let old = std::mem::replace(&mut self.leaves[page], leaf);
+        self.edition += u64::from((old == OUTSIDE) != (leaf == OUTSIDE));
+        old
+    }
+
+    fn share_leaf(&mut self, page: usize, leaf: u32, number: u32) {
+        let old = self.set_leaf(page, leaf);
         self.wholes[page] = number;
         if old > OPEN {
             self.spare_leaves.push(old);
@@ -293,18 +377,13 @@ impl Shadow {
 
     #[cold]
     fn make_leaf(&mut self, page: usize) {
-        let leaf = self.spare_leaves.pop().unwrap_or((self.numbers.len() / LEAF_LEN) as u32);
-        let [old, new] = [self.leaves[page], leaf].map(|leaf| granules(leaf, Span::at(Address(0), PAGE)));
-        if new.end > self.numbers.capacity() {
-            // Doubled, these would outgrow the heap itself, and a limit on memory would end the recorder first.
-            let more = (new.end - self.numbers.len()).max(self.numbers.len() / 16);
-            self.numbers.reserve_exact(more);
-            self.rooms.reserve_exact(more);
-        }
-        self.numbers.resize(self.numbers.len().max(new.end), 0);
-        self.rooms.resize(self.numbers.len(), 0);
-        self.rooms.copy_within(old, new.start);
-        self.numbers[new].fill(std::mem::take(&mut self.wholes[page]));
-        self.leaves[page] = leaf;
+        let leaf = self.spare_leaves.pop().unwrap_or(self.leaves_made);
+        self.leaves_made = self.leaves_made.max(leaf + 1);
+        let new = granules(leaf, WHOLE_PAGE);
+        self.numbers.reach(new.end);
+        self.rooms.reach(new.end);
+        let rooms = if self.set_leaf(page, leaf) == OPEN { &ROOMS[0][..LEAF_LEN] } else { &[0; LEAF_LEN] };
+        self.rooms.part_mut(new.clone()).copy_from_slice(rooms);
+        self.numbers.part_mut(new).fill(std::mem::take(&mut self.wholes[page]));
     }
 }

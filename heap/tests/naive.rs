@@ -107,7 +107,7 @@ impl Pair {
             "{at:?}"
         );
         let within_page = at.start.0 / PAGE == (at.end.0 - 1) / PAGE;
-        let at_once = self.model.heap.prober().probe(at.start, at.len() as u8) == Probe::Legal;
+        let at_once = self.model.heap.holds(at.start) && self.model.heap.has_room(at.start, at.len() as u8);
         assert_eq!(at_once, quick && within_page, "{at:?}");
         match self.model.judge(write(at.start.0, at.len())) {
             Judgement::Legal => assert!(holder.is_some(), "{at:?} passed"),

@@ -3,10 +3,12 @@
 //! ```text
 //! supervise ── space ── translate                            the program's side
 //!                 └──── log ── consume                       takes each record through the stages:
+//!                                 ├── ahead                  on several cores
 //!                                 ├── order
 //!                                 └── check ── allocators ── threads ── output
 //! ```
 
+mod ahead;
 mod allocators;
 mod check;
 mod consume;

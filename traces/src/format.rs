@@ -16,7 +16,7 @@ pub const MAX_STACK_DEPTH: usize = 1 << 16;
 pub const MAX_FORK_DEPTH: usize = 1 << 12;
 /// A reader refuses a section that is longer than this when unpacked.
 pub(crate) const MAX_SECTION_LEN: usize = 64 << 20;
-pub(crate) const MAX_SECTIONS: usize = 14;
+pub(crate) const MAX_SECTIONS: usize = 15;
 /// What a reader keeps in memory unpacks to at most this many times its stored length, so that a small file cannot
 /// take much. The writer pads what compresses better.
 const MAX_RATIO: usize = 64;
@@ -77,7 +77,15 @@ pub(crate) enum Section {
     BlockNumbers,
     /// The first of the writes' columns: tokens, callers, controls, addresses, values, second words and long data.
     Tokens,
-    LongData = MAX_SECTIONS as isize - 1,
+    LongData = MAX_SECTIONS as isize - 2,
+    /// The long data that comes in whole words. Version 1 has it with the rest.
+    LongWords,
+}
+
+/// The first byte of a section that is no zstd frame.
+pub(crate) mod packing {
+    pub const NONE: u8 = 0;
+    pub const STRIDES: u8 = 1;
 }
 
 /// In a write's token: the callers differ from the previous write's.
@@ -163,7 +171,9 @@ impl ChunkHeader {
         let (kind, section_count) = match *bytes.strip_prefix(&CHUNK_MAGIC)?.first_chunk()? {
             [1, 1] => (ChunkKind::Facts, 1),
             [2, 1] => (ChunkKind::Paths, 1),
-            [3, count] if usize::from(count) == MAX_SECTIONS => (ChunkKind::Events, MAX_SECTIONS),
+            [3, count] if (MAX_SECTIONS - 1..=MAX_SECTIONS).contains(&count.into()) => {
+                (ChunkKind::Events, count.into())
+            }
             [4, 1] => (ChunkKind::Checkpoint, 1),
             [5, 0] => (ChunkKind::Padding, 0),
             [6, 0] => (ChunkKind::Horizon, 0),

@@ -20,6 +20,7 @@ mod predict;
 pub mod read;
 mod scope;
 mod snapshot;
+mod strides;
 mod typing;
 mod varint;
 #[doc(hidden)]

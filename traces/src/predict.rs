@@ -44,9 +44,10 @@ impl Guess {
         let distance = number.wrapping_sub(anchor);
         let old = std::mem::replace(self, Guess { last: number, distance });
         let (plain, anchored) = (zigzag(number.wrapping_sub(old.last)), zigzag(distance.wrapping_sub(old.distance)));
-        let error = plain.min(anchored);
-        let len = ((71 - error.leading_zeros() as u8) / 8).min(7);
-        Residual { control: len | u8::from(anchored < plain) << 3, error }
+        let [plain_len, anchored_len] = [plain, anchored].map(|error| ((71 - error.leading_zeros() as u8) / 8).min(7));
+        let [plain, anchored] = [(plain_len, plain), (anchored_len | 8, anchored)];
+        let (control, error) = select_unpredictable(anchored_len < plain_len, anchored, plain);
+        Residual { control, error }
     }
 
     #[inline(always)]

@@ -1,38 +1,39 @@
 //! Changes to blocks, made in the heap model and in the trace alike.
 
-use hunt_heap::{LARGEST_OWNED, Maker, Slot};
+use hunt_heap::{Entry, LARGEST_OWNED, Maker, Slot};
 use hunt_traces::*;
 
 use super::model::Check;
 use crate::allocators::Request;
 use crate::log::layout::PAGE;
 use crate::output::{Ledger, Need};
+use crate::threads::UNNAMED;
 
 /// A routine that returns a block beyond the usual 47 bits has returned something else.
 pub const TOP: Address = Address(1 << 47);
 const MOST_WRAPPERS: usize = 12;
 
+fn new_block(ledger: &mut Ledger, span: Span, request: Request, resized_from: Option<BlockId>) -> Block {
+    ledger.make_room();
+    let (id, change) = (ledger.batch.next_block(), BlockChange::Allocated { span, resized_from });
+    Block {
+        id,
+        span,
+        allocated: ledger.batch.block(id, span.start, request.routine, request.stack, change),
+        freed: None,
+    }
+}
+
 impl Check<'_> {
     /// Says whether the block is one that is kept track of.
     #[inline]
     pub fn allocate(&mut self, span: Span, request: Request, resized_from: Option<BlockId>) -> bool {
-        let Request { routine, stack, pool, family, .. } = request;
+        let Request { pool, family, .. } = request;
         if span.end > TOP || self.is_on_stack(span.start, pool) {
             return false;
         }
-        // An allocator that is cutting up a free area goes on just above.
-        self.model.heap.expect(span.end + 48, span.end + 512);
-        let event = |ledger: &mut Ledger| {
-            ledger.make_room();
-            let id = ledger.batch.next_block();
-            let allocated =
-                ledger.batch.block(id, span.start, routine, stack, BlockChange::Allocated { span, resized_from });
-            Block { id, span, allocated, freed: None }
-        };
-        if self.model.trust.has_results() {
-            self.model.trust.forget_results(span);
-        }
-        if !(pool == Pool::Malloc && self.model.heap.reuse(span, family, || event(self.ledger))) {
+        let event = |ledger: &mut Ledger| new_block(ledger, span, request, resized_from);
+        if !(pool == Pool::Malloc && self.model.heap.allocate_plain(span, family, || event(self.ledger))) {
             while let Some(slot) = self.model.heap.make_room(span, pool) {
                 self.displace(slot, request);
             }
@@ -47,16 +48,41 @@ impl Check<'_> {
                 self.note_twin(slot, request);
             }
         }
+        self.note_allocation(span, request);
+        true
+    }
+
+    /// As a free of the block in `slot` and an allocation at its start, if it is plain. Says whether it was.
+    pub fn resize_in_place(&mut self, slot: Slot, span: Span, request: Request) -> bool {
+        let is_meant = self.model.heap.plain_block(span.start, request.family).is_some_and(|found| found.0 == slot);
+        let replace = |old: &Entry| {
+            self.ledger.make_room();
+            let freed =
+                self.ledger.batch.block(old.block.id, span.start, request.routine, request.stack, BlockChange::Freed);
+            (freed, new_block(self.ledger, span, request, Some(old.block.id)))
+        };
+        let is_done =
+            is_meant && request.pool == Pool::Malloc && self.model.heap.resize_plain(span, request.family, replace);
+        is_done.then(|| self.note_allocation(span, request));
+        is_done
+    }
+
+    fn note_allocation(&mut self, span: Span, request: Request) {
+        if self.model.trust.has_results() {
+            self.model.trust.forget_results(span);
+        }
         if request.maker != Maker::Plain || request.arena.is_some() {
             self.mark_newest(span, request);
         }
-        if self.ledger.is_new_allocation(stack.callers) {
+        let callers = Some(self.caller.stack.top().path).filter(|path| *path != UNNAMED);
+        if callers.is_none_or(|path| self.ledger.allocations.insert(path)) {
             self.ask_for_type();
         }
-        if self.model.has_dedicated_allocator {
-            self.note_allocators_own(span);
+        let is_own = self.model.has_dedicated_allocator && self.note_allocators_own(span);
+        if let Some(path) = callers.filter(|_| request.pool == Pool::Malloc && request.maker == Maker::Plain && !is_own)
+        {
+            self.ledger.plain_allocations.insert(path);
         }
-        true
     }
 
     /// A block's type shows in what the callers do with it.
@@ -68,14 +94,15 @@ impl Check<'_> {
         });
     }
 
-    /// The loader has called a constructor of an allocator's library, and no other code has a part in the request.
-    fn note_allocators_own(&mut self, span: Span) {
+    /// Whether the loader has called a constructor of an allocator's library, and no other code has a part in this.
+    fn note_allocators_own(&mut self, span: Span) -> bool {
         let modules = || self.caller.stack.call_sites().map(|site| self.caller.module(site));
         let is_own = modules().next().flatten().is_some_and(|it| it.is_dedicated)
             && modules().all(|it| it.is_some_and(|it| it.is_dedicated || it.file_name().starts_with("ld-")));
         if let Some((slot, _)) = is_own.then(|| self.model.heap.at(span.start)).flatten() {
             self.model.heap.get_mut(slot).into_iter().for_each(|entry| entry.is_allocators = true);
         }
+        is_own
     }
 
     /// An object with just the bytes of a live one of its pool may lie in that, or follow its unseen free.

@@ -74,8 +74,10 @@ impl Check<'_> {
             self.name_allocator(allocator);
         }
         let still_live = self.model.abandon(call);
+        let is_in_place =
+            still_live.zip(address).is_some_and(|(slot, at)| self.resize_in_place(slot, Span::at(at, size), request));
         // `realloc` to no bytes is a free.
-        if let Some(slot) = still_live.filter(|_| address.is_some() || size == 0) {
+        if let Some(slot) = still_live.filter(|_| !is_in_place && (address.is_some() || size == 0)) {
             self.free(slot, request.routine, request.stack);
         }
         let Some(address) = address else {
@@ -86,7 +88,7 @@ impl Check<'_> {
             }
             return false;
         };
-        let is_kept = self.allocate(Span::at(address, size), request, call.resizing.map(|(_, old)| old));
+        let is_kept = is_in_place || self.allocate(Span::at(address, size), request, call.resizing.map(|(_, old)| old));
         usable.into_iter().for_each(|usable| _ = self.widen(address, usable, request));
         is_kept
     }

@@ -15,7 +15,7 @@ const SMALLEST_CLASS: u64 = 16;
 
 /// Whether a free that is told this size is told that of another block.
 #[inline]
-fn is_wrong_size(told: u64, entry: &Entry, family: Family) -> bool {
+pub(super) fn is_wrong_size(told: u64, entry: &Entry, family: Family) -> bool {
     let (asked, usable) = (entry.block.span.len(), entry.extent().len());
     if (asked..=usable).contains(&told) {
         return false;

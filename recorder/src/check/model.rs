@@ -7,6 +7,7 @@ use hunt_traces::*;
 use rustc_hash::FxHashMap;
 
 use super::alarms::Alarms;
+use super::habits::Habits;
 use super::opaque::OpaqueSpans;
 use super::runs::Run;
 use super::texts::Texts;
@@ -23,6 +24,7 @@ pub struct Model {
     /// The program's name, for messages.
     pub name: String,
     pub heap: Heap,
+    pub habits: Habits,
     pub mappings: Vec<(Mapping, Arc<module::Module>)>,
     /// The bytes that can hold no stack any more, until whoever keeps the stacks has taken them.
     pub vacated: Vec<Span>,
@@ -64,6 +66,7 @@ impl Model {
             fact: Space { id, started_at, forked_from: None, executable, allocator: None },
             name,
             heap: Heap::default(),
+            habits: Habits::default(),
             mappings: Vec::new(),
             vacated: Vec::new(),
             alarms: None,
@@ -97,6 +100,7 @@ impl Model {
             fact: Space { id, started_at, forked_from, ..self.fact },
             name: self.name.clone(),
             heap: self.heap.clone(),
+            habits: Habits::default(),
             mappings,
             vacated: Vec::new(),
             alarms: None,
@@ -135,7 +139,11 @@ impl Model {
     /// Ends a call's hold on the block that it resizes, and gives that block if it is still live.
     #[inline]
     pub fn abandon(&mut self, call: &OpenCall) -> Option<Slot> {
-        let (slot, id) = call.resizing?;
+        self.end_resize(call.resizing?)
+    }
+
+    #[inline]
+    pub(super) fn end_resize(&mut self, (slot, id): (Slot, BlockId)) -> Option<Slot> {
         self.resizes.retain(|resize| resize.0 != id);
         self.heap.get(slot).filter(|entry| entry.block.id == id && entry.is_live()).map(|_| slot)
     }

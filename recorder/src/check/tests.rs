@@ -58,7 +58,9 @@ impl Program {
         let (shape, data, pointers) = (Shape::Scalar(8), Data::Word(0), [None; 2]);
         let written = Written { number: Some(number), site, shape, kernel: false, span, data, pointers };
         let ruling = self.check().rule_on(&written, true, &mut recent);
-        (self.recent, self.thread.sites.hot[number].last) = (recent, span.start);
+        self.recent = recent;
+        self.thread.sites.hot[number].labels[0] = hunt_traces::write::Label::new(hunt_traces::SiteId(1), shape);
+        self.model.habits.note(hunt_traces::SiteId(1), span.start);
         if let Ruling::Bad(verdict) = ruling { Some((verdict.kind, verdict.block.unwrap().id)) } else { None }
     }
 

@@ -1,7 +1,7 @@
 //! Judges the writes that are not plainly legal.
 
 use hunt_heap::{Access, Judgement, Probe, Verdict};
-use hunt_traces::{EventId, Span, SpanSet, StackId, TextCopy};
+use hunt_traces::{Address, EventId, Span, SpanSet, StackId, TextCopy};
 
 use super::model::Check;
 use super::runs::{Recent, Run};
@@ -52,8 +52,8 @@ impl Check<'_> {
         }
         let verdict = adopted.unwrap_or(judged);
         if let Some(number) = written.number {
-            let (previous, by) =
-                (self.caller.sites.hot[number].last, (self.caller.thread, self.caller.stack.top().path));
+            let previous = self.habit(written)[0].unwrap_or_default();
+            let by = (self.caller.thread, self.caller.stack.top().path);
             self.model.runs.insert(number, Run::new(verdict, span, previous, by, self.ledger.batch.next_block()));
         }
         self.remember(recent, verdict, false);
@@ -78,13 +78,16 @@ impl Check<'_> {
         *recent = Recent::after(*recent, verdict, continued, activation, newer);
     }
 
+    fn habit(&self, written: &Written) -> [Option<Address>; 2] {
+        self.model.habits.of(self.caller.sites.programs_id(written.number))
+    }
+
     fn judge(&self, written: &Written) -> Option<Verdict> {
         let (span, heap) = (written.span, &self.model.heap);
         if heap.probe(span.start, span.len()) == Probe::Legal {
             return None;
         }
-        let hot = written.number.map(|number| &self.caller.sites.hot[number]).filter(|hot| hot.last.0 != 0);
-        let (previous, before_previous) = (hot.map(|hot| hot.last), hot.map(|hot| hot.before_last()));
+        let [previous, before_previous] = self.habit(written);
         match heap.judge(&Access { span, pointers: written.pointers, previous, before_previous }) {
             Judgement::Bad(verdict) => Some(verdict),
             Judgement::Legal | Judgement::NotHeap => None,

@@ -8,14 +8,10 @@ use crate::log::record::Record;
 use crate::tables::hooks::Role;
 use crate::threads::{DetailId, Entrance, OpenCall};
 
-/// This many frees take longer than a fetch from memory.
-const FREES_AHEAD: u16 = 3;
-
 impl Turn<'_> {
     #[inline]
     pub fn on_hook(&mut self, entry: DetailId, of: Entrance, record: Record) {
-        let rsp = record.word(4);
-        self.rise_to(rsp);
+        self.rise_to(record.word(4));
         if matches!(of.role, Role::Unlisted | Role::Inner | Role::Door { .. })
             && !self.space.allocators.is_way_in(&self.thread.stack, of, self.ledger.last_event())
         {
@@ -25,16 +21,9 @@ impl Turn<'_> {
             self.path();
             return self.check(|check| check.on_door(entry, calls_out));
         }
-        let mut stack = self.stack_at(entry);
-        if of.is_linked_in {
-            stack = self.thread.stack.caller(&mut self.space.sites.names(self.ledger)).unwrap_or(stack);
-        }
-        let entering = Entering { entry, of, record, stack, last_event: self.ledger.last_event() };
-        let mut call = self.check(|check| check.allocators.open(check.caller, entering, &check.model.heap));
+        let mut call = self.open_call(entry, of, record);
         if !call.hidden && !call.of.labels_only {
             if matches!(of.role, Role::Free | Role::Resize) && call.pointer.0 != 0 {
-                let freed = |ahead| self.thread.log.freed((record.half_word(36) as u16).wrapping_add(ahead));
-                self.space.model.heap.expect(freed(FREES_AHEAD), freed(2 * FREES_AHEAD));
                 self.check(|check| {
                     let release = check.allocators.release(check.caller, &call);
                     check.begin_release(&mut call, release);
@@ -43,8 +32,17 @@ impl Turn<'_> {
                 self.begin_rare_call(&call);
             }
         }
-        self.thread.stack.expect_return(rsp);
-        self.thread.stack.calls.push(call);
+        self.thread.stack.enter(call);
+    }
+
+    #[inline]
+    pub fn open_call(&mut self, entry: DetailId, of: Entrance, record: Record) -> OpenCall {
+        let mut stack = self.stack_at(entry);
+        if of.is_linked_in {
+            stack = self.thread.stack.caller(&mut self.space.sites.names(self.ledger)).unwrap_or(stack);
+        }
+        let entering = Entering { entry, of, record, stack, last_event: self.ledger.last_event() };
+        self.check(|check| check.allocators.open(check.caller, entering, &check.model.heap))
     }
 
     #[cold]

@@ -186,6 +186,7 @@ impl LiveSpace {
     }
 
     fn renew_sites(&mut self, sites: Sites, ledger: &mut Ledger) {
+        self.threads.iter_mut().for_each(|thread| Turn { ledger, space: &mut self.space, thread }.drop_stretches());
         self.name_all_levels(ledger);
         for thread in &mut self.threads {
             let number = thread.log.get(field::SITE) as usize;

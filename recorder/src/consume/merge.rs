@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::read::Pause;
 use super::state::{LiveSpace, Thread, Turn};
-use crate::log::layout::{SEGMENT_LEN, SEGMENTS, field};
+use super::stretches::Readers;
+use crate::log::layout::{SEGMENT_LEN, field};
 use crate::log::record::{self, Record};
 use crate::order::Round;
 use crate::output::Ledger;
@@ -18,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 pub struct Progress {
     /// The bytes of log that were waiting.
     pub backlog: usize,
-    /// It ended early, since the threads have changed.
+    /// It ended early, since the threads have changed or the workers are wanted.
     pub interrupted: bool,
 }
 
@@ -37,32 +38,41 @@ impl Thread {
 }
 
 impl LiveSpace {
-    /// `born` gets the spaces that `fork` and `exec` make.
-    pub fn round(&mut self, ledger: &mut Ledger, born: &mut Vec<LiveSpace>) -> Progress {
+    /// Reads the cursors. `born` gets the spaces that `fork` and `exec` make.
+    pub fn open_round(&mut self, ledger: &mut Ledger, born: &mut Vec<LiveSpace>) -> Option<Round> {
         // With one thread's log gone, another's writes would look wild. A lone thread's is read as far as it is sound.
         if (self.space.is_abandoned || self.threads.len() > 1) && self.abandon_if_overwritten(ledger, born) {
-            return Progress::default();
+            return None;
         }
-        let logs: Vec<_> = self.threads.iter().map(|thread| thread.log.clone()).collect();
-        let Some(any) = logs.first() else { return Progress::default() };
+        let any = self.threads.first()?.log.clone();
         let before = any.counter().fetch_add(record::TICKET_STEP, Ordering::SeqCst);
         let unpublished: Vec<u32> = self.threads.iter_mut().filter_map(Thread::look).collect();
-        let ready = (0..logs.len()).filter(|index| self.threads[*index].at != self.threads[*index].until);
-        let mut round = Round::new(before, any.counter().load(Ordering::SeqCst), &unpublished, ready);
+        let ready = (0..self.threads.len()).filter(|index| self.threads[*index].at != self.threads[*index].until);
+        Some(Round::new(before, any.counter().load(Ordering::SeqCst), &unpublished, ready))
+    }
 
+    pub fn run_round(
+        &mut self,
+        mut round: Round,
+        readers: &mut Readers,
+        ledger: &mut Ledger,
+        born: &mut Vec<LiveSpace>,
+    ) -> Progress {
+        let logs: Vec<_> = self.threads.iter().map(|thread| thread.log.clone()).collect();
         self.space.races.set_possible(self.threads.len() > 1);
-        let waiting = |thread: &Thread| (thread.until + SEGMENTS * SEGMENT_LEN - thread.at) % (SEGMENTS * SEGMENT_LEN);
-        let mut progress = Progress { backlog: self.threads.iter().map(waiting).sum(), interrupted: false };
+        let mut progress = Progress { backlog: self.threads.iter().map(Thread::backlog).sum(), interrupted: false };
         while let Some(grant) = round.grant(&self.space.ties).filter(|_| !progress.interrupted) {
             let (index, thread) = (grant.thread, &mut self.threads[grant.thread]);
             let join = |stamp| self.space.ties.join(stamp, thread.fact.id, ledger.batch.next_event());
             if let Some(first) = grant.tied_at.and_then(join) {
                 ledger.batch.begin_tie(first);
             }
-            let pause = (Turn { ledger, space: &mut self.space, thread }).take(logs[index].ring(), grant.window);
+            let pause =
+                (Turn { ledger, space: &mut self.space, thread }).take(readers, logs[index].ring(), grant.window);
             ledger.batch.end_tie();
             match pause {
                 Pause::CaughtUp => {}
+                Pause::ForWorker => progress.interrupted = true,
                 Pause::At(stamp) => round.wait(index, Some(stamp)),
                 Pause::Notice(notice) => {
                     // A fault in a ruined context is not the program's.

@@ -1,15 +1,18 @@
-//! The consumer: one thread that reads all logs, and takes each record through the stages.
+//! The consumer: one thread that puts all logs into one order, and takes their records through the stages.
 
 mod calls;
 mod checkpoint;
-mod fast;
+mod commit;
 mod flow;
 mod lifecycle;
 mod loads;
 mod merge;
 mod overwritten;
 mod read;
+mod retrace;
+mod rings;
 mod state;
+mod stretches;
 mod writes;
 
 use std::io;
@@ -22,6 +25,7 @@ use std::time::{Duration, Instant};
 use hunt_traces::{Checks, Fact, Gap, GapKind, Run};
 
 use self::state::LiveSpace;
+use self::stretches::Readers;
 use crate::directives::{Directive, Directives};
 use crate::log::notice::Newcomer;
 use crate::output::{Ledger, Sink, Snapshots};
@@ -88,12 +92,15 @@ pub fn start(
 
 fn consume(spaces: &mut Vec<LiveSpace>, ledger: &mut Ledger, settings: &Settings, gone: &AtomicBool) {
     let (mut idle_rounds, mut found_at) = (0, None);
-    let mut leftovers = checkpoint::Leftovers::default();
+    let (mut leftovers, mut readers) = (checkpoint::Leftovers::default(), Readers::new());
     while !spaces.is_empty() {
         let is_final = gone.load(Ordering::SeqCst);
         let (mut backlog, mut interrupted, mut born) = (0, false, Vec::new());
-        for live in spaces.iter_mut() {
-            let round = live.round(ledger, &mut born);
+        let rounds: Vec<_> = spaces.iter_mut().map(|live| live.open_round(ledger, &mut born)).collect();
+        rings::enlarge(spaces);
+        readers.read_ahead(spaces, ledger);
+        for (live, round) in spaces.iter_mut().zip(rounds).filter_map(|(live, round)| Some((live, round?))) {
+            let round = live.run_round(round, &mut readers, ledger, &mut born);
             (backlog, interrupted) = (backlog + round.backlog, interrupted || round.interrupted);
         }
         for ended in spaces.extract_if(.., |live| live.threads.is_empty()) {

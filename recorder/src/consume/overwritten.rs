@@ -10,7 +10,7 @@ use crate::directives::Directive;
 use crate::output::Ledger;
 
 impl Turn<'_> {
-    /// Has the fast loop leave the stores to the thread's part of hunt's memory.
+    /// Makes the stores to the thread's part of hunt's memory doubtful.
     pub fn fence_own_memory(&mut self) {
         for span in self.thread.log.writable() {
             self.space.model.heap.watch(span);

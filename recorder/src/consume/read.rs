@@ -1,10 +1,11 @@
-//! Reads one thread's records, and hands each that the fast loop leaves to whoever deals with it.
+//! Reads one thread's records, and hands each that no stretch has to whoever deals with it.
 
 use hunt_traces::{Address, Contents, Data, IncidentKind, Shape, Span};
 
 use super::state::Turn;
+use super::stretches::Readers;
 use crate::allocators::calls::returns_block;
-use crate::log::layout::{Ring, SEGMENT_LEN, SEGMENTS};
+use crate::log::layout::{Ring, SEGMENT_LEN};
 use crate::log::notice::Notice;
 use crate::log::record::{self, Record};
 use crate::log::site::{FRAME_LEN, SWITCH_LEN, Store};
@@ -22,18 +23,20 @@ pub enum Pause {
     /// Its next record has this stamp, and other threads come first.
     At(u32),
     Notice(Notice),
+    /// So much is left that another round should have a worker read it.
+    ForWorker,
     /// What comes next is no record, or is that of a write to hunt's own memory.
     Garbled,
 }
 
 impl Turn<'_> {
     /// Reads the thread's records as far as the window goes.
-    pub fn take(&mut self, ring: &Ring, window: Window) -> Pause {
+    pub fn take(&mut self, readers: &mut Readers, ring: &Ring, window: Window) -> Pause {
         if !self.space.races.are_possible() {
-            return self.read(ring, window);
+            return self.read(readers, ring, window);
         }
         self.space.races.begin_turn(self.thread.fact.id, self.thread.key, window, &self.ledger.batch);
-        let pause = self.read(ring, window);
+        let pause = self.read(readers, ring, window);
         self.follow_races();
         self.space.races.extend_tail(&self.ledger.batch);
         while let Some(span) = self.space.races.pop_contested() {
@@ -43,7 +46,7 @@ impl Turn<'_> {
     }
 
     #[inline(always)]
-    fn follow_races(&mut self) {
+    pub fn follow_races(&mut self) {
         let (races, batch) = (&mut self.space.races, &self.ledger.batch);
         if races.are_possible() {
             races.follow(self.thread.key, batch);
@@ -54,31 +57,30 @@ impl Turn<'_> {
         }
     }
 
-    fn read(&mut self, ring: &Ring, window: Window) -> Pause {
+    fn read(&mut self, readers: &mut Readers, ring: &Ring, window: Window) -> Pause {
         self.ledger.batch.set_thread(self.thread.fact.id);
-        'segments: loop {
-            let (at, until) = (self.thread.at, self.thread.until);
-            let segment_end = (at / SEGMENT_LEN + 1) * SEGMENT_LEN;
-            let end = if (at..segment_end).contains(&until) { until } else { segment_end };
-            while self.thread.at < end {
-                self.run_fast(ring, end, self.space.races.narrow(window));
-                self.follow_races();
-                if self.thread.at >= end {
-                    break;
-                }
-                let record = Record::in_ring(ring, self.thread.at);
-                let taken = match record.half_word(0) & record::KIND_MASK {
-                    record::HOOK | record::RETURN => self.allocators_record(record, window),
-                    _ => self.one_record(ring, record, window),
-                };
-                self.follow_races();
-                match taken {
-                    Ok(0) => continue 'segments,
-                    Ok(len) => self.thread.at += len,
-                    Err(pause) => return pause,
-                }
+        loop {
+            if let Err(pause) = self.take_stretches(readers, ring, window) {
+                return pause;
             }
-            return if self.thread.at == until { Pause::CaughtUp } else { Pause::Garbled };
+            let (at, until) = (self.thread.at, self.thread.until);
+            if at == until {
+                return Pause::CaughtUp;
+            }
+            self.ledger.make_room();
+            let record = Record::in_ring(ring, at);
+            let taken = match record.half_word(0) & record::KIND_MASK {
+                record::HOOK | record::RETURN => self.allocators_record(record, window),
+                _ => self.one_record(ring, record, window),
+            };
+            self.follow_races();
+            // A record lies within its segment, and ends before the cursor.
+            let last = (at / SEGMENT_LEN + 1) * SEGMENT_LEN - 1;
+            match taken {
+                Ok(len) if at + len > if (at..=last).contains(&until) { until } else { last } => return Pause::Garbled,
+                Ok(len) => self.thread.at += len,
+                Err(pause) => return pause,
+            }
         }
     }
 
@@ -152,13 +154,7 @@ impl Turn<'_> {
         let header = record.half_word(0);
         match header % (1 << record::SITE_SHIFT) {
             record::END if self.thread.at / SEGMENT_LEN != self.thread.until / SEGMENT_LEN => {
-                let next = (self.thread.at / SEGMENT_LEN + 1) % SEGMENTS;
-                self.thread.at = next * SEGMENT_LEN;
-                self.thread.log.set_reading(next);
-                // A writer that was woken for each segment would spend its time going back to sleep.
-                if next.is_multiple_of(SEGMENTS / 2) {
-                    self.thread.log.wake_writer();
-                }
+                self.thread.move_to(record::after_end(header, self.thread.at).ok_or(Pause::Garbled)?);
                 Ok(0)
             }
             record::NOTICE => {

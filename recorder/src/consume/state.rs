@@ -1,12 +1,16 @@
 //! What the stages keep for an address space and for a thread.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
 use hunt_traces::{Address, EventId, PathId, SpaceId, Span, SpanSet, StackId};
 
+use super::stretches::Streaks;
+use crate::ahead::Stretch;
 use crate::allocators::Allocators;
 use crate::check::{Candidate, Check, Model, Recent, Remap, Walks};
+use crate::log::layout::{FIRST_SEGMENTS, SEGMENT_LEN};
 use crate::log::notice::ThreadLog;
 use crate::log::site::Sites;
 use crate::order::{Parked, Races, Ties};
@@ -17,7 +21,6 @@ use crate::threads::{DetailId, RecentPaths, Stack};
 /// An address space.
 pub struct Space {
     pub sites: SiteTable,
-    /// Of the one reader that all threads have.
     pub recent_paths: RecentPaths,
     pub parked: Parked,
     pub ties: Ties,
@@ -36,6 +39,11 @@ pub struct Thread {
     /// The offsets in the ring of the next record, and of the end of those that this round reads.
     pub at: usize,
     pub until: usize,
+    /// How many segments its ring has.
+    pub segments: usize,
+    /// What has been read from `at` on. The first may be partly committed.
+    pub ahead: VecDeque<Box<Stretch>>,
+    pub streaks: Streaks,
     /// How many notices have been met, and how many lie before `until` at least.
     pub notices_met: usize,
     pub notices_due: usize,
@@ -103,6 +111,9 @@ impl Thread {
             log,
             at: 0,
             until: 0,
+            segments: FIRST_SEGMENTS,
+            ahead: VecDeque::new(),
+            streaks: Streaks::default(),
             notices_met: 0,
             notices_due: 0,
             key: 0,
@@ -122,6 +133,26 @@ impl Thread {
             escaped_at: None,
             is_first,
             is_killed: false,
+        }
+    }
+
+    /// About how many bytes of its log this round has left.
+    pub fn backlog(&self) -> usize {
+        self.until
+            .checked_sub(self.at)
+            .unwrap_or_else(|| (self.until + self.segments * SEGMENT_LEN).saturating_sub(self.at))
+    }
+
+    /// All before this offset is read.
+    #[inline]
+    pub fn move_to(&mut self, at: usize) {
+        let [old, new] = [std::mem::replace(&mut self.at, at), at].map(|at| at / SEGMENT_LEN);
+        if old != new {
+            self.log.set_reading(new);
+            // A writer that was woken for each segment would spend its time going back to sleep.
+            if 2 * old / self.segments != 2 * new / self.segments {
+                self.log.wake_writer();
+            }
         }
     }
 }

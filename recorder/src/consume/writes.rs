@@ -1,7 +1,7 @@
-//! Has the writes that the fast loop leaves judged, and keeps them.
+//! Has the writes that no stretch has judged, and keeps them.
 
 use hunt_heap::Probe;
-use hunt_traces::write::Batch;
+use hunt_traces::write::{Batch, Label};
 use hunt_traces::{Address, Data, Origin, Shape, SiteId, Span};
 
 use super::state::Turn;
@@ -9,7 +9,6 @@ use crate::allocators::calls::{copied_with, watch_store, watches_stores};
 use crate::check::Ruling;
 use crate::log::layout::PAGE;
 use crate::output::Need;
-use crate::sites::NO_HEADER;
 use crate::threads::Written;
 
 impl Turn<'_> {
@@ -67,7 +66,7 @@ impl Turn<'_> {
         self.check(|check| check.cover_beyond_heap(span));
     }
 
-    /// The fast loop must leave a site's writes for as long as it has a run.
+    /// A site's writes must not be read ahead for as long as it has a run.
     #[inline]
     fn rule_on(&mut self, written: &Written, in_heap: bool) -> Ruling {
         let has_run =
@@ -80,7 +79,7 @@ impl Turn<'_> {
         let ruling = self.check(|check| check.rule_on(written, in_heap, &mut recent));
         self.thread.recent = recent;
         match written.number {
-            Some(number) if has_run(self, number) => self.space.sites.hot[number].header = NO_HEADER,
+            Some(number) if has_run(self, number) => self.space.sites.watch(number),
             Some(number) if had_run => self.space.sites.unwatch(number),
             _ => {}
         }
@@ -95,11 +94,13 @@ impl Turn<'_> {
         };
         let sites = &mut self.space.sites;
         let Some(number) = written.number else { return sites.id(written.site, origin, written.shape, self.ledger) };
-        sites.hot[number].move_to(written.span.start);
-        if sites.hot[number].ids[usize::from(inside)].0 == 0 {
-            sites.hot[number].ids[usize::from(inside)] = sites.id(written.site, origin, written.shape, self.ledger);
+        if sites.hot[number].labels[usize::from(inside)] == Label::default() {
+            let id = sites.id(written.site, origin, written.shape, self.ledger);
+            sites.hot[number].labels[usize::from(inside)] = Label::new(id, written.shape);
         }
-        sites.hot[number].ids[usize::from(inside)]
+        let id = sites.hot[number].labels[usize::from(inside)].site();
+        self.space.model.habits.note(id, written.span.start);
+        id
     }
 
     pub fn keep(&mut self, written: &Written, inside: bool) {

@@ -86,6 +86,8 @@ pub mod field {
     pub const READING: Field = Field(128);
     /// The thread sleeps until a segment is free. Only it clears this, or a wake could come before the sleep and be lost.
     pub const WAITING: Field = Field(136);
+    /// How many segments the thread may use. It only grows.
+    pub const RING_SEGMENTS: Field = Field(144);
 
     /// Past this the cursor must move to the next segment.
     pub const LIMIT: Field = Field(256);
@@ -217,6 +219,8 @@ pub const RETURNS_LEN: usize = (1 << 16) + PAGE;
 pub const RING_START: usize = scratch::END;
 pub const SEGMENT_LEN: usize = 256 << 10;
 pub const SEGMENTS: usize = 16;
+/// A thread starts with these, and gets more when it has to wait.
+pub const FIRST_SEGMENTS: usize = 2;
 /// Room past a segment's limit: for what two basic blocks log between checks, and for notices.
 pub const SLACK: usize = 32 << 10;
 /// A page follows the ring so that a reader can look a fixed distance past any record.

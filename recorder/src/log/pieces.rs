@@ -6,6 +6,22 @@ use super::record::Record;
 use super::site::{Store, Value};
 
 impl Store {
+    /// Whether it writes at most one word, whole or not at all.
+    pub fn is_scalar(&self) -> bool {
+        self.size <= 8 && matches!(self.value, Value::Source | Value::ReadBack | Value::IfEqual | Value::Sum { .. })
+    }
+
+    /// What such a store has written, in its low bytes.
+    #[inline]
+    pub fn word(&self, record: Record) -> Option<u64> {
+        let (value, extra) = (record.word(self.value_at()), record.word(self.extra_at()));
+        match self.value {
+            Value::IfEqual => (extra as u8 != 0).then_some(value),
+            Value::Sum { .. } => Some(value.wrapping_add(extra)),
+            _ => Some(value),
+        }
+    }
+
     /// Visits each stretch of bytes that was written: none for a failed `cmpxchg`, several for a masked store.
     #[inline]
     pub fn for_each_piece(&self, record: Record, mut visit: impl FnMut(Span, Data)) {

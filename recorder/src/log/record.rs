@@ -21,7 +21,7 @@ pub const RETURN: u32 = 4;
 pub const SPECIAL: u32 = 6;
 pub const CONTROL: u32 = 7;
 
-/// The rest of the segment is unused.
+/// The rest of the segment is unused. The next one is in the place of the site.
 pub const END: u32 = CONTROL;
 /// The next notice of the thread's queue belongs here.
 pub const NOTICE: u32 = CONTROL | 1 << 3;
@@ -69,6 +69,13 @@ pub const fn len_of(header: u32) -> usize {
 #[inline(always)]
 pub const fn site_of(header: u32) -> usize {
     (header >> SITE_SHIFT) as usize
+}
+
+/// Where to go on, if the header at this offset ends its segment.
+pub fn after_end(header: u32, offset: usize) -> Option<usize> {
+    let (own, next) = (offset / SEGMENT_LEN, site_of(header));
+    let follows = if next == 0 { own > 0 } else { next == own + 1 && next < SEGMENTS };
+    (header % (1 << SITE_SHIFT) == END && follows).then_some(next * SEGMENT_LEN)
 }
 
 /// A record and whatever follows it, long enough for any fixed offset.

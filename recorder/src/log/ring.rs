@@ -55,6 +55,7 @@ impl<Notice> Log<Notice> {
         log.area.segment.fill_words(log.area.offset, field::STACK_TOP.0 / 8, 0);
         log.set(field::QUARANTINE_AT, quarantine_at);
         log.constants().into_iter().for_each(|(field, value)| log.set(field, value));
+        log.set(field::RING_SEGMENTS, FIRST_SEGMENTS as u64);
         log.publish(0);
         log.forget_returns(lookup);
         log
@@ -146,12 +147,6 @@ impl<Notice> Log<Notice> {
             .expect("it has this length")
     }
 
-    /// The pointer of the free with this number, unless that is still to come or long past.
-    #[inline]
-    pub fn freed(&self, number: u16) -> Address {
-        Address(self.get(Field(field::FREES.0 + 8 * usize::from(number))))
-    }
-
     /// An address in the ring as an offset; `None` if the program has overwritten it.
     #[inline]
     pub fn offset_in(&self, field: Field) -> Option<usize> {
@@ -240,9 +235,10 @@ impl<Notice> Log<Notice> {
         let mut at = self.cursor();
         // Part of the slack is used rather than waiting: the consumer may itself be waiting for a stopped thread.
         if at % SEGMENT_LEN + len > SEGMENT_LEN - SLACK * 3 / 4 {
-            let next = (at / SEGMENT_LEN + 1) % SEGMENTS;
+            let next =
+                (at / SEGMENT_LEN + 1) % (self.get(field::RING_SEGMENTS) as usize).clamp(FIRST_SEGMENTS, SEGMENTS);
             self.wait_for_reader(|| self.get(field::READING) != next as u64 || self.is_overwritten());
-            self.write(at, &record::END.to_le_bytes());
+            self.write(at, &((next as u32) << record::SITE_SHIFT | record::END).to_le_bytes());
             at = next * SEGMENT_LEN;
         }
         self.write(at, &stamp.to_le_bytes());

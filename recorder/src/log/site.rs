@@ -140,7 +140,7 @@ impl Store {
         Some(Aftermath { stamp: record.half_word(at), number: record.half_word(at + 4), word: record.word(at + 8) })
     }
 
-    /// The header of its records. Only those of kind `STORE` are for the consumer's fast loop.
+    /// The header of its records. Only those of kind `STORE` give their length.
     pub fn header(&self, site: u32) -> u32 {
         match (self.value, self.size) {
             (Value::Source | Value::ReadBack, ..=8 | 16 | 32 | 64) if !self.is_locked => {

@@ -19,8 +19,11 @@ use crate::log::site::Aftermath;
 
 /// A write and its record take nine entries of a store buffer, and none has more than 112.
 const MOST_UNSETTLED: usize = 13;
-const LINE_SHIFT: u32 = 6;
-const FILTER_WORDS: usize = 16;
+const LINE_SHIFT: u32 = 5;
+const NEAR_LINES: usize = 1 << 13;
+const WIDEST_STORE: u64 = 64;
+/// Fewer writes than this are sooner compared outright than looked up.
+const FEW_WRITES: usize = 8;
 
 /// The writes of the trace so far, of which the latest can be listed.
 pub trait Writes {
@@ -40,24 +43,35 @@ impl Writes for Batch {
     }
 }
 
-/// A bit for each cache line, modulo its size. It lets most writes pass at a glance.
-#[derive(Clone, Copy, Default)]
-struct Filter([u64; FILTER_WORDS]);
+/// For each line, modulo their number: whether a store from there may reach some span. Most writes pass at a glance.
+struct Near {
+    lines: Box<[bool; NEAR_LINES]>,
+    set: Vec<usize>,
+}
 
-impl Filter {
-    #[inline]
-    fn bits(span: Span) -> impl Iterator<Item = (usize, u64)> {
-        let lines = span.start.0 >> LINE_SHIFT..span.end.0.div_ceil(1 << LINE_SHIFT);
-        lines.take(64 * FILTER_WORDS).map(|line| (line as usize / 64 % FILTER_WORDS, 1 << (line % 64)))
+impl Default for Near {
+    fn default() -> Near {
+        Near { lines: Box::new([false; NEAR_LINES]), set: Vec::new() }
+    }
+}
+
+impl Near {
+    fn clear(&mut self) {
+        self.set.drain(..).for_each(|line| self.lines[line] = false);
     }
 
     fn add(&mut self, span: Span) {
-        Filter::bits(span).for_each(|(word, bit)| self.0[word] |= bit);
+        let lines = (span.start - (WIDEST_STORE - 1)).0 >> LINE_SHIFT..span.end.0.div_ceil(1 << LINE_SHIFT);
+        for line in lines.take(NEAR_LINES).map(|line| line as usize % NEAR_LINES) {
+            if !std::mem::replace(&mut self.lines[line], true) {
+                self.set.push(line);
+            }
+        }
     }
 
-    #[inline]
-    fn may_have(&self, span: Span) -> bool {
-        Filter::bits(span).any(|(word, bit)| self.0[word] & bit != 0)
+    #[inline(always)]
+    fn has(&self, address: u64) -> bool {
+        self.lines[(address >> LINE_SHIFT) as usize % NEAR_LINES]
     }
 }
 
@@ -65,7 +79,6 @@ impl Filter {
 struct Tail {
     thread: ThreadId,
     spans: ArrayVec<Span, MOST_UNSETTLED>,
-    filter: Filter,
     /// Whatever has a newer stamp than this is certainly later.
     until: u32,
 }
@@ -87,8 +100,9 @@ pub struct Races {
     locked: Vec<Locked>,
     /// The rest is of the turn under way.
     thread: ThreadId,
-    /// The other threads' writes.
-    filter: Filter,
+    /// The other threads' writes, once that is needed.
+    near: Near,
+    is_near_known: bool,
     /// The oldest stamp at which one of those settles.
     until: Option<u32>,
     /// How far the turn's writes have been compared with those, and from where they are unsettled.
@@ -118,7 +132,7 @@ impl Races {
         }
     }
 
-    /// The stamps that the fast loop may pass: it must stop where another thread's writes settle.
+    /// The stamps that may be passed in one step: that must end where another thread's writes settle.
     #[inline]
     pub fn narrow(&self, window: Window) -> Window {
         self.until.map_or(window, |until| window.up_to(until))
@@ -132,13 +146,47 @@ impl Races {
 
     fn compare_with_tails(&mut self, span: Span, thread: ThreadId) {
         let others = self.tails.iter().filter(|tail| tail.thread != thread).flat_map(|tail| &tail.spans);
-        others.for_each(|other| contest(&mut self.contested, other.intersect(span)));
+        others
+            .filter(|other| other.overlaps(span))
+            .for_each(|other| contest(&mut self.contested, other.intersect(span)));
     }
 
-    fn compare(&mut self, span: Span, thread: ThreadId) {
+    /// Takes a write of the turn's that is no locked one, or [meets](Races::meets_locked) none.
+    pub fn compare(&mut self, span: Span) {
+        let thread = self.thread;
         self.compare_with_tails(span, thread);
         let others = self.locked.iter().filter(|it| it.thread != thread);
         others.for_each(|other| contest(&mut self.contested, other.span.intersect(span)));
+    }
+
+    /// The first of these addresses from which a store may reach another thread's unsettled bytes.
+    #[inline]
+    pub fn first_near(&mut self, addresses: &[u64]) -> Option<usize> {
+        self.until.filter(|_| !addresses.is_empty())?;
+        if !self.is_near_known {
+            if addresses.len() < FEW_WRITES {
+                return Some(0);
+            }
+            self.near.clear();
+            let tails = self.tails.iter().filter(|tail| tail.thread != self.thread).flat_map(|tail| &tail.spans);
+            let locked = self.locked.iter().filter(|it| it.thread != self.thread).map(|it| &it.span);
+            tails.chain(locked).for_each(|span| self.near.add(*span));
+            self.is_near_known = true;
+        }
+        let is_near = |address: &u64| self.near.has(*address);
+        let is_clear = |group: &&[u64; 8]| !group.iter().fold(false, |any, address| any | is_near(address));
+        let skipped = 8 * addresses.as_chunks().0.iter().take_while(is_clear).count();
+        addresses[skipped..].iter().position(is_near).map(|index| skipped + index)
+    }
+
+    /// Whether another thread's locked instruction may be under way on these bytes.
+    pub fn meets_locked(&self, span: Span) -> bool {
+        self.locked.iter().any(|it| it.thread != self.thread && it.span.overlaps(span))
+    }
+
+    /// The trace's first `count` writes need no more comparing.
+    pub fn take_as_compared(&mut self, count: u64) {
+        self.compared = count;
     }
 
     #[inline]
@@ -150,11 +198,7 @@ impl Races {
     pub fn begin_turn(&mut self, thread: ThreadId, key: u32, window: Window, writes: &impl Writes) {
         let now = writes.count();
         (self.thread, self.compared, self.unsettled, self.key, self.newest) = (thread, now, now, key, window.newest());
-        self.filter = Filter::default();
-        for tail in self.tails.iter().filter(|tail| tail.thread != thread) {
-            self.filter.0.iter_mut().zip(tail.filter.0).for_each(|(all, bits)| *all |= bits);
-        }
-        self.locked.iter().filter(|it| it.thread != thread).for_each(|it| self.filter.add(it.span));
+        self.is_near_known = false;
         self.find_until(thread);
     }
 
@@ -164,11 +208,7 @@ impl Races {
         let (thread, now) = (self.thread, writes.count());
         let first = std::mem::replace(&mut self.compared, now);
         if first < now && self.until.is_some() {
-            for span in writes.since(first) {
-                if self.filter.may_have(span) {
-                    self.compare(span, thread);
-                }
-            }
+            writes.since(first).for_each(|span| self.compare(span));
         }
         if std::mem::replace(&mut self.key, key) != key {
             let has_ticket = key & TICKET_BIT != 0;
@@ -236,9 +276,7 @@ impl Races {
         let mut spans: ArrayVec<_, MOST_UNSETTLED> = writes.since(first).collect();
         let room = spans.remaining_capacity();
         older.iter().flat_map(|tail| tail.spans.iter().rev()).take(room).for_each(|span| spans.insert(0, *span));
-        let mut filter = Filter::default();
-        spans.iter().for_each(|span| filter.add(*span));
-        self.tails.push(Tail { thread, spans, filter, until: self.newest });
+        self.tails.push(Tail { thread, spans, until: self.newest });
     }
 
     /// Some bytes that have become unknown.

@@ -4,13 +4,13 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::time::Instant;
 
-use hunt_traces::write::Batch;
+use hunt_traces::write::{Batch, Label};
 use hunt_traces::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::describe::{Need, Wanted};
 use super::findings::Findings;
-use super::paths::Paths;
+use super::paths::{PathSet, Paths};
 use super::sink::Sink;
 use super::snapshots::Snapshots;
 use crate::directives::Directives;
@@ -39,6 +39,9 @@ pub struct Counts {
 pub struct Ledger {
     pub batch: Batch,
     pub paths: Paths,
+    /// Those that have led to an allocation, and to one that needed nothing special.
+    pub allocations: PathSet,
+    pub plain_allocations: PathSet,
     pub findings: Findings,
     pub counts: Counts,
     pub all_writes: bool,
@@ -60,8 +63,6 @@ pub struct Ledger {
     places: FxHashMap<(ModuleId, u64), PlaceId>,
     /// What has been asked of places after they were described.
     asked: FxHashSet<(PlaceId, Need)>,
-    /// A bit for each path that has led to an allocation.
-    allocating: Vec<u64>,
     routines: FxHashMap<(String, Pool, Option<Allocator>), RoutineId>,
     gaps: FxHashSet<Gap>,
     /// The trace is on its way to its size limit. Facts are never dropped, so those that only update a count now wait
@@ -86,7 +87,8 @@ impl Ledger {
             modules: FxHashMap::default(),
             places: FxHashMap::default(),
             asked: FxHashSet::default(),
-            allocating: Vec::new(),
+            allocations: PathSet::default(),
+            plain_allocations: PathSet::default(),
             text_copies: FxHashMap::default(),
             routines: FxHashMap::default(),
             gaps: FxHashSet::default(),
@@ -238,20 +240,10 @@ impl Ledger {
         Some(id)
     }
 
-    /// Says whether this is the first allocation with these callers.
-    #[inline]
-    pub fn is_new_allocation(&mut self, callers: PathId) -> bool {
-        let (word, bit) = (callers.0 as usize / 64, 1 << (callers.0 % 64));
-        self.allocating.resize(self.allocating.len().max(word + 1), 0);
-        let was = self.allocating[word];
-        self.allocating[word] |= bit;
-        was & bit == 0
-    }
-
     pub fn new_site(&mut self, frame: FrameId, origin: Origin, shape: Shape) -> SiteId {
         self.counts.site = self.counts.site.next();
         assert!(
-            self.counts.site.0 < Batch::MAX_SITES,
+            self.counts.site.0 < Label::MAX_SITES,
             "the recording has more writing instructions than a trace holds"
         );
         self.note(Fact::Site(Site { id: self.counts.site, frame, origin, shape }));

@@ -21,6 +21,7 @@ pub use destination::Destination;
 pub use findings::{Findings, Offence, Standing};
 pub use ledger::{Ledger, MARGIN};
 pub use limit::MaxSize;
+pub use paths::PathSet;
 pub use rescue::Rescue;
 pub use sink::Sink;
 pub use snapshots::Snapshots;

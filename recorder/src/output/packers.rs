@@ -43,8 +43,9 @@ impl Packers {
             thread::Builder::new().name("packer".into()).spawn(move || {
                 // SAFETY: it touches no memory, and on Linux changes the calling thread alone.
                 unsafe { libc::nice(NICENESS) };
-                while let Some(batch) = next() {
+                while let Some(mut batch) = next() {
                     let chunk = encoder.events(&batch);
+                    batch.release();
                     // The consumer may have finished.
                     let _ = packed.send(batch);
                     store.lock().put(chunk);

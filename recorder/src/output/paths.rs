@@ -9,6 +9,25 @@ use crate::threads::UNNAMED;
 /// Past this many they are forgotten, and one that returns gets a new number.
 const MOST_REMEMBERED: usize = 220_000;
 
+/// A bit for each path.
+#[derive(Default)]
+pub struct PathSet(Vec<u64>);
+
+impl PathSet {
+    #[inline(always)]
+    pub fn contains(&self, path: PathId) -> bool {
+        self.0.get(path.0 as usize / 64).is_some_and(|word| word >> (path.0 % 64) & 1 != 0)
+    }
+
+    /// Says whether it is new.
+    pub fn insert(&mut self, path: PathId) -> bool {
+        let (word, is_new) = (path.0 as usize / 64, !self.contains(path));
+        self.0.resize(self.0.len().max(word + 1), 0);
+        self.0[word] |= 1 << (path.0 % 64);
+        is_new
+    }
+}
+
 pub struct Paths {
     known: FxHashMap<StackId, PathId>,
     /// Those not yet stored, and the number of the first.

@@ -29,7 +29,7 @@ impl<'a> Caller<'a> {
     }
 
     pub fn is_same_module(self, a: DetailId, b: DetailId) -> bool {
-        self.module(a).map(|it| it.number) == self.module(b).map(|it| it.number)
+        self.sites.is_same_module(a, b)
     }
 
     pub fn is_direct_call(self, site: DetailId) -> bool {

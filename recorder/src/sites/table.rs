@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use hunt_traces::write::Label;
 use hunt_traces::{Address, Allocator, FrameId, Origin, PathId, Pool, RoutineId, Shape, SiteId, StackId};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -11,56 +12,27 @@ use crate::log::site::{HOOK_LEN, Site, SiteKind, Sites, Store, Value};
 use crate::module::Module;
 use crate::output::Ledger;
 use crate::tables::hooks::{Contract, Further, Hook, Role};
-use crate::threads::{DetailId, Entrance, Names};
+use crate::threads::{DetailId, Entrance, Level, Names};
 
 const CALL_RELATIVE: u8 = 0xe8;
 
-/// The header of no store.
-pub const NO_HEADER: u32 = u32::MAX;
+/// No header starts so.
+const NOTHING: u8 = u8::MAX;
 
-/// All that the fast loop needs of a site, in half a cache line.
+/// All that is needed of a site to read its stores ahead.
 #[derive(Clone, Copy)]
-#[repr(align(32))]
+#[repr(align(16))]
 pub struct Hot {
-    /// The header of a store that the fast loop may take; none before the site has run, and while it is watched.
-    pub header: u32,
+    /// The first byte of the header of a store that may be read ahead: not before it has run, or while it is watched.
+    pub takes: u8,
     pub size: u8,
     pub scale: u8,
-    /// How far its last write lay from the one before, in the low bits.
-    pub step: i16,
     pub displacement: i32,
-    /// Where it wrote last.
-    pub last: Address,
-    /// In the trace, as the program's and as the allocator's; 0 until needed.
-    pub ids: [SiteId; 2],
-    /// An index into the details, plus one.
-    detail: u32,
+    /// In the trace, as the program's and as the allocator's; empty until needed.
+    pub labels: [Label; 2],
 }
 
-const _: () = assert!(size_of::<Hot>() == 32);
-
-impl Hot {
-    const UNSEEN: Hot = Hot {
-        header: NO_HEADER,
-        size: 0,
-        scale: 0,
-        step: 0,
-        displacement: 0,
-        last: Address(0),
-        ids: [SiteId(0); 2],
-        detail: 0,
-    };
-
-    #[inline]
-    pub fn move_to(&mut self, address: Address) {
-        (self.step, self.last) = (address.0.wrapping_sub(self.last.0) as i16, address);
-    }
-
-    /// Where it wrote before its last write, if that was near.
-    pub fn before_last(&self) -> Address {
-        Address(self.last.0.wrapping_add_signed(-i64::from(self.step)))
-    }
-}
+const _: () = assert!(size_of::<Hot>() == 16);
 
 #[derive(Clone)]
 pub struct Detail {
@@ -113,6 +85,7 @@ fn entrance(hook: &Hook, site: &Site, ledger: &mut Ledger) -> Entrance {
         is_replacement,
         works: !labels_only && (role.serves() || role == Role::Unlisted) && !pool.is_cuda(),
         is_plain: role == Role::Allocate && !labels_only && !watches && contract.granule == 1,
+        is_plain_resize: role == Role::Resize && !labels_only && !watches && contract.granule == 1,
         can_be_reset,
         watches,
         is_linked_in,
@@ -129,6 +102,11 @@ impl Detail {
         self.site.module()
     }
 
+    #[inline(always)]
+    pub fn known_frame(&self) -> Option<FrameId> {
+        Some(self.frame).filter(|frame| frame.0 != 0)
+    }
+
     pub fn hook(&self) -> Option<&Hook> {
         if let SiteKind::Hook(hook) = &self.site.kind { Some(hook) } else { None }
     }
@@ -137,6 +115,8 @@ impl Detail {
 #[derive(Clone)]
 pub struct SiteTable {
     pub hot: Vec<Hot>,
+    /// By number too: an index into the details, plus one.
+    numbered: Vec<u32>,
     source: Sites,
     details: Vec<Detail>,
     /// By address, and the module or else the code there: an instruction is often translated more than once.
@@ -177,6 +157,7 @@ impl SiteTable {
     pub fn new(source: Sites) -> SiteTable {
         SiteTable {
             hot: Vec::new(),
+            numbered: Vec::new(),
             source,
             details: Vec::new(),
             frames: FxHashMap::default(),
@@ -188,6 +169,7 @@ impl SiteTable {
     pub fn renewed(&self, source: Sites) -> SiteTable {
         SiteTable {
             hot: Vec::new(),
+            numbered: Vec::new(),
             source,
             details: self.details.clone(),
             frames: self.frames.clone(),
@@ -200,13 +182,33 @@ impl SiteTable {
         &self.details[id.0 as usize]
     }
 
+    /// The site with this number, if it has run.
+    #[inline(always)]
+    pub fn known(&self, number: usize) -> Option<(DetailId, &Detail)> {
+        let index = self.numbered.get(number)?.wrapping_sub(1);
+        Some((DetailId(index), self.details.get(index as usize)?))
+    }
+
+    /// `level` must have its path.
+    #[inline]
+    pub fn frame_of_call(&self, level: &Level) -> Option<FrameId> {
+        self.details.get(level.site as usize)?.known_frame()
+    }
+
+    pub fn is_same_module(&self, a: DetailId, b: DetailId) -> bool {
+        let module = |site: DetailId| self.details.get(site.0 as usize).map(|it| it.module().map(|it| it.number));
+        module(a) == module(b)
+    }
+
+    /// The id under which the site's writes are the program's, once it has made one.
+    pub fn programs_id(&self, number: Option<usize>) -> Option<SiteId> {
+        Some(self.hot[number?].labels[0].site()).filter(|id| id.0 != 0)
+    }
+
     /// `None` for a number that no site has.
     #[inline]
     pub fn find(&mut self, number: usize, ledger: &mut Ledger) -> Option<DetailId> {
-        match self.hot.get(number).and_then(|hot| hot.detail.checked_sub(1)) {
-            Some(index) => Some(DetailId(index)),
-            None => self.prepare(number, ledger),
-        }
+        self.known(number).map(|it| it.0).or_else(|| self.prepare(number, ledger))
     }
 
     #[cold]
@@ -230,9 +232,11 @@ impl SiteTable {
         let module = site.excerpt.module.as_ref().filter(|_| matches!(kind, Kind::Store(_)));
         let copies_text = module.is_some_and(|(module, bias)| module.copies_text_at(site.pc.0.wrapping_sub(*bias)));
         self.details.push(Detail { kind, site, copies_text, frame: FrameId(0) });
-        self.hot.resize(self.hot.len().max(number + 1), Hot::UNSEEN);
+        let unseen = Hot { takes: NOTHING, size: 0, scale: 0, displacement: 0, labels: Default::default() };
+        self.hot.resize(self.hot.len().max(number + 1), unseen);
+        self.numbered.resize(self.hot.len(), 0);
+        self.numbered[number] = self.details.len() as u32;
         let hot = &mut self.hot[number];
-        hot.detail = self.details.len() as u32;
         if let Kind::Store(store) = kind {
             (hot.size, hot.scale, hot.displacement) = (store.size, store.scale, store.displacement);
             self.unwatch(number);
@@ -240,12 +244,17 @@ impl SiteTable {
         Some(DetailId(self.details.len() as u32 - 1))
     }
 
-    /// Lets the fast loop take the site's stores.
+    /// Has the site's stores taken one at a time.
+    pub fn watch(&mut self, number: usize) {
+        self.hot[number].takes = NOTHING;
+    }
+
+    /// Lets them be read ahead.
     pub fn unwatch(&mut self, number: usize) {
-        let hot = &mut self.hot[number];
-        if let Detail { kind: Kind::Store(store), copies_text: false, .. } = self.details[hot.detail as usize - 1] {
+        if let Some((_, &Detail { kind: Kind::Store(store), copies_text: false, .. })) = self.known(number) {
             let header = store.header(number as u32);
-            hot.header = if header & record::KIND_MASK == record::STORE { header } else { NO_HEADER };
+            let is_usual = header & record::KIND_MASK == record::STORE || store.is_scalar();
+            self.hot[number].takes = if is_usual { header as u8 } else { NOTHING };
         }
     }
 

@@ -20,6 +20,8 @@ pub struct Entrance {
     pub works: bool,
     /// Its result is a block of just the size that was asked for, or null.
     pub is_plain: bool,
+    /// The same for a routine that resizes.
+    pub is_plain_resize: bool,
     pub can_be_reset: bool,
     /// Its result must be taken from its stores.
     pub watches: bool,

@@ -16,7 +16,7 @@ pub use call::{Entrance, OpenCall};
 pub use flow::Landing;
 pub use names::{DetailId, Names, UNNAMED};
 pub use recent_paths::RecentPaths;
-pub use stack::{Ground, Host, Level, Stack, Use, name_from};
+pub use stack::{Ground, Host, Level, Stack, Use};
 pub use written::Written;
 
 /// A function may use this much below the stack pointer.

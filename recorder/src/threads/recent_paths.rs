@@ -48,7 +48,7 @@ impl RecentPaths {
     pub fn get(&self, site: u32, callers: PathId) -> Option<(PathId, u32)> {
         let call = RecentPaths::call(site, callers);
         let Bucket([newer, older]) = self.buckets.get(self.index(call))?;
-        let known = if newer.call == call { newer } else { older };
+        let known = std::hint::select_unpredictable(newer.call == call, newer, older);
         (known.call == call).then_some((known.path, known.detail))
     }
 

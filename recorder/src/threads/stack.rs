@@ -114,6 +114,13 @@ impl Stack {
         }
     }
 
+    /// A routine of an allocator's is entered. The top level must have its path.
+    #[inline]
+    pub fn enter(&mut self, call: OpenCall) {
+        self.expect_return(call.slot);
+        self.calls.push(call);
+    }
+
     /// The callers of the running function.
     #[inline]
     pub fn path(&mut self, recent: &mut RecentPaths, names: &mut impl Names) -> PathId {
@@ -172,7 +179,7 @@ impl Stack {
 
 /// Gives the levels their paths as far as those are recent, and gives the top one's or else [`UNNAMED`].
 #[inline(always)]
-pub fn name_from(recent: &RecentPaths, levels: &mut [Level]) -> PathId {
+fn name_from(recent: &RecentPaths, levels: &mut [Level]) -> PathId {
     let Some(named) = levels.iter().rposition(|level| level.path != UNNAMED) else { return UNNAMED };
     let mut callers = levels[named].path;
     for level in &mut levels[named + 1..] {

@@ -137,7 +137,10 @@ pub(super) fn make_room(e: &mut Emitter) {
     e.alu(Alu::Sub, RDX, field::RING);
     e.shift(Shift::Right, RDX, SEGMENT_LEN.ilog2());
     e.alu_constant(Alu::Add, Size::Dword, RDX, 1);
-    e.alu_constant(Alu::And, Size::Dword, RDX, SEGMENTS as i32 - 1);
+    e.alu(Alu::Cmp, RDX, field::RING_SEGMENTS);
+    let is_in_ring = e.branch(Branch::If(Cc::BELOW));
+    e.load_constant(RDX, 0);
+    e.bind_here(is_in_ring);
     e.alu(Alu::Cmp, RDX, field::READING);
     let free = e.branch(Branch::If(Cc::NOT_EQUAL));
     e.store_constant(Size::Qword, field::WAITING, 1);
@@ -154,8 +157,10 @@ pub(super) fn make_room(e: &mut Emitter) {
     e.branch_to(Branch::Jump, top);
 
     e.bind_here(free);
-    e.store_constant(Size::Dword, RAX.plus(0), record::END);
-    e.shift(Shift::Left, RDX, SEGMENT_LEN.ilog2());
+    e.shift(Shift::Left, RDX, record::SITE_SHIFT);
+    e.store_dword(RAX.plus(0), RDX);
+    e.alu_constant(Alu::Or, Size::Dword, RAX.plus(0), record::END as i32);
+    e.shift(Shift::Left, RDX, SEGMENT_LEN.ilog2() - record::SITE_SHIFT);
     e.alu(Alu::Add, RDX, field::RING);
     e.store_constant(Size::Qword, field::BEGUN, 0);
     publish_up_to(e, RDX, e.state().fix);

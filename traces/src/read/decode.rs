@@ -201,7 +201,13 @@ impl Writes {
     /// What decoding appends to a column.
     pub(super) const PADDING: usize = 8;
 
-    pub(super) fn decode(outline: &Outline, tables: &Tables, columns: [Vec<u8>; 7], within: Span) -> Option<Writes> {
+    /// `words` is the long data in whole words, where that has a section of its own.
+    pub(super) fn decode(
+        outline: &Outline,
+        tables: &Tables,
+        (columns, words): ([Vec<u8>; 7], Option<Vec<u8>>),
+        within: Span,
+    ) -> Option<Writes> {
         let [tokens, callers, controls, mut addresses, mut values, mut seconds, mut data] = columns;
         let (callers, controls) = (&mut callers.as_slice(), &mut controls.as_slice());
         [&mut addresses, &mut values, &mut seconds].into_iter().for_each(|column| column.extend([0; Writes::PADDING]));
@@ -217,7 +223,12 @@ impl Writes {
         let mut predictor = Predictor::new();
         let (mut address, mut path) = (0, PathId::ROOT);
         // Pairs are appended to `data`, behind the long writes' bytes.
-        let (mut data_at, data_end) = (0, data.len());
+        let (has_words, words_len) = (words.is_some(), words.as_ref().map_or(0, Vec::len));
+        if let Some(mut words) = words {
+            words.append(&mut data);
+            data = words;
+        }
+        let mut unread = [words_len..data.len(), 0..words_len];
         for (ordinal, token) in tokens.iter().map(|token| u16::from_le_bytes(*token)).enumerate() {
             let mut id = SiteId((token & LONG_SITE).into());
             if token & LONG_SITE == LONG_SITE {
@@ -232,9 +243,10 @@ impl Writes {
             address = slot.address.decode(addresses.take(control & 15)?, address);
             let value = slot.value.decode(values.take(control >> 4)?, address);
             let mut take_data = |len: u64| {
-                let start = data_at;
-                data_at += len.min(MAX_WRITE_LEN) as usize;
-                (data_at <= data_end).then_some(start)
+                let unread = &mut unread[usize::from(has_words && len.is_multiple_of(8))];
+                let start = unread.start;
+                unread.start += len.min(MAX_WRITE_LEN) as usize;
+                (unread.start <= unread.end).then_some(start)
             };
             let is_wanted = |len: u64| address < within.end.0 && within.start.0 < address.saturating_add(len);
             let (len, value, is_word) = match site.shape {

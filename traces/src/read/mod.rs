@@ -182,7 +182,9 @@ impl Trace {
         for (index, column) in columns.iter_mut().enumerate() {
             *column = stored.section(&self.file, Section::Tokens as usize + index)?;
         }
-        Writes::decode(outline, &self.tables, columns, span).ok_or(Error::Damaged(stored.offset))
+        let has_words = stored.header.sections.len() > Section::LongWords as usize;
+        let words = has_words.then(|| stored.section(&self.file, Section::LongWords as usize)).transpose()?;
+        Writes::decode(outline, &self.tables, (columns, words), span).ok_or(Error::Damaged(stored.offset))
     }
 
     /// The number of the chunk of paths that defines `path`, and the first path of that chunk.

@@ -8,8 +8,8 @@ use std::os::unix::fs::FileExt;
 use zstd::bulk::Decompressor;
 
 use super::{ChunkRange, Error, Writes};
-use crate::format::ChunkHeader;
-use crate::{BlockId, EventId};
+use crate::format::{ChunkHeader, packing};
+use crate::{BlockId, EventId, strides};
 
 /// Its header is within the limits, and all its bytes are in the file.
 #[derive(Clone)]
@@ -49,8 +49,12 @@ impl Stored {
         }
         // zstd stops at this capacity, whatever the frame claims.
         let mut bytes = Vec::with_capacity(len + Writes::PADDING);
-        let unpacked = DECOMPRESSOR.with_borrow_mut(|it| it.decompress_to_buffer(&stored, &mut bytes));
-        if unpacked.is_ok_and(|unpacked| unpacked == len) { Ok(bytes) } else { Err(Error::Damaged(self.offset)) }
+        let unpacked = match stored.split_first() {
+            Some((&packing::NONE, rest)) => Some(rest).map(|rest| bytes.extend_from_slice(rest)),
+            Some((&packing::STRIDES, rest)) => strides::unpack(rest, len, &mut bytes),
+            _ => DECOMPRESSOR.with_borrow_mut(|it| it.decompress_to_buffer(&stored, &mut bytes)).ok().map(drop),
+        };
+        if unpacked.is_some() && bytes.len() == len { Ok(bytes) } else { Err(Error::Damaged(self.offset)) }
     }
 
     fn load(&self, file: &File, index: usize, buffer: &mut Vec<u8>) -> Result<(), Error> {

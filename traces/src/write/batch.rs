@@ -1,26 +1,39 @@
 //! Events as the recorder produces them, before any work is spent on packing them.
 
-use super::rows::{Rows, class};
-use crate::format::{MAX_CHUNK_EVENTS, MAX_WRITE_LEN};
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::pieces::Pieces;
+use super::rows::{Label, Rows};
+use crate::format::{MAX_CHUNK_EVENTS, MAX_WRITE_LEN, block_tag};
 use crate::*;
 
 /// A batch is cut early when its long writes reach this many bytes for each event that it has room for.
-const DATA_PER_EVENT: usize = 16;
+const DATA_PER_EVENT: usize = 32;
 
 /// The end of a tie that goes on.
 const OPEN: EventId = EventId(u64::MAX);
+
+/// A [`BlockEvent`], with no more than is packed of it.
+#[derive(Clone, Copy)]
+pub(super) struct BlockRow {
+    /// From the batch's first event.
+    pub position: u32,
+    pub tag: u8,
+    pub routine: RoutineId,
+    pub stack: StackId,
+    /// For a free, the block's first byte.
+    pub span: Span,
+    /// For an allocation, the block that it was resized from.
+    pub block: BlockId,
+}
 
 /// The events of one chunk.
 pub struct Batch {
     pub(super) first: EventId,
     pub(super) first_block: BlockId,
-    pub(super) writes: Rows,
-    /// The site and both words of each pair.
-    pub(super) pairs: Vec<(SiteId, [u64; 2])>,
-    /// The bytes of long writes, and the words of fills.
-    pub(super) data: Vec<u8>,
-    /// With each event, the block's address.
-    pub(super) blocks: Vec<(BlockEvent, Address)>,
+    pub(super) writes: Pieces,
+    pub(super) blocks: Vec<BlockRow>,
     pub(super) incidents: Vec<Incident>,
     /// The first event of each run of one thread's events.
     pub(super) threads: Vec<(EventId, ThreadId)>,
@@ -37,9 +50,7 @@ impl Default for Batch {
         Batch {
             first: EventId(1),
             first_block: BlockId(1),
-            writes: Rows::new(),
-            pairs: Vec::new(),
-            data: Vec::new(),
+            writes: Pieces::default(),
             blocks: Vec::new(),
             incidents: Vec::new(),
             threads: Vec::new(),
@@ -54,8 +65,6 @@ impl Default for Batch {
 impl Batch {
     /// The longest write that a batch takes.
     pub const MAX_WRITE_LEN: u64 = MAX_WRITE_LEN;
-    /// Site ids stay below this.
-    pub const MAX_SITES: u32 = 1 << (32 - class::BITS);
 
     /// Empties this batch and makes it the one that follows `previous`.
     pub fn continue_after(&mut self, previous: &Batch) {
@@ -67,6 +76,11 @@ impl Batch {
         self.start_at(self.ending());
     }
 
+    /// Lets go of its writes once it is packed, so that their room is used again while it is in a cache.
+    pub fn release(&mut self) {
+        self.writes.clear();
+    }
+
     /// The totals, the thread, and the start of a tie that goes on.
     fn ending(&self) -> (Totals, ThreadId, Option<EventId>) {
         (self.totals(), self.thread, self.ties.last().filter(|tie| tie.1 == OPEN).map(|tie| tie.0))
@@ -76,8 +90,6 @@ impl Batch {
         (self.totals, self.first, self.first_block) =
             (totals, EventId(totals.events + 1), BlockId(totals.allocations + 1));
         self.writes.clear();
-        self.pairs.clear();
-        self.data.clear();
         self.blocks.clear();
         self.incidents.clear();
         self.threads.clear();
@@ -88,7 +100,7 @@ impl Batch {
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.writes.len() + self.blocks.len() + self.incidents.len()
+        self.writes.len + self.blocks.len() + self.incidents.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -98,7 +110,11 @@ impl Batch {
     /// How many more events may be added.
     #[inline]
     pub fn room(&self) -> usize {
-        if self.data.len() >= DATA_PER_EVENT * self.capacity { 0 } else { self.capacity.saturating_sub(self.len()) }
+        if self.writes.data_len >= DATA_PER_EVENT * self.capacity {
+            0
+        } else {
+            self.capacity.saturating_sub(self.len())
+        }
     }
 
     /// Makes the batch full at this many events, if that is fewer than a chunk can have.
@@ -119,16 +135,23 @@ impl Batch {
     }
 
     /// Of the whole trace so far.
+    #[inline]
     pub fn totals(&self) -> Totals {
-        Totals { events: self.next_event().0 - 1, writes: self.totals.writes + self.writes.len() as u64, ..self.totals }
+        Totals { events: self.next_event().0 - 1, writes: self.totals.writes + self.writes.len as u64, ..self.totals }
     }
 
     /// The bytes of each write that the batch has, but for the trace's first `count`.
     #[inline]
     pub fn spans_since(&self, count: u64) -> impl Iterator<Item = Span> {
-        let later =
-            self.writes.stretch(self.writes.len().min(count.saturating_sub(self.totals.writes) as usize), usize::MAX);
-        (1..later.tags.len()).map(move |index| later.row(index)).map(|row| Span::at(Address(row.address), row.len()))
+        let later = self.writes.after(count.saturating_sub(self.totals.writes) as usize);
+        later
+            .flat_map(|(from, rows)| rows.map(|row| from.get(row)))
+            .map(|row| Span::at(Address(row.address), row.size()))
+    }
+
+    /// That of the next event.
+    pub fn thread(&self) -> ThreadId {
+        self.thread
     }
 
     /// Names the thread of the events that follow.
@@ -156,29 +179,38 @@ impl Batch {
     }
 
     /// Adds a write by a site of shape [`Shape::Scalar`]. Only the low `size` bytes of `value` count.
-    #[inline(always)]
+    #[inline]
     pub fn scalar(&mut self, site: SiteId, callers: PathId, address: Address, size: u8, value: u64) {
-        self.writes.push(site, u32::from(size), callers, address, value);
+        let (mut rows, row) = self.writes.add_one();
+        rows.scalar(row, Label::new(site, Shape::Scalar(size)), callers, address, value);
     }
 
     /// Adds a write by a site of shape [`Shape::Pair`].
-    #[inline(always)]
     pub fn pair(&mut self, site: SiteId, callers: PathId, address: Address, words: [u64; 2]) {
-        self.writes.push(site, class::PAIR, callers, address, words[0]);
-        self.pairs.push((site, words));
+        let (mut rows, row) = self.writes.add_one();
+        rows.pair(row, Label::new(site, Shape::Pair), callers, address, words);
     }
 
     /// Adds a write by a site of shape [`Shape::Bytes`].
-    #[inline(always)]
     pub fn bytes(&mut self, site: SiteId, callers: PathId, address: Address, bytes: &[u8]) {
-        self.writes.push(site, class::BYTES, callers, address, bytes.len() as u64);
-        self.data.extend_from_slice(bytes);
+        self.long(Label::new(site, Shape::Bytes), callers, Span::at(address, bytes.len() as u64), bytes);
     }
 
     /// Adds a write by a site of shape [`Shape::Fill`].
     pub fn fill(&mut self, site: SiteId, callers: PathId, span: Span, word: u64) {
-        self.writes.push(site, class::FILL, callers, span.start, span.len());
-        self.data.extend_from_slice(&word.to_le_bytes());
+        self.long(Label::new(site, Shape::Fill), callers, span, &word.to_le_bytes());
+    }
+
+    fn long(&mut self, label: Label, callers: PathId, span: Span, data: &[u8]) {
+        self.writes.data_len += data.len();
+        let (mut rows, row) = self.writes.add_one();
+        rows.long(row, label, callers, (span.start, span.len()), data);
+    }
+
+    /// Adds some of the `count` writes that `from` has.
+    #[inline]
+    pub fn rows(&mut self, from: &Arc<Rows>, count: usize, rows: Range<usize>) {
+        self.writes.add(from, count, rows);
     }
 
     /// Adds a step in the life of the block at `address`, and says which call that was.
@@ -191,14 +223,34 @@ impl Batch {
         stack: StackId,
         change: BlockChange,
     ) -> Call {
-        let (event, thread) = (self.next_event(), self.thread);
-        match change {
-            BlockChange::Allocated { .. } => self.totals.allocations += 1,
-            BlockChange::Freed => self.totals.frees += 1,
-            BlockChange::Widened { .. } => {}
-        }
-        self.blocks.push((BlockEvent { event, thread, block, routine, stack, change }, address));
-        Call { event, thread, routine, stack }
+        self.block_after(0, block, address, (routine, stack), change)
+    }
+
+    /// The same, after this many writes that are still to be added.
+    #[inline(always)]
+    pub fn block_after(
+        &mut self,
+        writes: usize,
+        block: BlockId,
+        address: Address,
+        (routine, stack): (RoutineId, StackId),
+        change: BlockChange,
+    ) -> Call {
+        let (tag, span, block) = match change {
+            BlockChange::Allocated { span, resized_from } => {
+                self.totals.allocations += 1;
+                let tag = if resized_from.is_some() { block_tag::RESIZED } else { block_tag::ALLOCATED };
+                (tag, span, resized_from.unwrap_or(block))
+            }
+            BlockChange::Freed => {
+                self.totals.frees += 1;
+                (block_tag::FREED, Span::at(address, 1), block)
+            }
+            BlockChange::Widened { size } => (block_tag::WIDENED, Span::at(address, size), block),
+        };
+        let position = self.len() + writes;
+        self.blocks.push(BlockRow { position: position as u32, tag, routine, stack, span, block });
+        Call { event: EventId(self.first.0 + position as u64), thread: self.thread, routine, stack }
     }
 
     pub fn incident(&mut self, stack: Option<StackId>, kind: IncidentKind) -> EventId {

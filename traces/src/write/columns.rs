@@ -1,14 +1,15 @@
-//! Turns a batch's writes into columns, one at a time. `wide` does the same four at a time, where it can.
+//! Turns a batch's writes into columns, one at a time. `wide` does the same many at a time, where it can.
 
-use super::batch::Batch;
-use super::rows::Row;
+use std::ops::Range;
+
+use super::rows::{Row, Rows};
 use crate::footprint::FootprintBuilder;
 use crate::format::{LONG_SITE, MAX_CHUNK_EVENTS, NEW_CALLERS};
 use crate::predict::{Predictor, Residual};
 use crate::{Address, SiteId};
 
 /// What may be written past a column's end.
-const SPILL: usize = 256 + 8;
+const SPILL: usize = 512 + 8;
 
 /// The size of a column that takes at most so many bytes for each event. That must be a power of two, so that a mask
 /// proves an index to be in range.
@@ -66,36 +67,52 @@ pub(super) struct Columns {
     pub addresses: Column,
     pub values: Column,
     seconds: Column<{ room(16) }>,
+    /// The bytes of long writes: those that come in whole words, and the rest.
+    pub data: [Vec<u8>; 2],
     pub predictor: Predictor,
+    /// The last write.
+    pub previous: Row,
 }
 
 impl Columns {
     pub fn new() -> Columns {
         let [tokens, callers, controls, addresses, values] = std::array::from_fn(|_| Column::new());
-        Columns { tokens, callers, controls, addresses, values, seconds: Column::new(), predictor: Predictor::new() }
+        let (seconds, predictor, (data, previous)) = (Column::new(), Predictor::new(), Default::default());
+        Columns { tokens, callers, controls, addresses, values, seconds, data, predictor, previous }
     }
 
     /// In the order of their sections.
-    pub fn sections(&self) -> [&[u8]; 6] {
-        let Columns { tokens, callers, controls, addresses, values, seconds, .. } = self;
-        [tokens.bytes(), callers.bytes(), controls.bytes(), addresses.bytes(), values.bytes(), seconds.bytes()]
+    pub fn sections(&self) -> [&[u8]; 8] {
+        let Columns { tokens, callers, controls, addresses, values, seconds, data: [words, odd], .. } = self;
+        let [tokens, callers, controls, addresses, values] =
+            [tokens, callers, controls, addresses, values].map(Column::bytes);
+        [tokens, callers, controls, addresses, values, seconds.bytes(), odd, words]
     }
 
     pub fn clear(&mut self) {
-        let Columns { tokens, callers, controls, addresses, values, seconds, predictor } = self;
+        let Columns { tokens, callers, controls, addresses, values, seconds, data, predictor, previous } = self;
         [tokens, callers, controls, addresses, values].into_iter().for_each(|column| column.len = 0);
-        seconds.len = 0;
+        (seconds.len, *previous) = (0, Row::default());
+        data.iter_mut().for_each(Vec::clear);
         predictor.clear();
     }
 
-    /// Adds what the batch has after its first `done` writes.
-    pub fn fill_after(&mut self, done: usize, batch: &Batch, footprint: &mut FootprintBuilder) {
-        for [previous, row] in batch.writes.stretch(done, usize::MAX).neighbours() {
+    /// Adds all of these writes but what [`Columns::put_wide_values`] does.
+    pub fn put_rows(&mut self, from: &Rows, rows: Range<usize>, footprint: &mut FootprintBuilder) {
+        for row in rows.map(|row| from.get(row)) {
+            let previous = std::mem::replace(&mut self.previous, row);
             self.put_token(previous, row);
             self.put_residuals(previous, row);
-            footprint.add(Address(row.address), row.len());
+            footprint.add(Address(row.address), row.size());
         }
-        batch.pairs.iter().for_each(|&(site, words)| self.put_second_word(site, words));
+    }
+
+    /// Adds what these writes have beyond a word.
+    pub fn put_wide_values(&mut self, from: &Rows, rows: Range<usize>) {
+        for &(row, second) in from.seconds(&rows) {
+            self.put_second_word(from.get(row).site(), [from.get(row).value, second]);
+        }
+        std::iter::zip(&mut self.data, from.data(&rows)).for_each(|(all, bytes)| all.extend_from_slice(bytes));
     }
 
     #[inline]
@@ -132,6 +149,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::write::Batch;
     use crate::{PathId, Span, varint};
 
     /// Of any length in bits, and of either sign.
@@ -148,7 +166,7 @@ mod tests {
         }
         super::super::wide::fill(&mut columns, &batch, &mut FootprintBuilder::new());
         let lens = columns.sections().map(|section| section.len().div_ceil(MAX_CHUNK_EVENTS));
-        assert_eq!(lens, [2, 8, 1, 8, 8, 9]);
+        assert_eq!(lens, [2, 8, 1, 8, 8, 9, 0, 0]);
         assert_eq!(columns.callers.bytes()[..4], u32::from(LONG_SITE).to_le_bytes(), "its end ran into its start");
     }
 
@@ -171,15 +189,18 @@ mod tests {
             }
             let [mut wide, mut plain] = [(); 2].map(|()| (Columns::new(), FootprintBuilder::new(), Vec::new()));
             super::super::wide::fill(&mut wide.0, &batch, &mut wide.1);
-            plain.0.fill_after(0, &batch, &mut plain.1);
+            for (from, rows) in batch.writes.after(0) {
+                plain.0.put_rows(from, rows.clone(), &mut plain.1);
+                plain.0.put_wide_values(from, rows);
+            }
             prop_assert_eq!(wide.0.sections(), plain.0.sections());
             wide.1.finish(0, &mut wide.2);
             plain.1.finish(0, &mut plain.2);
             let [wide, plain] = [wide.2, plain.2].map(|bytes| crate::Footprint::parse(&bytes).unwrap());
-            for [_, row] in batch.writes.stretch(0, usize::MAX).neighbours() {
-                for offset in [0, row.len() - 1, row.len() + 8] {
-                    let byte = Span::at(Address(row.address) + offset, 1);
-                    prop_assert!(offset >= row.len() || wide.overlaps(byte));
+            for written in batch.spans_since(0) {
+                for offset in [0, written.len() - 1, written.len() + 8] {
+                    let byte = Span::at(written.start + offset, 1);
+                    prop_assert!(offset >= written.len() || wide.overlaps(byte));
                     prop_assert_eq!(wide.overlaps(byte), plain.overlaps(byte));
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::batch::Batch;
+use super::batch::{Batch, BlockRow};
 use super::columns::{Column, Columns, room};
 use super::pack::{Chunk, Packer};
 use crate::footprint::FootprintBuilder;
@@ -70,48 +70,36 @@ impl Encoder {
         self.touched_blocks.finish(batch.len() / 8, &mut self.sections[Section::BlockFootprint as usize]);
 
         let (outline, blocks) = (self.sections.iter().map(Vec::as_slice), self.blocks.iter().map(Column::bytes));
-        let sections: Vec<_> = outline.chain(blocks).chain(self.columns.sections()).chain([&batch.data[..]]).collect();
+        let sections: Vec<_> = outline.chain(blocks).chain(self.columns.sections()).collect();
         self.packer.pack(ChunkKind::Events, (batch.first.0, batch.len(), batch.first_block.0), &sections)
     }
 
     fn put_blocks(&mut self, batch: &Batch) {
         let [steady, varying] = &mut self.blocks;
         (steady.len, varying.len) = (0, 0);
-        let (mut previous_event, mut previous_address, mut previous_block) = (batch.first.0, 0, batch.first_block.0);
-        let mut put_block = |out: &mut BlockColumn, block: BlockId| {
-            out.put_varint(zigzag(block.0.wrapping_sub(std::mem::replace(&mut previous_block, block.0))));
-        };
-        for &(event, address) in &batch.blocks {
-            let tag = match event.change {
-                BlockChange::Allocated { resized_from: None, .. } => block_tag::ALLOCATED,
-                BlockChange::Allocated { .. } => block_tag::RESIZED,
-                BlockChange::Freed => block_tag::FREED,
-                BlockChange::Widened { .. } => block_tag::WIDENED,
-            };
-            steady.put(tag.into(), 1);
-            steady.put_varint(event.event.0 - std::mem::replace(&mut previous_event, event.event.0));
-            steady.put_varint(event.routine.0.into());
-            steady.put_varint(event.stack.frame.0.into());
-            steady.put_varint(event.stack.callers.0.into());
-            let mut len = 1;
-            match event.change {
-                BlockChange::Allocated { span, resized_from } => {
-                    len = span.len();
-                    steady.put_varint(len);
-                    let step = address.0.wrapping_sub(std::mem::replace(&mut previous_address, address.0));
-                    varying.put_varint(zigzag(step));
-                    if let Some(old) = resized_from {
-                        put_block(varying, old);
-                    }
-                }
-                BlockChange::Freed => put_block(varying, event.block),
-                BlockChange::Widened { size } => {
-                    len = size;
-                    steady.put_varint(size);
-                    put_block(varying, event.block);
-                }
+        let (mut previous_position, mut previous_address, mut previous_block) = (0, 0, batch.first_block.0);
+        for &BlockRow { position, tag, routine, stack, span, block } in &batch.blocks {
+            let step = position - std::mem::replace(&mut previous_position, position);
+            if step | u32::from(routine.0) < 0x80 {
+                steady.put(u64::from(tag) | u64::from(step) << 8 | u64::from(routine.0) << 16, 3);
+            } else {
+                steady.put(tag.into(), 1);
+                steady.put_varint(step.into());
+                steady.put_varint(routine.0.into());
             }
-            self.touched_blocks.add(address, len);
+            steady.put_varint(stack.frame.0.into());
+            steady.put_varint(stack.callers.0.into());
+            if tag != block_tag::FREED {
+                steady.put_varint(span.len());
+            }
+            if matches!(tag, block_tag::ALLOCATED | block_tag::RESIZED) {
+                let step = span.start.0.wrapping_sub(std::mem::replace(&mut previous_address, span.start.0));
+                varying.put_varint(zigzag(step));
+            }
+            if tag != block_tag::ALLOCATED {
+                varying.put_varint(zigzag(block.0.wrapping_sub(std::mem::replace(&mut previous_block, block.0))));
+            }
+            self.touched_blocks.add(span.start, span.len());
         }
     }
 

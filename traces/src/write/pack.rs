@@ -5,14 +5,13 @@ use std::io;
 use zstd::zstd_safe::CParameter;
 
 use crate::format::*;
+use crate::strides;
 
 /// Higher levels cost more time than recording can spare.
 const LEVEL: i32 = 1;
 /// For the long sections of events. It skips Huffman coding, which takes a tenth of a packer's time.
 const COLUMN_LEVEL: i32 = -1;
-/// For noise, such as the errors of scattered addresses: five times as fast, and little larger.
-const NOISE_LEVEL: i32 = -20;
-/// A section of events that shrinks by less than a half is taken for noise in this many more chunks.
+/// A section of events that shrinks by less than a half is taken for noise, and spared zstd in this many more chunks.
 const NOISY_CHUNKS: u8 = 15;
 /// A section shorter than this takes no time either way.
 const SHORT: usize = 16 << 10;
@@ -26,8 +25,6 @@ pub struct Chunk {
 
 pub(super) struct Packer {
     compressor: zstd::bulk::Compressor<'static>,
-    /// Kept, since fresh pages cost more than compressing into them.
-    packed: Vec<u8>,
     noisy: [u8; MAX_SECTIONS],
 }
 
@@ -37,7 +34,7 @@ impl Packer {
         // With these the tables stay in the first-level cache, and few matches are too short to pay.
         compressor.set_parameter(CParameter::HashLog(12))?;
         compressor.set_parameter(CParameter::MinMatch(7))?;
-        Ok(Packer { compressor, packed: Vec::new(), noisy: [0; MAX_SECTIONS] })
+        Ok(Packer { compressor, noisy: [0; MAX_SECTIONS] })
     }
 
     pub fn pack(
@@ -48,51 +45,75 @@ impl Packer {
     ) -> io::Result<Chunk> {
         let entries = vec![SectionEntry::default(); sections.len()];
         let mut header = ChunkHeader { kind, first, count: count as u32, first_block, sections: entries };
-        let mut bytes = Vec::with_capacity(header.len() + sections.iter().map(|it| it.len()).sum::<usize>() / 2);
+        let most = sections.iter().map(|it| zstd::zstd_safe::compress_bound(it.len()) + it.len() / 32).sum::<usize>();
+        let mut bytes = Vec::with_capacity(header.len() + most);
         bytes.resize(header.len(), 0);
         for (index, section) in sections.iter().enumerate() {
-            self.compress(section, (kind == ChunkKind::Events && section.len() >= SHORT).then_some(index))?;
-            self.pad_to(kind.least_stored_len(index, section.len()));
-            if count > MAX_CHUNK_EVENTS || section.len().max(self.packed.len()) > MAX_SECTION_LEN {
+            let start = bytes.len();
+            self.compress(section, (kind == ChunkKind::Events && section.len() >= SHORT).then_some(index), &mut bytes)?;
+            pad_to(start + kind.least_stored_len(index, section.len()), &mut bytes);
+            let packed = &bytes[start..];
+            if count > MAX_CHUNK_EVENTS || section.len().max(packed.len()) > MAX_SECTION_LEN {
                 return Err(io::Error::other("a chunk is larger than the format allows"));
             }
             header.sections[index] = SectionEntry {
                 unpacked_len: section.len() as u32,
-                stored_len: self.packed.len() as u32,
-                checksum: crc32fast::hash(&self.packed),
+                stored_len: packed.len() as u32,
+                checksum: crc32fast::hash(packed),
             };
-            bytes.extend_from_slice(&self.packed);
         }
         bytes[..header.len()].copy_from_slice(&header.to_bytes());
         Ok(Chunk { bytes })
     }
 
-    fn pad_to(&mut self, least_len: usize) {
-        if self.packed.len() < least_len {
-            let filler = least_len - self.packed.len();
-            self.packed.extend([SKIPPABLE_FRAME, filler as u32].map(u32::to_le_bytes).as_flattened());
-            self.packed.resize(self.packed.len() + filler, 0);
-        }
-    }
-
     /// `column` names a section that is much the same from one chunk to the next.
-    fn compress(&mut self, section: &[u8], column: Option<usize>) -> io::Result<()> {
-        self.packed.clear();
-        if section.is_empty() {
-            return Ok(());
-        }
-        let noisy = column.map(|index| &mut self.noisy[index]);
-        let level = match noisy.as_deref() {
-            None => LEVEL,
-            Some(0) => COLUMN_LEVEL,
-            Some(_) => NOISE_LEVEL,
-        };
-        self.compressor.set_parameter(CParameter::CompressionLevel(level))?;
-        self.packed.reserve(zstd::zstd_safe::compress_bound(section.len()));
-        let len = self.compressor.compress_to_buffer(section, &mut self.packed)?;
-        if let Some(left) = noisy {
-            *left = left.checked_sub(1).unwrap_or(if 2 * len > section.len() { NOISY_CHUNKS } else { 0 });
+    fn compress(&mut self, section: &[u8], column: Option<usize>, out: &mut Vec<u8>) -> io::Result<()> {
+        match column {
+            _ if section.is_empty() => {}
+            None => _ = self.put_frame(section, LEVEL, out)?,
+            Some(index) if self.noisy[index] > 0 => {
+                self.noisy[index] -= 1;
+                put_noise(section, index, out);
+            }
+            Some(index) => {
+                let start = out.len();
+                if 2 * self.put_frame(section, COLUMN_LEVEL, out)? > section.len() {
+                    self.noisy[index] = NOISY_CHUNKS;
+                    if index == Section::LongWords as usize && 8 * (out.len() - start) > 7 * section.len() {
+                        out.truncate(start);
+                        put_noise(section, index, out);
+                    }
+                }
+            }
         }
         Ok(())
+    }
+
+    /// Gives its length.
+    fn put_frame(&mut self, section: &[u8], level: i32, out: &mut Vec<u8>) -> io::Result<usize> {
+        self.compressor.set_parameter(CParameter::CompressionLevel(level))?;
+        out.reserve(zstd::zstd_safe::compress_bound(section.len()));
+        let end = out.len() as u64;
+        let mut cursor = io::Cursor::new(out);
+        cursor.set_position(end);
+        self.compressor.compress_to_buffer(section, &mut cursor)
+    }
+}
+
+fn put_noise(section: &[u8], index: usize, out: &mut Vec<u8>) {
+    if index == Section::LongWords as usize {
+        out.push(packing::STRIDES);
+        strides::pack(section, out);
+    } else {
+        out.push(packing::NONE);
+        out.extend_from_slice(section);
+    }
+}
+
+/// Only a zstd frame can be too short.
+fn pad_to(least_len: usize, bytes: &mut Vec<u8>) {
+    if let Some(filler) = least_len.checked_sub(bytes.len()).filter(|filler| *filler > 0) {
+        bytes.extend([SKIPPABLE_FRAME, filler as u32].map(u32::to_le_bytes).as_flattened());
+        bytes.resize(bytes.len() + filler, 0);
     }
 }

@@ -1,4 +1,6 @@
-//! Fills the columns four writes at a time, with AVX2. `columns` says the same more plainly.
+//! Fills the columns many writes at a time, with AVX2. `columns` says the same more plainly.
+
+use std::ops::Range;
 
 use super::batch::Batch;
 use super::columns::Columns;
@@ -8,31 +10,38 @@ use crate::footprint::FootprintBuilder;
 /// Replaces the columns' contents with the batch. What the vector code cannot take is left to the plain code.
 pub(super) fn fill(columns: &mut Columns, batch: &Batch, footprint: &mut FootprintBuilder) {
     columns.clear();
-    let done = fill_in_fours(columns, &batch.writes, footprint);
-    columns.fill_after(done, batch, footprint);
+    for (from, rows) in batch.writes.after(0) {
+        // The vector code finds each write's predecessor in the row before.
+        columns.put_rows(from, rows.start..rows.start + 1, footprint);
+        let done = fill_in_strides(columns, from, rows.start + 1..rows.end, footprint);
+        columns.previous = from.get(done - 1);
+        columns.put_rows(from, done..rows.end, footprint);
+        columns.put_wide_values(from, rows);
+    }
 }
 
-/// Says how many of the writes it has done.
-fn fill_in_fours(columns: &mut Columns, rows: &Rows, footprint: &mut FootprintBuilder) -> usize {
+/// Gives the first row that it has left.
+fn fill_in_strides(columns: &mut Columns, from: &Rows, rows: Range<usize>, footprint: &mut FootprintBuilder) -> usize {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("popcnt") {
         #[allow(unsafe_code, reason = "safe code, compiled for a newer processor")]
         // SAFETY: the processor has just been found to have these instructions.
-        return unsafe { avx2::fill(columns, rows, footprint) };
+        return unsafe { avx2::fill(columns, from, rows, footprint) };
     }
-    0
+    rows.start
 }
 
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
     use std::arch::x86_64::*;
+    use std::ops::Range;
 
-    use bytemuck::cast;
+    use bytemuck::{cast, cast_slice};
 
-    use super::super::columns::{Column, Columns};
-    use super::super::rows::{Rows, Stretch, class};
+    use super::super::columns::Columns;
+    use super::super::rows::{Row, Rows, class};
     use crate::footprint::FootprintBuilder;
-    use crate::format::{LONG_SITE, MAX_CHUNK_EVENTS, NEW_CALLERS};
+    use crate::format::{LONG_SITE, NEW_CALLERS};
     use crate::{Address, SiteId};
 
     /// Each pass takes this many writes, which then are in the first-level cache for the next.
@@ -54,21 +63,24 @@ mod avx2 {
     };
 
     #[target_feature(enable = "avx2,bmi2,popcnt")]
-    pub fn fill(columns: &mut Columns, rows: &Rows, footprint: &mut FootprintBuilder) -> usize {
-        let end = rows.len().min(MAX_CHUNK_EVENTS) / STRIDE * STRIDE;
-        for start in (0..end).step_by(STRIDE) {
-            let stretch = rows.stretch(start, STRIDE);
-            let [addresses, values, tags] =
-                [stretch.addresses, stretch.values, stretch.tags].map(|it| it.try_into().expect("a whole stride"));
-            let stride = Stride { addresses, values, tags };
-            put_residuals(columns, stride);
-            put_tokens(columns, stride);
-            add_footprints(footprint, stride);
+    pub fn fill(columns: &mut Columns, from: &Rows, rows: Range<usize>, footprint: &mut FootprintBuilder) -> usize {
+        let end = rows.end - rows.len() % STRIDE;
+        if end > rows.start {
+            let mut misses = Misses { errors: [each(0); STRIDE], zeroes: [0; STRIDE] };
+            for start in (rows.start..end).step_by(STRIDE) {
+                let arrays = from.arrays(start - 1..start + STRIDE);
+                let [addresses, values, tags] = arrays.map(|it| it.try_into().expect("a whole stride"));
+                let stride = Stride { addresses, values, tags };
+                find_misses(columns, stride, &mut misses);
+                put_tokens(columns, stride);
+                put_residuals(columns, &misses);
+                add_footprints(footprint, stride);
+            }
         }
         end
     }
 
-    /// A [`Stretch`] whose length the compiler knows.
+    /// Each array starts with the word of the write before.
     #[derive(Clone, Copy)]
     struct Stride<'a> {
         addresses: &'a [u64; STRIDE + 1],
@@ -76,12 +88,17 @@ mod avx2 {
         tags: &'a [u64; STRIDE + 1],
     }
 
-    impl<'a> Stride<'a> {
-        /// The four writes after the one at `before`.
-        fn four(self, before: usize) -> Stretch<'a> {
-            let four = |words: &'a [u64; STRIDE + 1]| &words[before..][..5];
-            Stretch { addresses: four(self.addresses), values: four(self.values), tags: four(self.tags) }
+    impl Stride<'_> {
+        fn row(self, index: usize) -> Row {
+            Row { address: self.addresses[index], value: self.values[index], tag: self.tags[index] }
         }
+    }
+
+    /// For each write, the errors of both guesses at its address and of both at its value.
+    struct Misses {
+        errors: [__m256i; STRIDE],
+        /// A bit for each of their bytes that is 0.
+        zeroes: [u32; STRIDE],
     }
 
     fn groups() -> impl Iterator<Item = usize> {
@@ -135,7 +152,7 @@ mod avx2 {
             let (previous, tags) = (load(stride.tags, at), load(stride.tags, at + 1));
             let sites = _mm256_and_si256(_mm256_srli_epi32::<{ class::BITS as i32 }>(tags), each(u32::MAX.into()));
             if lanes(_mm256_cmpgt_epi64(sites, each(u64::from(LONG_SITE) - 1))) != 0 {
-                stride.four(at).neighbours().for_each(|[previous, row]| columns.put_token(previous, row));
+                (at..at + 4).for_each(|at| columns.put_token(stride.row(at), stride.row(at + 1)));
                 continue;
             }
             let stayed = _mm256_cmpeq_epi32(previous, tags);
@@ -147,60 +164,72 @@ mod avx2 {
         }
     }
 
-    /// The errors and controls of the better guesses.
-    #[target_feature(enable = "avx2")]
-    fn residuals(plain: __m256i, anchored: __m256i) -> [__m256i; 2] {
-        let zigzag = |miss| _mm256_xor_si256(_mm256_add_epi64(miss, miss), _mm256_cmpgt_epi64(each(0), miss));
-        let (plain, anchored) = (zigzag(plain), zigzag(anchored));
-        // Where only one has its top bit set, that is the larger. Else the difference cannot overflow.
-        let is_anchored = select(_mm256_xor_si256(plain, anchored), plain, _mm256_sub_epi64(anchored, plain));
-        let error = select(is_anchored, anchored, plain);
-        let mut len = _mm256_andnot_si256(_mm256_cmpeq_epi8(error, each(0)), each(0x0707_0605_0403_0201));
-        len = _mm256_max_epu8(len, _mm256_srli_epi64::<32>(len));
-        len = _mm256_max_epu8(len, _mm256_srli_epi64::<16>(len));
-        len = _mm256_max_epu8(len, _mm256_srli_epi64::<8>(len));
-        [error, select(is_anchored, _mm256_or_si256(len, each(8)), len)]
-    }
-
-    /// `controls` has a byte for each lane.
-    #[inline(always)]
-    fn put_errors(column: &mut Column, errors: __m256i, controls: u32) {
-        let codes = controls & 0x0707_0707;
-        let lens = codes + ((codes + 0x0101_0101) >> 3 & 0x0101_0101);
-        let [a, b, c, end] = lens.wrapping_mul(0x0101_0101).to_le_bytes();
-        let spare = column.spare();
-        for (start, error) in [0, a, b, c].into_iter().zip(cast::<_, [[u8; 8]; 4]>(errors)) {
-            spare[start.into()..][..8].copy_from_slice(&error);
-        }
-        column.len += usize::from(end);
-    }
-
     #[target_feature(enable = "avx2,bmi2")]
     #[inline(never)]
-    fn put_residuals(columns: &mut Columns, stride: Stride) {
+    fn find_misses(columns: &mut Columns, stride: Stride, misses: &mut Misses) {
         for at in groups() {
             let (addresses, tags) = (load(stride.addresses, at + 1), load(stride.tags, at + 1));
             let bits = _mm256_slli_epi64::<3>(_mm256_and_si256(tags, each(CLASS)));
             let values = _mm256_andnot_si256(_mm256_sllv_epi64(each(u64::MAX), bits), load(stride.values, at + 1));
             let steps = _mm256_sub_epi64(addresses, load(stride.addresses, at));
-            let mut slots = transpose([addresses, steps, values, _mm256_sub_epi64(values, addresses)]);
-            for (lane, new) in slots.iter_mut().enumerate() {
-                let slot = columns.predictor.slot(SiteId(stride.tags[at + 1 + lane] as u32 >> class::BITS));
-                let old = std::mem::replace(bytemuck::cast_mut(slot), *new);
-                *new = _mm256_sub_epi64(*new, old);
+            let slots = transpose([addresses, steps, values, _mm256_sub_epi64(values, addresses)]);
+            for (row, new) in (at..).zip(slots) {
+                let slot = columns.predictor.slot(SiteId(stride.tags[row + 1] as u32 >> class::BITS));
+                let miss = _mm256_sub_epi64(new, std::mem::replace(bytemuck::cast_mut(slot), new));
+                let zigzag = _mm256_xor_si256(_mm256_add_epi64(miss, miss), _mm256_cmpgt_epi64(each(0), miss));
+                misses.errors[row] = zigzag;
+                misses.zeroes[row] = _mm256_movemask_epi8(_mm256_cmpeq_epi8(zigzag, each(0))) as u32;
             }
-            let misses = transpose(slots);
-            let [addresses, low] = residuals(misses[0], misses[1]);
-            let [values, high] = residuals(misses[2], misses[3]);
-            let both = _mm256_or_si256(low, _mm256_slli_epi64::<4>(high));
-            // The first byte of each lane, side by side.
-            let picks = cast::<[u64; 4], _>([0xffff_0800, u64::MAX, 0x0800_ffff, u64::MAX]);
-            let [first, second] = cast::<_, [__m128i; 2]>(_mm256_shuffle_epi8(both, picks));
-            let controls = _mm_cvtsi128_si32(_mm_or_si128(first, second)) as u32;
-            columns.controls.put(controls.into(), 4);
-            put_errors(&mut columns.addresses, addresses, controls);
-            put_errors(&mut columns.values, values, controls >> 4);
         }
+    }
+
+    /// Gives a 16-bit control for each address and each value of eight writes.
+    #[target_feature(enable = "avx2")]
+    fn controls(zeroes: __m256i) -> __m256i {
+        let (nibble, byte) = (_mm256_set1_epi8(15), _mm256_set1_epi16(255));
+        // By the zero bytes in a half of an error: its length code, or 0 if all four are.
+        let table = |base: u8| {
+            cast(std::array::from_fn::<u8, 32, _>(|at| match !at as u8 % 16 {
+                0 => 0,
+                used => (base + used.ilog2() as u8).min(7),
+            }))
+        };
+        let low = _mm256_shuffle_epi8(table(1), _mm256_and_si256(zeroes, nibble));
+        let high = _mm256_shuffle_epi8(table(5), _mm256_and_si256(_mm256_srli_epi16::<4>(zeroes), nibble));
+        let codes = _mm256_max_epu8(low, high);
+        let (plain, anchored) = (_mm256_and_si256(codes, byte), _mm256_srli_epi16::<8>(codes));
+        let is_anchored = _mm256_and_si256(_mm256_cmpgt_epi16(plain, anchored), _mm256_set1_epi16(8));
+        _mm256_or_si256(_mm256_min_epi16(plain, anchored), is_anchored)
+    }
+
+    #[target_feature(enable = "avx2,bmi2")]
+    #[inline(never)]
+    fn put_residuals(columns: &mut Columns, misses: &Misses) {
+        // For each address and value: the length of its error, and in the next byte which of the stride's that is.
+        let mut plans = [each(0); STRIDE / 8];
+        for (index, (zeroes, plan)) in misses.zeroes.as_chunks::<8>().0.iter().zip(&mut plans).enumerate() {
+            let controls = controls(cast(*zeroes));
+            let codes = _mm256_and_si256(controls, _mm256_set1_epi16(7));
+            let lens = _mm256_sub_epi16(codes, _mm256_cmpeq_epi16(codes, _mm256_set1_epi16(7)));
+            let plain = cast(std::array::from_fn::<u16, 16, _>(|at| ((32 * index + 2 * at) << 8) as u16));
+            let guess = _mm256_slli_epi16::<5>(_mm256_and_si256(controls, _mm256_set1_epi16(8)));
+            *plan = _mm256_or_si256(_mm256_or_si256(plain, guess), lens);
+            let both = _mm256_or_si256(controls, _mm256_srli_epi32::<12>(controls));
+            // The first byte of each write, side by side.
+            let picks = cast::<[u64; 4], _>([0xffff_ffff_0c08_0400, u64::MAX, 0x0c08_0400_ffff_ffff, u64::MAX]);
+            let [first, _, second, _] = cast::<_, [u64; 4]>(_mm256_shuffle_epi8(both, picks));
+            columns.controls.put(first | second, 8);
+        }
+        let errors: &[u64; 4 * STRIDE] = bytemuck::cast_ref(&misses.errors);
+        let (addresses, values) = (columns.addresses.spare(), columns.values.spare());
+        let (mut address_at, mut value_at) = (0, 0);
+        for &[address_len, address, value_len, value] in cast_slice::<_, [u8; 4]>(&plans) {
+            addresses[address_at % (8 * STRIDE)..][..8].copy_from_slice(&errors[usize::from(address)].to_le_bytes());
+            values[value_at % (8 * STRIDE)..][..8].copy_from_slice(&errors[usize::from(value)].to_le_bytes());
+            (address_at, value_at) = (address_at + usize::from(address_len), value_at + usize::from(value_len));
+        }
+        columns.addresses.len += address_at;
+        columns.values.len += value_at;
     }
 
     #[target_feature(enable = "avx2,bmi2")]
@@ -222,13 +251,12 @@ mod avx2 {
             (indices[at / 4], bits[at / 4]) = (index, _mm256_and_si256(from_first, to_last));
             crossing |= (lanes(_mm256_cmpeq_epi64(index, _mm256_srli_epi64::<6>(last))) as u64 ^ 15) << at;
         }
-        for (index, bits) in bytemuck::cast_slice::<_, u64>(&indices).iter().zip(bytemuck::cast_slice(&bits)) {
+        for (index, bits) in cast_slice::<_, u64>(&indices).iter().zip(cast_slice(&bits)) {
             footprint.set(*index, *bits);
         }
         while crossing != 0 {
-            let row =
-                stride.four(crossing.trailing_zeros() as usize / 4 * 4).row(crossing.trailing_zeros() as usize % 4 + 1);
-            footprint.add(Address(row.address), row.len());
+            let row = stride.row(crossing.trailing_zeros() as usize + 1);
+            footprint.add(Address(row.address), row.size());
             crossing &= crossing - 1;
         }
     }

@@ -31,7 +31,7 @@ pub enum Value {
 }
 
 /// Where the ids of sites start: some share a predictor's slot, and some do not fit in a token.
-const SITE_BASES: [u32; 6] = [0, 2048, 4096, 0x7ffa, 0x8010, Batch::MAX_SITES - 12];
+const SITE_BASES: [u32; 6] = [0, 2048, 4096, 0x7ffa, 0x8010, hunt_traces::write::Label::MAX_SITES - 12];
 pub const SITE_VARIANTS: usize = SITE_BASES.len();
 
 /// An event that owns its bytes.
