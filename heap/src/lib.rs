@@ -17,4 +17,4 @@ mod shadow;
 
 pub use judge::{Access, FreeVerdict, Judgement, Verdict};
 pub use model::{Entry, Family, Heap, LARGEST_OWNED, Maker, Slot};
-pub use shadow::{Pages, Probe};
+pub use shadow::{Claim, Pages, Probe};

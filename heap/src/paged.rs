@@ -21,10 +21,20 @@ impl<T: Copy + Default, const PIECE: usize> Paged<T, PIECE> {
         }
     }
 
+    /// `Rc::make_mut` alone is not inlined.
+    #[inline(always)]
+    fn own(&mut self, piece: usize) -> &mut [T; PIECE] {
+        let piece = &mut self.0[piece];
+        if Rc::get_mut(piece).is_none() {
+            return Rc::make_mut(piece);
+        }
+        Rc::get_mut(piece).expect("nobody else has it")
+    }
+
     /// The items from `start` to the end of its piece.
     #[inline(always)]
     pub fn rest_mut(&mut self, start: usize) -> &mut [T] {
-        &mut Rc::make_mut(&mut self.0[start / PIECE])[start % PIECE..]
+        &mut self.own(start / PIECE)[start % PIECE..]
     }
 
     /// `range` must lie in one piece.
@@ -52,10 +62,10 @@ impl<T, const PIECE: usize> Index<usize> for Paged<T, PIECE> {
     }
 }
 
-impl<T: Copy, const PIECE: usize> IndexMut<usize> for Paged<T, PIECE> {
+impl<T: Copy + Default, const PIECE: usize> IndexMut<usize> for Paged<T, PIECE> {
     #[inline(always)]
     fn index_mut(&mut self, index: usize) -> &mut T {
-        &mut Rc::make_mut(&mut self.0[index / PIECE])[index % PIECE]
+        &mut self.own(index / PIECE)[index % PIECE]
     }
 }
 

@@ -6,13 +6,19 @@ use hunt_traces::{Address, Block, Call, Pool, Span};
 
 use crate::model::{Entry, Family, Heap, LARGEST_OWNED, SMALLEST_REMAINS, Slot};
 use crate::prefetch::prefetch;
-use crate::shadow::{GRANULE, PAGE};
+use crate::shadow::{Claim, GRANULE, PAGE};
 
 impl Heap {
     /// Whether a store is plainly legal, or not to the heap. If not, [`Heap::probe`] may still find it legal.
     #[inline(always)]
     pub fn has_room(&self, address: Address, len: u8) -> bool {
         self.shadow.has_room(address, len)
+    }
+
+    /// As [`Heap::has_room`], while the claim holds. One that is not honoured may have been made too early.
+    #[inline(always)]
+    pub fn honours(&self, claim: Claim) -> bool {
+        self.shadow.honours(claim)
     }
 
     /// Says that the block at `soon` will be asked for, and then the one at `later`. Each takes two steps to find, and

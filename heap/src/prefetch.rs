@@ -3,8 +3,8 @@
 #[inline(always)]
 pub fn prefetch<T>(value: &T) {
     #[cfg(target_arch = "x86_64")]
-    for offset in (0..size_of::<T>()).step_by(64).chain((size_of::<T>() > align_of::<T>()).then(|| size_of::<T>() - 1))
-    {
+    for line in 0..size_of::<T>().div_ceil(64) + usize::from(size_of::<T>() > align_of::<T>()) {
+        let offset = (64 * line).min(size_of::<T>() - 1);
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         #[allow(unsafe_code, reason = "there is no safe name for it")]
         // SAFETY: every x86-64 processor has this instruction, and it accesses nothing.

@@ -55,8 +55,8 @@ const MASKS: [u8; 2 * FEW] = {
 };
 
 pub struct Shadow {
-    /// Where each directory starts. The first stays empty, and the last entry stands for all beyond `TOP`.
-    top: Box<[u32; DIRECTORIES + 1]>,
+    /// Where each directory starts. The first stays empty.
+    top: Box<[u32; DIRECTORIES]>,
     /// Where `top` is not 0, so that a fork need not copy the rest.
     used: Vec<usize>,
     /// By page: its leaf, and the number of the block that has all of it.
@@ -67,12 +67,13 @@ pub struct Shadow {
     rooms: Paged<u8, PIECE_LEN>,
     leaves_made: u32,
     spare_leaves: Vec<u32>,
-    /// Counts the changes to which pages are heap.
+    /// Counts the changes to which pages are heap, and those that make a page's leaf another's or nobody's.
     edition: u64,
+    claims_edition: u64,
 }
 
-fn empty_top() -> Box<[u32; DIRECTORIES + 1]> {
-    vec![0; DIRECTORIES + 1].into_boxed_slice().try_into().expect("it was made with this length")
+fn empty_top() -> Box<[u32; DIRECTORIES]> {
+    vec![0; DIRECTORIES].into_boxed_slice().try_into().expect("it was made with this length")
 }
 
 impl Default for Shadow {
@@ -92,6 +93,7 @@ impl Default for Shadow {
             leaves_made: OPEN + 1,
             spare_leaves: Vec::new(),
             edition: 0,
+            claims_edition: 0,
         }
     }
 }
@@ -155,22 +157,42 @@ pub enum Probe {
 /// Which pages are heap. Other threads can ask it.
 #[derive(Clone, Copy)]
 pub struct Pages<'a> {
-    top: &'a [u32; DIRECTORIES + 1],
+    top: &'a [u32; DIRECTORIES],
     leaves: &'a [u32],
     /// The answers are the same for as long as this is.
     pub edition: u64,
+    /// Its claims hold for as long as this is the same.
+    pub claims_edition: u64,
 }
+
+/// Where a store's room is kept, with the store's first byte and its length. It makes checking the store quick.
+#[derive(Clone, Copy, Default)]
+pub struct Claim(u64);
+
+#[cold]
+fn cold() {}
 
 impl Pages<'_> {
     #[inline(always)]
     fn page(&self, address: Address) -> usize {
-        let directory = self.top[((address.0 >> DIRECTORY_SHIFT) as usize).min(DIRECTORIES)];
+        // No program has addresses beyond the top but by asking for them, so a branch is cheaper than a clamp.
+        let directory = self.top.get((address.0 >> DIRECTORY_SHIFT) as usize).copied().unwrap_or_else(|| {
+            cold();
+            0
+        });
         directory as usize + (address.0 / PAGE) as usize % DIRECTORY_LEN
     }
 
     #[inline(always)]
     pub fn holds(&self, address: Address) -> bool {
         self.leaves[self.page(address)] != OUTSIDE
+    }
+
+    /// Says whether the store is to the heap, too.
+    #[inline(always)]
+    pub fn claim(&self, address: Address, len: u8) -> (Claim, bool) {
+        let leaf = self.leaves[self.page(address)];
+        (Claim((u64::from(leaf) * PAGE + address.0 % PAGE) << 8 | u64::from(len)), leaf != OUTSIDE)
     }
 }
 
@@ -179,8 +201,9 @@ impl Pages<'_> {
 fn put_rooms(rooms: &mut [u8], count: usize, new: &[u8]) {
     match (rooms.first_chunk_mut::<FEW>(), new.first_chunk::<FEW>(), FEW.checked_sub(count)) {
         (Some(rooms), Some(new), Some(kept)) => {
-            let mask = &MASKS[kept..][..FEW];
-            *rooms = std::array::from_fn(|index| rooms[index] & !mask[index] | new[index] & mask[index]);
+            let mask = MASKS[kept..].first_chunk().expect("they are twice as many");
+            let (old, new, mask) = (u128::from_ne_bytes(*rooms), u128::from_ne_bytes(*new), u128::from_ne_bytes(*mask));
+            *rooms = (old & !mask | new & mask).to_ne_bytes();
         }
         _ => rooms[..count].copy_from_slice(&new[..count]),
     }
@@ -189,14 +212,19 @@ fn put_rooms(rooms: &mut [u8], count: usize, new: &[u8]) {
 impl Shadow {
     #[inline(always)]
     pub fn pages(&self) -> Pages<'_> {
-        Pages { top: &self.top, leaves: &self.leaves, edition: self.edition }
+        Pages { top: &self.top, leaves: &self.leaves, edition: self.edition, claims_edition: self.claims_edition }
     }
 
     /// Whether a store is plainly legal, or not to the heap. One that crosses into another page is neither.
     #[inline(always)]
     pub fn has_room(&self, address: Address, len: u8) -> bool {
-        let room = self.rooms[granule(self.leaves[self.pages().page(address)], address)];
-        address.0 % GRANULE + u64::from(len) <= room.into()
+        self.honours(self.pages().claim(address, len).0)
+    }
+
+    #[inline(always)]
+    pub fn honours(&self, Claim(claim): Claim) -> bool {
+        let (byte, len) = (claim >> 8, claim & 0xff);
+        byte % GRANULE + len <= self.rooms[(byte / GRANULE) as usize].into()
     }
 
     #[inline(always)]
@@ -311,7 +339,7 @@ impl Shadow {
             let page = self.pages().page(piece.start);
             match self.leaves[page] {
                 OUTSIDE | CLOSED => {}
-                OPEN => self.leaves[page] = CLOSED,
+                OPEN => _ = self.set_leaf(page, CLOSED),
                 leaf => self.close_granules(granules(leaf, piece)),
             }
         }
@@ -337,7 +365,7 @@ impl Shadow {
     #[inline]
     fn make_page(&mut self, address: Address) -> Option<usize> {
         let index = (address.0 >> DIRECTORY_SHIFT) as usize;
-        if *self.top[..DIRECTORIES].get(index)? == 0 {
+        if *self.top.get(index)? == 0 {
             self.make_directory(index)?;
         }
         Some(self.pages().page(address))
@@ -356,6 +384,7 @@ impl Shadow {
     fn set_leaf(&mut self, page: usize, leaf: u32) -> u32 {
         let old = std::mem::replace(&mut self.leaves[page], leaf);
         self.edition += u64::from((old == OUTSIDE) != (leaf == OUTSIDE));
+        self.claims_edition += u64::from(old >= OPEN && old != leaf);
         old
     }
 

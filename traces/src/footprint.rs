@@ -66,13 +66,13 @@ impl Footprint {
 pub(crate) struct FootprintBuilder {
     footprint: Footprint,
     /// A direct-mapped cache in front of `footprint.words`, which holds repeats until it is sorted.
-    recent: Box<[(u64, u64); RECENT_WORDS]>,
+    recent: [(u64, u64); RECENT_WORDS],
 }
 
 impl FootprintBuilder {
     pub fn new() -> FootprintBuilder {
         let footprint = Footprint { shift: FINEST_SHIFT, ..Footprint::default() };
-        FootprintBuilder { footprint, recent: Box::new([(0, 0); RECENT_WORDS]) }
+        FootprintBuilder { footprint, recent: [(0, 0); RECENT_WORDS] }
     }
 
     /// A granule has two to the power of this many bytes.
@@ -83,15 +83,23 @@ impl FootprintBuilder {
     /// An empty range counts as its first byte.
     #[inline]
     pub fn add(&mut self, start: Address, len: u64) {
-        let (first, last) = (start.0 >> self.shift(), start.0.saturating_add(len.saturating_sub(1)) >> self.shift());
+        self.add_at(self.shift(), start, len.max(1));
+    }
+
+    /// The same for a range that is not empty, and a caller that keeps the [shift](FootprintBuilder::shift) at hand.
+    #[inline(always)]
+    pub fn add_at(&mut self, shift: u32, start: Address, len: u64) {
+        let (first, last) = (start.0 >> shift, start.0.wrapping_add(len.wrapping_sub(1)) >> shift);
         if first ^ last < 64 {
-            self.set(first / 64, bits_between(first, last));
+            self.set(first / 64, (2u64 << (last % 64)).wrapping_sub(1 << (first % 64)));
         } else {
-            self.add_long(Span::at(start, len), first, last);
+            self.add_long(Span::at(start, len));
         }
     }
 
-    fn add_long(&mut self, span: Span, first: u64, last: u64) {
+    #[cold]
+    fn add_long(&mut self, span: Span) {
+        let (first, last) = (span.start.0 >> self.shift(), span.start.max(span.end - 1).0 >> self.shift());
         if last / 64 - first / 64 <= 16 {
             for index in first / 64..=last / 64 {
                 self.set(index, bits_between(first.max(index * 64), last.min(index * 64 + 63)));
@@ -105,7 +113,7 @@ impl FootprintBuilder {
 
     /// Adds some of the 64 granules with this index.
     #[inline(always)]
-    pub fn set(&mut self, index: u64, bits: u64) {
+    fn set(&mut self, index: u64, bits: u64) {
         let entry = &mut self.recent[index as usize % RECENT_WORDS];
         if entry.0 != index {
             self.footprint.words.push(*entry);

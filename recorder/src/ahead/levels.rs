@@ -13,6 +13,8 @@ pub struct Levels {
     /// Where the innermost lies, and the outermost that has been fetched.
     pub top: usize,
     low: usize,
+    /// A return from this depth must [`Levels::fetch`] first, so that the caller's caller is there too.
+    pub guard: usize,
     /// How many of the stack's have not been fetched.
     pub unfetched: usize,
 }
@@ -20,7 +22,7 @@ pub struct Levels {
 impl Levels {
     pub fn new() -> Levels {
         let none = Level { slot: 0, site: 0, path: PathId::ROOT, serial: 0, special: true };
-        Levels { items: [none; ROOM], top: 0, low: 0, unfetched: 0 }
+        Levels { items: [none; ROOM], top: 0, low: 0, guard: 0, unfetched: 0 }
     }
 
     pub fn start(&mut self, stack: &[Level]) {
@@ -28,17 +30,12 @@ impl Levels {
         self.fetch(stack);
     }
 
-    /// A return from this depth or below must [`Levels::fetch`] first, so that the caller's caller is there too.
-    #[inline(always)]
-    pub fn guard(&self) -> usize {
-        if self.unfetched == 0 { self.low } else { self.low + 1 }
-    }
-
     /// Says whether there were more, and room for them.
     pub fn fetch(&mut self, stack: &[Level]) -> bool {
         let count = FETCHED_AT_ONCE.min(self.unfetched).min(self.low);
         (self.low, self.unfetched) = (self.low - count, self.unfetched - count);
         self.items[self.low..][..count].copy_from_slice(&stack[self.unfetched..][..count]);
+        self.guard = self.low + usize::from(self.unfetched > 0);
         count > 0
     }
 
@@ -47,7 +44,7 @@ impl Levels {
         let len = self.top + 1 - self.low;
         let low = (ROOM - len) / 2;
         self.items.copy_within(self.low..=self.top, low);
-        (self.low, self.top) = (low, low + len - 1);
+        (self.low, self.top, self.guard) = (low, low + len - 1, self.guard - self.low + low);
     }
 
     #[inline(always)]

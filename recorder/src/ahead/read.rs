@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hunt_heap::Pages;
+use hunt_heap::{Claim, Pages};
 use hunt_traces::write::{Label, RowWriter, Rows};
 use hunt_traces::{Address, PathId};
 
@@ -13,7 +13,7 @@ use crate::log::layout::{Ring, SEGMENT_LEN, SEGMENTS};
 use crate::log::record::{self, Record};
 use crate::output::PathSet;
 use crate::sites::{Kind, SiteTable};
-use crate::threads::{Level, RecentPaths, Stack, UNNAMED};
+use crate::threads::{Level, RecentPaths, RecentView, Stack, UNNAMED};
 
 /// The headers are told apart by tests, since a jump table predicts worse. A test also spares the wait for the length.
 const SCALAR: u8 = record::header(record::STORE, SCALAR_LEN, 0) as u8;
@@ -66,12 +66,14 @@ pub(super) struct Reading<'a> {
     /// Its offset, serial and stamp move on.
     pub thread: Start<'a>,
     pub levels: &'a mut Levels,
+    floor: u64,
+    paths: RecentView<'a>,
     /// Writes are the allocator's own.
     pub inside: bool,
     pub outermost: Option<Outermost>,
     pub row: usize,
     rows: RowWriter<'a>,
-    offsets: &'a mut [u32; Rows::CAPACITY],
+    claims: &'a mut [Claim; Rows::CAPACITY],
     pub marks: &'a mut Vec<Mark>,
     pub changes: &'a mut Vec<Change>,
     pub locked: &'a mut Vec<Locked>,
@@ -98,7 +100,7 @@ impl Reader {
         if Arc::get_mut(&mut out.rows).is_none() {
             out.rows = Arc::default();
         }
-        let Stretch { rows, offsets, marks, changes, locked, .. } = out;
+        let Stretch { rows, claims, marks, changes, locked, .. } = out;
         let rows = Arc::get_mut(rows).expect("nobody else has them");
         rows.truncate(0);
         marks.clear();
@@ -110,11 +112,13 @@ impl Reader {
             tables,
             thread: *thread,
             levels,
+            floor: thread.stack.ground.floor,
+            paths: tables.paths.view(),
             inside,
             outermost,
             row: 0,
             rows: writer,
-            offsets,
+            claims,
             marks,
             changes,
             locked,
@@ -132,6 +136,7 @@ impl Reader {
         (out.start, out.end, out.len, out.next) = (thread.at, end, len, next);
         (out.edition, out.levels_kept, out.serial) = (tables.edition(), self.0.unfetched, serial);
         (out.done, out.resizing) = (Place { offset: thread.at as u32, ..Place::default() }, None);
+        out.claims_edition = tables.pages.claims_edition;
         out.checked = if inside { end.rows } else { 0 };
         (thread.at, thread.serial, thread.key) = (at, serial, key);
     }
@@ -171,7 +176,7 @@ impl Reading<'_> {
             // No record that makes a row is shorter.
             let shortest = if ALL_WRITES { record::CALL_LEN } else { SCALAR_LEN };
             let end = last.min(start + (most - len).min((Rows::CAPACITY - self.row) * shortest));
-            let is_usual = self.usual_records::<ALL_WRITES>(end.min(SEGMENTS * SEGMENT_LEN));
+            let is_usual = self.usual_records::<ALL_WRITES>(end);
             len += self.thread.at - start;
             if self.thread.at > last || self.thread.at == segment_end {
                 return (len, Next::Garbage);
@@ -189,111 +194,117 @@ impl Reading<'_> {
     /// Says whether it got to `end`.
     #[inline(always)]
     fn usual_records<const ALL_WRITES: bool>(&mut self, end: usize) -> bool {
-        let Tables { sites, paths, pages, .. } = self.tables;
-        let (ring, hot, floor) = (self.thread.ring, sites.hot.as_slice(), self.thread.stack.ground.floor);
-        let (mut at, mut row, mut top) = (self.thread.at, self.row, self.levels.top);
-        let mut path = self.levels.top().path;
-        let is_usual = loop {
-            if at >= end {
-                break true;
+        while self.changes.len() < ENOUGH_CHANGES {
+            match self.inside {
+                false => self.commonest_records::<ALL_WRITES, false>(end),
+                true => self.commonest_records::<ALL_WRITES, true>(end),
             }
+            if self.thread.at >= end {
+                break;
+            }
+            match self.rarer_record(Record::in_ring(self.thread.ring, self.thread.at)) {
+                Some(len) => self.thread.at += len,
+                None => return false,
+            }
+        }
+        true
+    }
+
+    /// Takes stamps, calls, returns and stores, up to any other record or anything odd about them.
+    #[inline(never)]
+    fn commonest_records<const ALL_WRITES: bool, const INSIDE: bool>(&mut self, end: usize) {
+        let (ring, hot, pages) = (self.thread.ring, self.tables.sites.hot.as_slice(), self.tables.pages);
+        let (mut at, mut row, end) = (self.thread.at, self.row, end.min(SEGMENTS * SEGMENT_LEN));
+        let mut path = self.levels.top().path;
+        while at < end {
             let record = Record::in_ring(ring, at);
             let header = record.half_word(0);
             if header as u8 == SCALAR {
-                let Some(site) = hot.get(record::site_of(header)).filter(|it| it.takes == SCALAR) else { break false };
+                let Some(site) = hot.get(record::site_of(header)).filter(|it| it.takes == SCALAR) else { break };
                 let address = Address(record.word(4).wrapping_add(site.displacement as u64));
-                if ALL_WRITES || pages.holds(address) {
-                    let label = site.labels[usize::from(self.inside)];
+                let (claim, is_heap) = pages.claim(address, site.size);
+                if ALL_WRITES || is_heap {
+                    let label = site.labels[usize::from(INSIDE)];
                     if label == Label::default() || path == UNNAMED {
-                        break false;
+                        break;
                     }
                     self.rows.scalar(row, label, path, address, record.word(12));
-                    self.offsets[row % Rows::CAPACITY] = at as u32;
+                    if !INSIDE {
+                        self.claims[row % Rows::CAPACITY] = claim;
+                    }
                     row += 1;
                 }
                 at += SCALAR_LEN;
-                continue;
-            }
-            if header & record::KIND_MASK == record::STAMP {
+            } else if header & record::KIND_MASK == record::STAMP {
                 self.note_stamp(header, at, row);
                 at += 4;
-                continue;
-            }
-            if header as u8 == CALL {
-                let (slot, site) = (record.word(4).wrapping_sub(8), record::site_of(header) as u32);
-                if !(floor..self.levels.items[top % ROOM].slot).contains(&slot) || top == ROOM - 1 {
-                    break false;
+            } else if header as u8 == CALL {
+                let (slot, site, top) =
+                    (record.word(4).wrapping_sub(8), record::site_of(header) as u32, self.levels.top);
+                if !(self.floor..self.levels.top().slot).contains(&slot) || top >= ROOM - 1 {
+                    break;
                 }
                 if ALL_WRITES {
-                    if !self.return_address(row, at, (site as usize, path), Address(slot)) {
-                        break false;
+                    if !self.return_address(row, (site as usize, path), Address(slot)) {
+                        break;
                     }
                     row += 1;
                 }
-                let (callee, site) = paths.get(site, path).unwrap_or((UNNAMED, site));
-                (top, path, self.thread.serial) = (top + 1, callee, self.thread.serial.wrapping_add(1));
-                self.levels.items[top % ROOM] = Level { slot, site, path, serial: self.thread.serial, special: false };
+                let (callee, site) = self.paths.get(site, path).unwrap_or((UNNAMED, site));
+                (self.levels.top, path, self.thread.serial) = (top + 1, callee, self.thread.serial.wrapping_add(1));
+                self.levels.items[top + 1] = Level { slot, site, path, serial: self.thread.serial, special: false };
                 at += record::CALL_LEN;
-                continue;
-            }
-            if header == RETURN || header == STAMPED_RETURN {
-                let level = &self.levels.items[top % ROOM];
-                if (level.slot == record.word(4)) & !level.special & (top > self.levels.guard()) {
-                    top -= 1;
-                    path = self.levels.items[top % ROOM].path;
-                    at += record::len_of(header);
-                    continue;
+            } else if header & record::KIND_MASK == record::RETURN {
+                let level = self.levels.top();
+                if level.slot != record.word(4) || level.special || self.levels.top <= self.levels.guard {
+                    break;
                 }
+                match header {
+                    RETURN => at += record::RETURN_LEN,
+                    STAMPED_RETURN => at += record::RETURN_LEN + 4,
+                    _ => break,
+                }
+                self.levels.top -= 1;
+                path = self.levels.top().path;
             } else if header & record::KIND_MASK == record::STORE {
-                let Some(site) = hot.get(record::site_of(header)).filter(|it| it.takes == header as u8) else {
-                    break false;
-                };
+                let Some(site) = hot.get(record::site_of(header)).filter(|it| it.takes == header as u8) else { break };
                 let offset = record.word(12).wrapping_mul(site.scale.into()).wrapping_add(site.displacement as u64);
                 let (address, len) = (Address(record.word(4).wrapping_add(offset)), record::len_of(header));
-                if ALL_WRITES || pages.holds(address) {
-                    let label = site.labels[usize::from(self.inside)];
+                let (claim, is_heap) = pages.claim(address, site.size);
+                if ALL_WRITES || is_heap {
+                    let label = site.labels[usize::from(INSIDE)];
                     if label == Label::default() || path == UNNAMED {
-                        break false;
+                        break;
                     }
+                    self.claims[row % Rows::CAPACITY] = claim;
                     // The value ends the record.
-                    let value = len.wrapping_sub(site.size.max(8).into());
+                    let value = |size: usize| len.wrapping_sub(size);
                     match site.size {
-                        ..=8 => self.rows.scalar(row, label, path, address, record.word(value)),
-                        16 => self.rows.pair(
-                            row,
-                            label,
-                            path,
-                            address,
-                            [record.word(value), record.word(value.wrapping_add(8))],
-                        ),
-                        32 => self.rows.long(row, label, path, (address, 32), record.bytes::<32>(value)),
-                        _ => self.rows.long(row, label, path, (address, 64), record.bytes::<64>(value)),
+                        ..=8 => self.rows.scalar(row, label, path, address, record.word(value(8))),
+                        16 => {
+                            self.rows.pair(row, label, path, address, [record.word(value(16)), record.word(value(8))])
+                        }
+                        32 => self.rows.long(row, label, path, (address, 32), record.bytes::<32>(value(32))),
+                        _ => self.rows.long(row, label, path, (address, 64), record.bytes::<64>(value(64))),
                     }
-                    self.offsets[row % Rows::CAPACITY] = at as u32;
                     row += 1;
                 }
                 at += len;
-                continue;
+            } else {
+                break;
             }
-            (self.thread.at, self.row, self.levels.top) = (at, row, top);
-            let Some(len) = self.rarer_record(record) else { break false };
-            (at, row, top, path) = (at + len, self.row, self.levels.top, self.levels.top().path);
-            if self.changes.len() >= ENOUGH_CHANGES {
-                break true;
-            }
-        };
-        (self.thread.at, self.row, self.levels.top) = (at, row, top);
-        is_usual
+        }
+        (self.thread.at, self.row) = (at, row);
     }
 
     /// Gives how far to go on, unless the record is unusual.
-    #[inline(never)]
+    #[inline(always)]
     fn rarer_record(&mut self, record: Record) -> Option<usize> {
         let header = record.half_word(0);
         match header & record::KIND_MASK {
             record::HOOK => self.hook(record),
             record::RETURN if header != RETURN && header != STAMPED_RETURN => None,
-            record::RETURN if self.levels.top <= self.levels.guard() => {
+            record::RETURN if self.levels.top <= self.levels.guard => {
                 self.levels.fetch(&self.thread.stack.levels).then_some(0)
             }
             record::RETURN => self.awaited_return(record).map(|()| record::len_of(header)),
@@ -309,27 +320,30 @@ impl Reading<'_> {
         let site = self.tables.sites.hot.get(number).filter(|it| it.takes == record.half_word(0) as u8)?;
         let Kind::Store(store) = &self.tables.sites.known(number)?.1.kind else { return None };
         let (address, len) = (store.address(record), store.record_len());
-        if let Some(value) = store.word(record).filter(|_| self.tables.all_writes || self.tables.pages.holds(address)) {
+        let (claim, is_heap) = self.tables.pages.claim(address, store.size);
+        if let Some(value) = store.word(record).filter(|_| is_heap || self.tables.all_writes) {
             let label =
                 Some(site.labels[usize::from(self.inside)]).filter(|it| *it != Label::default() && path != UNNAMED)?;
             self.rows.scalar(self.row, label, path, address, value);
-            self.offsets[self.row % Rows::CAPACITY] = self.thread.at as u32;
+            self.claims[self.row % Rows::CAPACITY] = claim;
             self.row += 1;
             let end = Place { offset: (self.thread.at + len) as u32, ..self.place() };
-            self.locked.extend(store.aftermath(record).map(|after| Locked { end, value, after }));
+            if let Some(after) = store.aftermath(record) {
+                self.locked.push(Locked { end, value, after });
+            }
         }
         Some(len)
     }
 
     /// Where all writes are kept, a call is one too.
-    fn return_address(&mut self, row: usize, at: usize, (number, path): (usize, PathId), slot: Address) -> bool {
+    fn return_address(&mut self, row: usize, (number, path): (usize, PathId), slot: Address) -> bool {
         let sites = self.tables.sites;
         let Some(Kind::Call { return_to, .. }) = sites.known(number).map(|(_, detail)| detail.kind) else {
             return false;
         };
         let label = sites.hot[number].labels[usize::from(self.inside)];
         self.rows.scalar(row, label, path, slot, return_to.0);
-        self.offsets[row % Rows::CAPACITY] = at as u32;
+        self.claims[row % Rows::CAPACITY] = self.tables.pages.claim(slot, 8).0;
         label != Label::default() && path != UNNAMED
     }
 }

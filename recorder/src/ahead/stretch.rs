@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use hunt_heap::{Family, Slot};
+use hunt_heap::{Claim, Family, Slot};
 use hunt_traces::write::Rows;
 use hunt_traces::{Address, BlockId, RoutineId, StackId};
 
@@ -17,6 +17,11 @@ pub struct Place {
     pub rows: u32,
     pub changes: u32,
     pub marks: u32,
+}
+
+impl Place {
+    /// In the place of an offset: just before the record of the next row.
+    pub const AT_ROW: u32 = u32::MAX;
 }
 
 /// From this place on, records have another stamp.
@@ -81,8 +86,9 @@ pub struct Stretch {
     pub next: Next,
     pub edition: Edition,
     pub rows: Arc<Rows>,
-    /// Those of the rows' records.
-    pub offsets: Box<[u32; Rows::CAPACITY]>,
+    /// Those of the rows that are the program's own, and for how long they hold.
+    pub claims: Box<[Claim; Rows::CAPACITY]>,
+    pub claims_edition: u64,
     pub marks: Vec<Mark>,
     pub changes: Vec<Change>,
     pub locked: Vec<Locked>,
@@ -100,7 +106,8 @@ pub struct Stretch {
 impl Default for Stretch {
     fn default() -> Stretch {
         let (end, edition, rows, marks, changes, locked, levels, done) = Default::default();
-        let (start, len, levels_kept, serial, checked, offsets) = (0, 0, 0, 0, 0, Box::new([0; Rows::CAPACITY]));
+        let (start, len, levels_kept, serial, checked, claims_edition) = Default::default();
+        let claims = Box::new([Claim::default(); Rows::CAPACITY]);
         let (next, resizing) = (Next::More, None);
         Stretch {
             start,
@@ -109,7 +116,8 @@ impl Default for Stretch {
             next,
             edition,
             rows,
-            offsets,
+            claims,
+            claims_edition,
             marks,
             changes,
             locked,

@@ -10,7 +10,6 @@ mod devices;
 mod doubts;
 mod faults;
 mod frees;
-mod habits;
 mod mappings;
 mod model;
 mod modules;

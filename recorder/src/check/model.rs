@@ -7,7 +7,6 @@ use hunt_traces::*;
 use rustc_hash::FxHashMap;
 
 use super::alarms::Alarms;
-use super::habits::Habits;
 use super::opaque::OpaqueSpans;
 use super::runs::Run;
 use super::texts::Texts;
@@ -24,7 +23,6 @@ pub struct Model {
     /// The program's name, for messages.
     pub name: String,
     pub heap: Heap,
-    pub habits: Habits,
     pub mappings: Vec<(Mapping, Arc<module::Module>)>,
     /// The bytes that can hold no stack any more, until whoever keeps the stacks has taken them.
     pub vacated: Vec<Span>,
@@ -66,7 +64,6 @@ impl Model {
             fact: Space { id, started_at, forked_from: None, executable, allocator: None },
             name,
             heap: Heap::default(),
-            habits: Habits::default(),
             mappings: Vec::new(),
             vacated: Vec::new(),
             alarms: None,
@@ -100,7 +97,6 @@ impl Model {
             fact: Space { id, started_at, forked_from, ..self.fact },
             name: self.name.clone(),
             heap: self.heap.clone(),
-            habits: Habits::default(),
             mappings,
             vacated: Vec::new(),
             alarms: None,

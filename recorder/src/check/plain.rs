@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hunt_heap::{Entry, Probe, Slot};
+use hunt_heap::{Claim, Entry, Probe, Slot};
 use hunt_traces::write::{Batch, Rows};
 use hunt_traces::{Address, Block, BlockChange, BlockId, Call, Span};
 
@@ -20,9 +20,9 @@ impl Model {
     /// Checks the writes, and carries out the changes, from where the stretch is done up to `to`. `batch` gets the
     /// changes, and must then get the writes. An error is the place before the first record that is not plainly right.
     pub fn pass(&mut self, stretch: &mut Stretch, to: Place, batch: &mut Batch) -> Result<(), Place> {
-        let Stretch { rows, offsets, changes, done, checked, resizing, .. } = stretch;
-        let (rows, is_large) = (&**rows, self.heap.slots() > MANY_BLOCKS);
-        let before = |row: u32| Place { offset: offsets[row as usize % Rows::CAPACITY], rows: row, ..to };
+        let Stretch { rows, claims, claims_edition, changes, done, checked, resizing, .. } = stretch;
+        let (rows, is_large) = ((&**rows, &**claims, *claims_edition), self.heap.slots() > MANY_BLOCKS);
+        let before = |row: u32| Place { offset: Place::AT_ROW, rows: row, ..to };
         for index in done.changes as usize..to.changes as usize {
             let change = &changes[index];
             if let Some(later) = changes.get(index + 2 * AHEAD).filter(|_| is_large) {
@@ -42,21 +42,27 @@ impl Model {
 
     /// An error is the first doubtful row.
     #[inline(always)]
-    fn pass_rows(&mut self, rows: &Rows, range: Range<u32>) -> Result<(), u32> {
-        for index in range {
-            let row = rows.get(index as usize);
-            let address = Address(row.address);
-            if !self.heap.has_room(address, row.size() as u8) && self.is_doubtful(address, row.size()) {
-                return Err(index);
+    fn pass_rows(
+        &self,
+        (rows, claims, edition): (&Rows, &[Claim; Rows::CAPACITY], u64),
+        mut range: Range<u32>,
+    ) -> Result<(), u32> {
+        if edition == self.heap.pages().claims_edition {
+            while !range.is_empty() && self.heap.honours(claims[range.start as usize % Rows::CAPACITY]) {
+                range.start += 1;
             }
-            self.habits.note(row.site(), address);
         }
-        Ok(())
+        if range.is_empty() { Ok(()) } else { self.probe_rows(rows, range) }
     }
 
-    #[cold]
-    fn is_doubtful(&self, address: Address, len: u64) -> bool {
-        self.heap.probe(address, len) == Probe::Doubtful
+    #[inline(never)]
+    fn probe_rows(&self, rows: &Rows, mut range: Range<u32>) -> Result<(), u32> {
+        let is_doubtful = |index: &u32| {
+            let row = rows.get(*index as usize);
+            let (address, len) = (Address(row.address), row.size());
+            !self.heap.has_room(address, len as u8) && self.heap.probe(address, len) == Probe::Doubtful
+        };
+        range.find(is_doubtful).map_or(Ok(()), Err)
     }
 
     /// `writes` come before it, and are not yet in the batch.

@@ -60,7 +60,7 @@ impl Program {
         let ruling = self.check().rule_on(&written, true, &mut recent);
         self.recent = recent;
         self.thread.sites.hot[number].labels[0] = hunt_traces::write::Label::new(hunt_traces::SiteId(1), shape);
-        self.model.habits.note(hunt_traces::SiteId(1), span.start);
+        self.thread.ledger.batch.scalar(hunt_traces::SiteId(1), hunt_traces::PathId::ROOT, span.start, 8, 0);
         if let Ruling::Bad(verdict) = ruling { Some((verdict.kind, verdict.block.unwrap().id)) } else { None }
     }
 

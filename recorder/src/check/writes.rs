@@ -78,17 +78,17 @@ impl Check<'_> {
         *recent = Recent::after(*recent, verdict, continued, activation, newer);
     }
 
-    fn habit(&self, written: &Written) -> [Option<Address>; 2] {
-        self.model.habits.of(self.caller.sites.programs_id(written.number))
+    fn habit(&mut self, written: &Written) -> [Option<Address>; 2] {
+        self.ledger.habits.of(self.caller.sites.programs_id(written.number), &self.ledger.batch)
     }
 
-    fn judge(&self, written: &Written) -> Option<Verdict> {
-        let (span, heap) = (written.span, &self.model.heap);
-        if heap.probe(span.start, span.len()) == Probe::Legal {
+    fn judge(&mut self, written: &Written) -> Option<Verdict> {
+        let span = written.span;
+        if self.model.heap.probe(span.start, span.len()) == Probe::Legal {
             return None;
         }
         let [previous, before_previous] = self.habit(written);
-        match heap.judge(&Access { span, pointers: written.pointers, previous, before_previous }) {
+        match self.model.heap.judge(&Access { span, pointers: written.pointers, previous, before_previous }) {
             Judgement::Bad(verdict) => Some(verdict),
             Judgement::Legal | Judgement::NotHeap => None,
         }

@@ -3,7 +3,7 @@
 //! This touches each allocation and free, and the program's own writes for one look at the model. Where that look
 //! finds something amiss, the thread goes on from just there, a record at a time.
 
-use hunt_traces::{Address, Contents, IncidentKind, Span};
+use hunt_traces::{Contents, IncidentKind};
 
 use super::read::Pause;
 use super::state::Turn;
@@ -70,9 +70,8 @@ impl Turn<'_> {
         let halt = locked.first().filter(|_| last_ticket.is_none());
         let rows = stretch.done.rows as usize..halt.map_or(to.rows, |it| it.end.rows - 1) as usize;
         let mut next = rows.start;
-        while let Some(row) = races.first_near(stretch.rows.addresses(next..rows.end)).map(|index| next + index) {
-            let written = stretch.rows.get(row);
-            let span = Span::at(Address(written.address), written.size());
+        while let Some(row) = races.first_near(&stretch.rows, next..rows.end) {
+            let span = stretch.rows.get(row).span();
             locked = &locked[locked.partition_point(|it| it.end.rows as usize <= row)..];
             match locked.first().filter(|it| it.end.rows as usize == row + 1) {
                 Some(write) if races.meets_locked(span) => return (write.end, Some(*write)),
@@ -105,8 +104,7 @@ impl Turn<'_> {
             self.thread.key = mark.stamp;
         }
         if let Some(Locked { end, value, after }) = locked {
-            let written = stretch.rows.get(end.rows as usize - 1);
-            let span = Span::at(Address(written.address), written.size());
+            let span = stretch.rows.get(end.rows as usize - 1).span();
             if let Some(word) = self.space.races.follow_locked(span, Some(value), after, &self.ledger.batch) {
                 self.ledger.incident(None, IncidentKind::Memory { span, contents: Contents::Word(word) });
             }

@@ -3,7 +3,7 @@
 //! A stretch knows the thread's calls only at its end. Anywhere else they are found by going over its records again.
 
 use super::state::Turn;
-use crate::ahead::Stretch;
+use crate::ahead::{Place, Stretch};
 use crate::allocators::calls::returns_block;
 use crate::log::layout::Ring;
 use crate::log::record::{self, Record};
@@ -13,10 +13,12 @@ use crate::tables::hooks::Role;
 impl Turn<'_> {
     #[cold]
     pub fn retrace(&mut self, stretch: &Stretch, ring: &Ring) {
-        let (mut at, end) = (stretch.start, stretch.done.offset as usize);
+        let (mut at, done, mut rows) = (stretch.start, stretch.done, 0);
         // A program that overwrites its log could make this go round.
         for _ in 0..stretch.len {
-            match (at != end).then(|| self.retrace_record(at, Record::in_ring(ring, at))).flatten() {
+            let record = Record::in_ring(ring, at);
+            rows += u32::from(done.offset == Place::AT_ROW && self.makes_row(record));
+            match (at != done.offset as usize && rows <= done.rows).then(|| self.retrace_record(at, record)).flatten() {
                 Some(next) => at = next,
                 None => break,
             }
@@ -25,7 +27,18 @@ impl Turn<'_> {
         if let (Some(call), Some(_)) = (resize, stretch.resizing) {
             call.resizing = stretch.resizing;
         }
-        self.thread.move_to(end);
+        self.thread.move_to(at);
+    }
+
+    fn makes_row(&self, record: Record) -> bool {
+        let (header, all_writes) = (record.half_word(0), self.ledger.all_writes);
+        let site = self.space.sites.known(record::site_of(header));
+        match (header & record::KIND_MASK, site.map(|(_, detail)| detail.kind)) {
+            (record::STORE | record::SPECIAL, Some(Kind::Store(store))) => {
+                store.word(record).is_some() && (all_writes || self.space.model.heap.holds(store.address(record)))
+            }
+            (kind, _) => kind == record::CALL && all_writes,
+        }
     }
 
     /// Gives the next record's offset.

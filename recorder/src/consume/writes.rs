@@ -98,9 +98,7 @@ impl Turn<'_> {
             let id = sites.id(written.site, origin, written.shape, self.ledger);
             sites.hot[number].labels[usize::from(inside)] = Label::new(id, written.shape);
         }
-        let id = sites.hot[number].labels[usize::from(inside)].site();
-        self.space.model.habits.note(id, written.span.start);
-        id
+        sites.hot[number].labels[usize::from(inside)].site()
     }
 
     pub fn keep(&mut self, written: &Written, inside: bool) {

@@ -9,8 +9,10 @@
 //! Locked instructions meet on one word by design, so there the value is found: each draws a number afterwards and
 //! then reads the word, and whoever has the highest has seen the work of all.
 
+use std::ops::Range;
+
 use arrayvec::ArrayVec;
-use hunt_traces::write::Batch;
+use hunt_traces::write::{Batch, Row, Rows};
 use hunt_traces::{Span, ThreadId};
 
 use super::round::Window;
@@ -19,11 +21,12 @@ use crate::log::site::Aftermath;
 
 /// A write and its record take nine entries of a store buffer, and none has more than 112.
 const MOST_UNSETTLED: usize = 13;
-const LINE_SHIFT: u32 = 5;
-const NEAR_LINES: usize = 1 << 13;
-const WIDEST_STORE: u64 = 64;
+const GRANULE: u64 = 8;
+const NEAR_GRANULES: usize = 1 << 15;
+/// The widest store ends this many granules after its first.
+const REACH: u64 = 8;
 /// Fewer writes than this are sooner compared outright than looked up.
-const FEW_WRITES: usize = 8;
+const FEW_WRITES: usize = 24;
 
 /// The writes of the trace so far, of which the latest can be listed.
 pub trait Writes {
@@ -39,39 +42,46 @@ impl Writes for Batch {
 
     #[inline]
     fn since(&self, count: u64) -> impl Iterator<Item = Span> {
-        self.spans_since(count)
+        self.rows_since(count).map(Row::span)
     }
 }
 
-/// For each line, modulo their number: whether a store from there may reach some span. Most writes pass at a glance.
+/// For each granule, modulo their number: how far it is to the first that some spans touch, if a store can reach that.
+/// It lets most writes pass at a glance.
 struct Near {
-    lines: Box<[bool; NEAR_LINES]>,
+    /// The more granules lie between, the less; 0 for too many.
+    closeness: Box<[u8; NEAR_GRANULES]>,
     set: Vec<usize>,
 }
 
 impl Default for Near {
     fn default() -> Near {
-        Near { lines: Box::new([false; NEAR_LINES]), set: Vec::new() }
+        Near { closeness: Box::new([0; NEAR_GRANULES]), set: Vec::new() }
     }
 }
 
 impl Near {
     fn clear(&mut self) {
-        self.set.drain(..).for_each(|line| self.lines[line] = false);
+        self.set.drain(..).for_each(|granule| self.closeness[granule] = 0);
     }
 
     fn add(&mut self, span: Span) {
-        let lines = (span.start - (WIDEST_STORE - 1)).0 >> LINE_SHIFT..span.end.0.div_ceil(1 << LINE_SHIFT);
-        for line in lines.take(NEAR_LINES).map(|line| line as usize % NEAR_LINES) {
-            if !std::mem::replace(&mut self.lines[line], true) {
-                self.set.push(line);
-            }
+        let (first, end) = (span.start.0 / GRANULE, span.end.0.div_ceil(GRANULE));
+        for granule in (first.saturating_sub(REACH)..end).take(NEAR_GRANULES + REACH as usize) {
+            let closeness = &mut self.closeness[granule as usize % NEAR_GRANULES];
+            self.set.extend((*closeness == 0).then_some(granule as usize % NEAR_GRANULES));
+            *closeness = (*closeness).max((1 + REACH - first.saturating_sub(granule)) as u8);
         }
     }
 
     #[inline(always)]
-    fn has(&self, address: u64) -> bool {
-        self.lines[(address >> LINE_SHIFT) as usize % NEAR_LINES]
+    fn closeness(&self, address: u64) -> u8 {
+        self.closeness[(address / GRANULE) as usize % NEAR_GRANULES]
+    }
+
+    #[inline]
+    fn is_reached_by(&self, span: Span) -> bool {
+        u64::from(self.closeness(span.start.0)) + (span.end.0 - 1) / GRANULE - span.start.0 / GRANULE > REACH
     }
 }
 
@@ -159,13 +169,13 @@ impl Races {
         others.for_each(|other| contest(&mut self.contested, other.span.intersect(span)));
     }
 
-    /// The first of these addresses from which a store may reach another thread's unsettled bytes.
+    /// The first of these rows that may touch another thread's unsettled bytes.
     #[inline]
-    pub fn first_near(&mut self, addresses: &[u64]) -> Option<usize> {
-        self.until.filter(|_| !addresses.is_empty())?;
+    pub fn first_near(&mut self, from: &Rows, rows: Range<usize>) -> Option<usize> {
+        self.until.filter(|_| !rows.is_empty())?;
         if !self.is_near_known {
-            if addresses.len() < FEW_WRITES {
-                return Some(0);
+            if rows.len() < FEW_WRITES {
+                return Some(rows.start);
             }
             self.near.clear();
             let tails = self.tails.iter().filter(|tail| tail.thread != self.thread).flat_map(|tail| &tail.spans);
@@ -173,10 +183,17 @@ impl Races {
             tails.chain(locked).for_each(|span| self.near.add(*span));
             self.is_near_known = true;
         }
-        let is_near = |address: &u64| self.near.has(*address);
-        let is_clear = |group: &&[u64; 8]| !group.iter().fold(false, |any, address| any | is_near(address));
-        let skipped = 8 * addresses.as_chunks().0.iter().take_while(is_clear).count();
-        addresses[skipped..].iter().position(is_near).map(|index| skipped + index)
+        let (near, mut start) = (&self.near, rows.start);
+        let first_reaching = |mut rows: Range<usize>| rows.find(|row| near.is_reached_by(from.get(*row).span()));
+        for group in from.addresses(rows.clone()).as_chunks::<8>().0 {
+            if group.iter().fold(0, |any, address| any | near.closeness(*address)) != 0
+                && let Some(row) = first_reaching(start..start + group.len())
+            {
+                return Some(row);
+            }
+            start += group.len();
+        }
+        first_reaching(start..rows.end)
     }
 
     /// Whether another thread's locked instruction may be under way on these bytes.

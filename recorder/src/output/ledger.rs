@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::describe::{Need, Wanted};
 use super::findings::Findings;
+use super::habits::Habits;
 use super::paths::{PathSet, Paths};
 use super::sink::Sink;
 use super::snapshots::Snapshots;
@@ -39,6 +40,7 @@ pub struct Counts {
 pub struct Ledger {
     pub batch: Batch,
     pub paths: Paths,
+    pub habits: Habits,
     /// Those that have led to an allocation, and to one that needed nothing special.
     pub allocations: PathSet,
     pub plain_allocations: PathSet,
@@ -76,6 +78,7 @@ impl Ledger {
         Ledger {
             batch: sink.first_batch(),
             paths: Paths::default(),
+            habits: Habits::default(),
             findings: Findings::default(),
             counts: Counts::default(),
             all_writes: run.all_writes,
@@ -154,6 +157,7 @@ impl Ledger {
         }
         self.sink.facts(&std::mem::take(&mut self.facts));
         if !self.batch.is_empty() {
+            self.habits.outlast(&self.batch);
             self.sink.events(&mut self.batch);
         }
         self.flushed_at = Instant::now();

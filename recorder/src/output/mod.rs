@@ -5,6 +5,7 @@ mod describe;
 mod destination;
 mod files;
 mod findings;
+mod habits;
 mod ledger;
 mod limit;
 mod packers;

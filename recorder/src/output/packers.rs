@@ -13,6 +13,8 @@ use super::store::Store;
 
 /// One consumer cannot keep more packers than this busy.
 const MOST: usize = 3;
+/// With no more than these, the program and the consumer leave none, and time spent on packing is the user's.
+const FEW_CORES: usize = 3;
 const NICENESS: i32 = 10;
 /// Lets packing wait until a core is free.
 const SPARE_BATCHES: usize = 4;
@@ -36,9 +38,11 @@ impl Packers {
     pub fn start(store: &Arc<Mutex<Store>>) -> Packers {
         let ((full, waiting), (packed, empty)) = (mpsc::channel::<Batch>(), mpsc::channel());
         let waiting = Arc::new(Mutex::new(waiting));
+        let cores = thread::available_parallelism().map_or(1, usize::from);
         let start = |_| {
             let (store, waiting, packed, mut encoder) =
                 (store.clone(), waiting.clone(), packed.clone(), Encoder::new()?);
+            encoder.set_hurry(cores <= FEW_CORES);
             let next = move || waiting.lock().recv().ok();
             thread::Builder::new().name("packer".into()).spawn(move || {
                 // SAFETY: it touches no memory, and on Linux changes the calling thread alone.
@@ -52,8 +56,7 @@ impl Packers {
                 }
             })
         };
-        let count = thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST));
-        let threads: Vec<_> = (0..count).map(start).filter_map(io::Result::ok).collect();
+        let threads: Vec<_> = (0..cores.min(MOST)).map(start).filter_map(io::Result::ok).collect();
         Packers { full, waiting, empty, unmade: threads.len() + SPARE_BATCHES, to_pack_alone: 0, threads }
     }
 

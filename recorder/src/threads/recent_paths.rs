@@ -24,6 +24,31 @@ pub struct RecentPaths {
     misses: usize,
 }
 
+/// The way to ask it.
+#[derive(Clone, Copy)]
+pub struct RecentView<'a>(&'a [Bucket]);
+
+#[inline(always)]
+fn call(site: u32, callers: PathId) -> u64 {
+    (u64::from(site) + 1) << 32 | u64::from(callers.0)
+}
+
+impl RecentView<'_> {
+    #[inline(always)]
+    fn index(self, call: u64) -> usize {
+        (call.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RecentPaths::MOST_BUCKETS.ilog2())) as usize
+            & (self.0.len() - 1)
+    }
+
+    #[inline(always)]
+    pub fn get(self, site: u32, callers: PathId) -> Option<(PathId, u32)> {
+        let call = call(site, callers);
+        let Bucket([newer, older]) = self.0.get(self.index(call))?;
+        let known = if newer.call == call { newer } else { older };
+        (known.call == call).then_some((known.path, known.detail))
+    }
+}
+
 impl Default for RecentPaths {
     fn default() -> RecentPaths {
         RecentPaths { buckets: vec![Bucket::default(); 1 << 10], misses: 0 }
@@ -34,22 +59,8 @@ impl RecentPaths {
     const MOST_BUCKETS: usize = 1 << 18;
 
     #[inline(always)]
-    fn call(site: u32, callers: PathId) -> u64 {
-        !(u64::from(site) << 32 | u64::from(callers.0))
-    }
-
-    #[inline(always)]
-    fn index(&self, call: u64) -> usize {
-        (call.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RecentPaths::MOST_BUCKETS.ilog2())) as usize
-            & (self.buckets.len() - 1)
-    }
-
-    #[inline(always)]
-    pub fn get(&self, site: u32, callers: PathId) -> Option<(PathId, u32)> {
-        let call = RecentPaths::call(site, callers);
-        let Bucket([newer, older]) = self.buckets.get(self.index(call))?;
-        let known = std::hint::select_unpredictable(newer.call == call, newer, older);
-        (known.call == call).then_some((known.path, known.detail))
+    pub fn view(&self) -> RecentView<'_> {
+        RecentView(&self.buckets)
     }
 
     pub fn put(&mut self, site: u32, callers: PathId, path: PathId, detail: u32) {
@@ -59,11 +70,11 @@ impl RecentPaths {
             let old = std::mem::replace(self, larger).buckets;
             old.iter().flat_map(|bucket| bucket.0).filter(|known| known.call != 0).for_each(|known| self.insert(known));
         }
-        self.insert(Known { call: RecentPaths::call(site, callers), path, detail });
+        self.insert(Known { call: call(site, callers), path, detail });
     }
 
     fn insert(&mut self, known: Known) {
-        let index = self.index(known.call);
+        let index = self.view().index(known.call);
         self.buckets[index].0 = [known, self.buckets[index].0[0]];
     }
 }

@@ -19,7 +19,7 @@ use crate::log::record::{self, header};
 use crate::log::site::SiteKind;
 
 /// The log is in no cache when the cursor comes round again, and the processor does not look beyond a page by itself.
-const AHEAD: usize = 1024;
+const AHEAD: usize = 3072;
 
 /// A check for room whose slow half still needs a place within a short jump.
 pub(super) struct NearCheck {

@@ -143,6 +143,11 @@ pub(super) fn make_room(e: &mut Emitter) {
     e.bind_here(is_in_ring);
     e.alu(Alu::Cmp, RDX, field::READING);
     let free = e.branch(Branch::If(Cc::NOT_EQUAL));
+    // Without a ticket, its last writes would count as unsettled for as long as it sleeps.
+    e.alu_constant(Alu::Cmp, Size::Qword, field::WAITING, 0);
+    let has_ticket = e.branch(Branch::If(Cc::NOT_EQUAL));
+    log_ticket(e);
+    e.bind_here(has_ticket);
     e.store_constant(Size::Qword, field::WAITING, 1);
     e.push(RDX);
     let reader_awake = {
@@ -153,10 +158,10 @@ pub(super) fn make_room(e: &mut Emitter) {
     e.bind_here(reader_awake);
     e.pop(RDX);
     wait_on(e, field::READING);
-    e.store_constant(Size::Qword, field::WAITING, 0);
     e.branch_to(Branch::Jump, top);
 
     e.bind_here(free);
+    e.store_constant(Size::Qword, field::WAITING, 0);
     e.shift(Shift::Left, RDX, record::SITE_SHIFT);
     e.store_dword(RAX.plus(0), RDX);
     e.alu_constant(Alu::Or, Size::Dword, RAX.plus(0), record::END as i32);
@@ -183,6 +188,11 @@ pub(super) fn next_segment(e: &mut Emitter) {
 /// Logs a ticket, so that whatever follows is ordered after the thread's stores.
 pub(super) fn fence(e: &mut Emitter) {
     make_room(e);
+    log_ticket(e);
+}
+
+/// Changes rax and rdi.
+fn log_ticket(e: &mut Emitter) {
     e.load_constant(RAX, record::TICKET_STEP.into());
     e.fetch_add(Size::Dword, control_word(e, control::COUNTER), RAX);
     e.alu_constant(Alu::Or, Size::Dword, RAX, record::TICKET_BIT as i32);

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::pieces::Pieces;
-use super::rows::{Label, Rows};
+use super::rows::{Label, Row, Rows};
 use crate::format::{MAX_CHUNK_EVENTS, MAX_WRITE_LEN, block_tag};
 use crate::*;
 
@@ -140,13 +140,11 @@ impl Batch {
         Totals { events: self.next_event().0 - 1, writes: self.totals.writes + self.writes.len as u64, ..self.totals }
     }
 
-    /// The bytes of each write that the batch has, but for the trace's first `count`.
+    /// The writes that the batch has, but for the trace's first `count`.
     #[inline]
-    pub fn spans_since(&self, count: u64) -> impl Iterator<Item = Span> {
+    pub fn rows_since(&self, count: u64) -> impl Iterator<Item = Row> {
         let later = self.writes.after(count.saturating_sub(self.totals.writes) as usize);
-        later
-            .flat_map(|(from, rows)| rows.map(|row| from.get(row)))
-            .map(|row| Span::at(Address(row.address), row.size()))
+        later.flat_map(|(from, rows)| rows.map(|row| from.get(row)))
     }
 
     /// That of the next event.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::batch::Batch;
 use super::rows::{Row, Rows};
 use crate::footprint::FootprintBuilder;
 use crate::format::{LONG_SITE, MAX_CHUNK_EVENTS, NEW_CALLERS};
@@ -70,15 +71,13 @@ pub(super) struct Columns {
     /// The bytes of long writes: those that come in whole words, and the rest.
     pub data: [Vec<u8>; 2],
     pub predictor: Predictor,
-    /// The last write.
-    pub previous: Row,
 }
 
 impl Columns {
     pub fn new() -> Columns {
         let [tokens, callers, controls, addresses, values] = std::array::from_fn(|_| Column::new());
-        let (seconds, predictor, (data, previous)) = (Column::new(), Predictor::new(), Default::default());
-        Columns { tokens, callers, controls, addresses, values, seconds, data, predictor, previous }
+        let (seconds, predictor, data) = (Column::new(), Predictor::new(), Default::default());
+        Columns { tokens, callers, controls, addresses, values, seconds, data, predictor }
     }
 
     /// In the order of their sections.
@@ -90,21 +89,29 @@ impl Columns {
     }
 
     pub fn clear(&mut self) {
-        let Columns { tokens, callers, controls, addresses, values, seconds, data, predictor, previous } = self;
+        let Columns { tokens, callers, controls, addresses, values, seconds, data, predictor } = self;
         [tokens, callers, controls, addresses, values].into_iter().for_each(|column| column.len = 0);
-        (seconds.len, *previous) = (0, Row::default());
+        seconds.len = 0;
         data.iter_mut().for_each(Vec::clear);
         predictor.clear();
     }
 
-    /// Adds all of these writes but what [`Columns::put_wide_values`] does.
-    pub fn put_rows(&mut self, from: &Rows, rows: Range<usize>, footprint: &mut FootprintBuilder) {
-        for row in rows.map(|row| from.get(row)) {
-            let previous = std::mem::replace(&mut self.previous, row);
-            self.put_token(previous, row);
-            self.put_residuals(previous, row);
-            footprint.add(Address(row.address), row.size());
+    /// Replaces their contents with the batch.
+    pub fn fill(&mut self, batch: &Batch, footprint: &mut FootprintBuilder) {
+        self.clear();
+        let mut previous = Row::default();
+        for (from, rows) in batch.writes.after(0) {
+            self.put_wide_values(from, rows.clone());
+            rows.map(|row| from.get(row))
+                .for_each(|row| self.put_row(std::mem::replace(&mut previous, row), row, footprint));
         }
+    }
+
+    /// Adds all of a write but what [`Columns::put_wide_values`] does.
+    pub fn put_row(&mut self, previous: Row, row: Row, footprint: &mut FootprintBuilder) {
+        self.put_token(previous, row);
+        self.put_residuals(previous, row);
+        footprint.add(Address(row.address), row.size());
     }
 
     /// Adds what these writes have beyond a word.
@@ -149,7 +156,6 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::write::Batch;
     use crate::{PathId, Span, varint};
 
     /// Of any length in bits, and of either sign.
@@ -189,15 +195,12 @@ mod tests {
             }
             let [mut wide, mut plain] = [(); 2].map(|()| (Columns::new(), FootprintBuilder::new(), Vec::new()));
             super::super::wide::fill(&mut wide.0, &batch, &mut wide.1);
-            for (from, rows) in batch.writes.after(0) {
-                plain.0.put_rows(from, rows.clone(), &mut plain.1);
-                plain.0.put_wide_values(from, rows);
-            }
+            plain.0.fill(&batch, &mut plain.1);
             prop_assert_eq!(wide.0.sections(), plain.0.sections());
             wide.1.finish(0, &mut wide.2);
             plain.1.finish(0, &mut plain.2);
             let [wide, plain] = [wide.2, plain.2].map(|bytes| crate::Footprint::parse(&bytes).unwrap());
-            for written in batch.spans_since(0) {
+            for written in batch.rows_since(0).map(Row::span) {
                 for offset in [0, written.len() - 1, written.len() + 8] {
                     let byte = Span::at(written.start + offset, 1);
                     prop_assert!(offset >= written.len() || wide.overlaps(byte));

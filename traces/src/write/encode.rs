@@ -1,5 +1,6 @@
 //! Packs events, call paths and facts into chunks.
 
+use std::hint::select_unpredictable;
 use std::io;
 
 use super::batch::{Batch, BlockRow};
@@ -13,11 +14,31 @@ use crate::*;
 /// An event takes a tag and five numbers, which have at most 29 bytes.
 type BlockColumn = Column<{ room(32) }>;
 
+const SPELT_CALLS: usize = 128;
+
+/// A routine and a stack, with their varints.
+#[derive(Clone, Copy)]
+struct SpeltCall {
+    routine: RoutineId,
+    stack: StackId,
+    bytes: [u8; 16],
+    len: usize,
+}
+
+impl SpeltCall {
+    fn of(routine: RoutineId, stack: StackId) -> SpeltCall {
+        let (mut spelt, mut bytes) = (Vec::with_capacity(16), [0; 16]);
+        [routine.0.into(), stack.frame.0, stack.callers.0].into_iter().for_each(|it| put_varint(&mut spelt, it.into()));
+        bytes[..spelt.len()].copy_from_slice(&spelt);
+        SpeltCall { routine, stack, bytes, len: spelt.len() }
+    }
+}
+
 /// Holds the buffers that packing needs. Each thread that packs has its own.
 pub struct Encoder {
     packer: Packer,
-    written: FootprintBuilder,
-    touched_blocks: FootprintBuilder,
+    written: Box<FootprintBuilder>,
+    touched_blocks: Box<FootprintBuilder>,
     /// Those that come before the blocks.
     sections: [Vec<u8>; Section::Blocks as usize],
     /// What repeats from one round of a loop to the next, and the addresses and ids, which do not.
@@ -29,12 +50,17 @@ impl Encoder {
     pub fn new() -> io::Result<Encoder> {
         Ok(Encoder {
             packer: Packer::new()?,
-            written: FootprintBuilder::new(),
-            touched_blocks: FootprintBuilder::new(),
+            written: FootprintBuilder::new().into(),
+            touched_blocks: FootprintBuilder::new().into(),
             sections: Default::default(),
             blocks: [Column::new(), Column::new()],
             columns: Columns::new(),
         })
+    }
+
+    /// In a hurry, events take less time and more bytes.
+    pub fn set_hurry(&mut self, is_in_hurry: bool) {
+        self.packer.is_in_hurry = is_in_hurry;
     }
 
     /// `number` counts the trace's chunks of facts from 0, so that a reader can order them and miss none.
@@ -78,27 +104,35 @@ impl Encoder {
         let [steady, varying] = &mut self.blocks;
         (steady.len, varying.len) = (0, 0);
         let (mut previous_position, mut previous_address, mut previous_block) = (0, 0, batch.first_block.0);
+        let mut calls = [SpeltCall::of(RoutineId(0), StackId::default()); SPELT_CALLS];
+        // Allocations and frees come in no pattern, so what only one of them has is written for both, and left out.
         for &BlockRow { position, tag, routine, stack, span, block } in &batch.blocks {
             let step = position - std::mem::replace(&mut previous_position, position);
-            if step | u32::from(routine.0) < 0x80 {
-                steady.put(u64::from(tag) | u64::from(step) << 8 | u64::from(routine.0) << 16, 3);
+            if step < 0x80 {
+                steady.put(u64::from(tag) | u64::from(step) << 8, 2);
             } else {
                 steady.put(tag.into(), 1);
                 steady.put_varint(step.into());
-                steady.put_varint(routine.0.into());
             }
-            steady.put_varint(stack.frame.0.into());
-            steady.put_varint(stack.callers.0.into());
-            if tag != block_tag::FREED {
-                steady.put_varint(span.len());
+            let call = &mut calls[(stack.callers.0 ^ stack.frame.0 << 3) as usize % SPELT_CALLS];
+            if (call.routine, call.stack) != (routine, stack) {
+                *call = SpeltCall::of(routine, stack);
             }
-            if matches!(tag, block_tag::ALLOCATED | block_tag::RESIZED) {
-                let step = span.start.0.wrapping_sub(std::mem::replace(&mut previous_address, span.start.0));
-                varying.put_varint(zigzag(step));
+            steady.spare()[..call.bytes.len()].copy_from_slice(&call.bytes);
+            steady.len += call.len;
+            let without_size = steady.len;
+            steady.put_varint(span.len());
+            steady.len = select_unpredictable(tag == block_tag::FREED, without_size, steady.len);
+            if tag == block_tag::RESIZED {
+                varying.put_varint(zigzag(
+                    span.start.0.wrapping_sub(std::mem::replace(&mut previous_address, span.start.0)),
+                ));
             }
-            if tag != block_tag::ALLOCATED {
-                varying.put_varint(zigzag(block.0.wrapping_sub(std::mem::replace(&mut previous_block, block.0))));
-            }
+            let is_new = tag == block_tag::ALLOCATED;
+            let steps = (span.start.0.wrapping_sub(previous_address), block.0.wrapping_sub(previous_block));
+            varying.put_varint(zigzag(select_unpredictable(is_new, steps.0, steps.1)));
+            previous_address = select_unpredictable(is_new, span.start.0, previous_address);
+            previous_block = select_unpredictable(is_new, previous_block, block.0);
             self.touched_blocks.add(span.start, span.len());
         }
     }

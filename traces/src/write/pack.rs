@@ -11,7 +11,11 @@ use crate::strides;
 const LEVEL: i32 = 1;
 /// For the long sections of events. It skips Huffman coding, which takes a tenth of a packer's time.
 const COLUMN_LEVEL: i32 = -1;
-/// A section of events that shrinks by less than a half is taken for noise, and spared zstd in this many more chunks.
+/// zstd's time goes by what it leaves. In a hurry, a byte that it saves is worth that time only where few are left.
+const HURRIED_LEVEL: i32 = -3;
+const LEAST_RATIO: usize = 2;
+const LEAST_HURRIED_RATIO: usize = 5;
+/// A section of events that shrinks by less is taken for noise, and spared zstd in this many more chunks.
 const NOISY_CHUNKS: u8 = 15;
 /// A section shorter than this takes no time either way.
 const SHORT: usize = 16 << 10;
@@ -26,6 +30,7 @@ pub struct Chunk {
 pub(super) struct Packer {
     compressor: zstd::bulk::Compressor<'static>,
     noisy: [u8; MAX_SECTIONS],
+    pub is_in_hurry: bool,
 }
 
 impl Packer {
@@ -34,7 +39,7 @@ impl Packer {
         // With these the tables stay in the first-level cache, and few matches are too short to pay.
         compressor.set_parameter(CParameter::HashLog(12))?;
         compressor.set_parameter(CParameter::MinMatch(7))?;
-        Ok(Packer { compressor, noisy: [0; MAX_SECTIONS] })
+        Ok(Packer { compressor, noisy: [0; MAX_SECTIONS], is_in_hurry: false })
     }
 
     pub fn pack(
@@ -77,7 +82,12 @@ impl Packer {
             }
             Some(index) => {
                 let start = out.len();
-                if 2 * self.put_frame(section, COLUMN_LEVEL, out)? > section.len() {
+                // The long data can be far larger than all else, and no hurry is worth storing it as it is.
+                let (level, ratio) = match self.is_in_hurry && index < Section::LongData as usize {
+                    true => (HURRIED_LEVEL, LEAST_HURRIED_RATIO),
+                    false => (COLUMN_LEVEL, LEAST_RATIO),
+                };
+                if ratio * self.put_frame(section, level, out)? > section.len() {
                     self.noisy[index] = NOISY_CHUNKS;
                     if index == Section::LongWords as usize && 8 * (out.len() - start) > 7 * section.len() {
                         out.truncate(start);

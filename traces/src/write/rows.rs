@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use crate::{Address, PathId, Shape, SiteId};
+use crate::{Address, PathId, Shape, SiteId, Span};
 
 /// A little more than a power of two, so that the three arrays do not compete for the same cache sets.
 const ARRAY_LEN: usize = Rows::CAPACITY + 168;
@@ -72,6 +72,11 @@ impl Row {
     #[inline(always)]
     pub fn size(self) -> u64 {
         if self.class() <= class::PAIR { self.class().into() } else { self.value }
+    }
+
+    #[inline(always)]
+    pub fn span(self) -> Span {
+        Span::at(Address(self.address), self.size())
     }
 
     /// The value without the bytes that were not written.

@@ -1,51 +1,50 @@
 //! Fills the columns many writes at a time, with AVX2. `columns` says the same more plainly.
 
-use std::ops::Range;
-
 use super::batch::Batch;
 use super::columns::Columns;
-use super::rows::Rows;
+use super::rows::Row;
 use crate::footprint::FootprintBuilder;
 
-/// Replaces the columns' contents with the batch. What the vector code cannot take is left to the plain code.
-pub(super) fn fill(columns: &mut Columns, batch: &Batch, footprint: &mut FootprintBuilder) {
-    columns.clear();
-    for (from, rows) in batch.writes.after(0) {
-        // The vector code finds each write's predecessor in the row before.
-        columns.put_rows(from, rows.start..rows.start + 1, footprint);
-        let done = fill_in_strides(columns, from, rows.start + 1..rows.end, footprint);
-        columns.previous = from.get(done - 1);
-        columns.put_rows(from, done..rows.end, footprint);
-        columns.put_wide_values(from, rows);
+/// Each pass takes this many writes, which then are in the first-level cache for the next.
+const STRIDE: usize = 64;
+/// The place of the write before them. It leaves the others aligned.
+const BEFORE: usize = 3;
+
+/// The addresses, values and tags of some writes.
+#[repr(align(32))]
+struct Stride([[u64; BEFORE + 1 + STRIDE]; 3]);
+
+impl Stride {
+    /// Index 0 is the write before.
+    #[inline(always)]
+    fn row(&self, index: usize) -> Row {
+        let [addresses, values, tags] = &self.0;
+        Row { address: addresses[BEFORE + index], value: values[BEFORE + index], tag: tags[BEFORE + index] }
     }
 }
 
-/// Gives the first row that it has left.
-fn fill_in_strides(columns: &mut Columns, from: &Rows, rows: Range<usize>, footprint: &mut FootprintBuilder) -> usize {
+/// Replaces the columns' contents with the batch.
+pub(super) fn fill(columns: &mut Columns, batch: &Batch, footprint: &mut FootprintBuilder) {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("popcnt") {
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("bmi2") {
         #[allow(unsafe_code, reason = "safe code, compiled for a newer processor")]
         // SAFETY: the processor has just been found to have these instructions.
-        return unsafe { avx2::fill(columns, from, rows, footprint) };
+        return unsafe { avx2::fill(columns, batch, footprint) };
     }
-    rows.start
+    columns.fill(batch, footprint);
 }
 
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
     use std::arch::x86_64::*;
-    use std::ops::Range;
 
     use bytemuck::{cast, cast_slice};
 
-    use super::super::columns::Columns;
-    use super::super::rows::{Row, Rows, class};
-    use crate::footprint::FootprintBuilder;
+    use super::super::rows::class;
+    use super::*;
     use crate::format::{LONG_SITE, NEW_CALLERS};
     use crate::{Address, SiteId};
 
-    /// Each pass takes this many writes, which then are in the first-level cache for the next.
-    const STRIDE: usize = 64;
     const CLASS: u64 = (1 << class::BITS) - 1;
 
     /// For each set of four lanes: the 32-bit words that are their upper halves.
@@ -62,36 +61,39 @@ mod avx2 {
         table
     };
 
-    #[target_feature(enable = "avx2,bmi2,popcnt")]
-    pub fn fill(columns: &mut Columns, from: &Rows, rows: Range<usize>, footprint: &mut FootprintBuilder) -> usize {
-        let end = rows.end - rows.len() % STRIDE;
-        if end > rows.start {
-            let mut misses = Misses { errors: [each(0); STRIDE], zeroes: [0; STRIDE] };
-            for start in (rows.start..end).step_by(STRIDE) {
-                let arrays = from.arrays(start - 1..start + STRIDE);
-                let [addresses, values, tags] = arrays.map(|it| it.try_into().expect("a whole stride"));
-                let stride = Stride { addresses, values, tags };
-                find_misses(columns, stride, &mut misses);
-                put_tokens(columns, stride);
-                put_residuals(columns, &misses);
-                add_footprints(footprint, stride);
+    #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+    pub fn fill(columns: &mut Columns, batch: &Batch, footprint: &mut FootprintBuilder) {
+        columns.clear();
+        let (mut stride, mut len) = (Stride([[0; BEFORE + 1 + STRIDE]; 3]), 0);
+        let mut misses =
+            Misses { errors: [each(0); STRIDE], zeroes: [0; STRIDE], plans: [each(0); STRIDE / 8], wrong: [0; 2] };
+        for (from, all) in batch.writes.after(0) {
+            let mut rows = all.clone();
+            while !rows.is_empty() {
+                let count = rows.len().min(STRIDE - len);
+                for (own, words) in stride.0.iter_mut().zip(from.arrays(rows.start..rows.start + count)) {
+                    match words.first_chunk::<STRIDE>() {
+                        Some(whole) => own[BEFORE + 1..].copy_from_slice(whole),
+                        None => own[BEFORE + 1 + len..][..count].copy_from_slice(words),
+                    }
+                    // Another core has written them.
+                    for line in (STRIDE..2 * STRIDE).step_by(8) {
+                        _mm_prefetch::<_MM_HINT_T0>(words.as_ptr().wrapping_add(line).cast());
+                    }
+                }
+                (rows.start, len) = (rows.start + count, (len + count) % STRIDE);
+                if len == 0 {
+                    find_misses(columns, &stride, &mut misses);
+                    put_tokens(columns, &stride);
+                    put_controls(columns, &mut misses);
+                    add_footprints(footprint, &stride);
+                    put_errors(columns, &misses);
+                    stride.0.iter_mut().for_each(|words| words[BEFORE] = words[BEFORE + STRIDE]);
+                }
             }
+            columns.put_wide_values(from, all);
         }
-        end
-    }
-
-    /// Each array starts with the word of the write before.
-    #[derive(Clone, Copy)]
-    struct Stride<'a> {
-        addresses: &'a [u64; STRIDE + 1],
-        values: &'a [u64; STRIDE + 1],
-        tags: &'a [u64; STRIDE + 1],
-    }
-
-    impl Stride<'_> {
-        fn row(self, index: usize) -> Row {
-            Row { address: self.addresses[index], value: self.values[index], tag: self.tags[index] }
-        }
+        (0..len).for_each(|index| columns.put_row(stride.row(index), stride.row(index + 1), footprint));
     }
 
     /// For each write, the errors of both guesses at its address and of both at its value.
@@ -99,6 +101,10 @@ mod avx2 {
         errors: [__m256i; STRIDE],
         /// A bit for each of their bytes that is 0.
         zeroes: [u32; STRIDE],
+        /// For each address and value: the length of its error, and in the next byte which of `errors` that is.
+        plans: [__m256i; STRIDE / 8],
+        /// A bit for each address, and for each value, that has an error.
+        wrong: [u64; 2],
     }
 
     fn groups() -> impl Iterator<Item = usize> {
@@ -106,8 +112,8 @@ mod avx2 {
     }
 
     #[inline(always)]
-    fn load(words: &[u64; STRIDE + 1], at: usize) -> __m256i {
-        cast::<[u64; 4], _>(words[at..][..4].try_into().expect("they are four"))
+    fn load(words: &[u64; BEFORE + 1 + STRIDE], at: usize) -> __m256i {
+        cast::<[u64; 4], _>(words[BEFORE + at..][..4].try_into().expect("they are four"))
     }
 
     #[inline(always)]
@@ -147,9 +153,9 @@ mod avx2 {
     }
 
     #[target_feature(enable = "avx2,popcnt")]
-    fn put_tokens(columns: &mut Columns, stride: Stride) {
+    fn put_tokens(columns: &mut Columns, stride: &Stride) {
         for at in groups() {
-            let (previous, tags) = (load(stride.tags, at), load(stride.tags, at + 1));
+            let (previous, tags) = (load(&stride.0[2], at), load(&stride.0[2], at + 1));
             let sites = _mm256_and_si256(_mm256_srli_epi32::<{ class::BITS as i32 }>(tags), each(u32::MAX.into()));
             if lanes(_mm256_cmpgt_epi64(sites, each(u64::from(LONG_SITE) - 1))) != 0 {
                 (at..at + 4).for_each(|at| columns.put_token(stride.row(at), stride.row(at + 1)));
@@ -166,15 +172,15 @@ mod avx2 {
 
     #[target_feature(enable = "avx2,bmi2")]
     #[inline(never)]
-    fn find_misses(columns: &mut Columns, stride: Stride, misses: &mut Misses) {
+    fn find_misses(columns: &mut Columns, stride: &Stride, misses: &mut Misses) {
         for at in groups() {
-            let (addresses, tags) = (load(stride.addresses, at + 1), load(stride.tags, at + 1));
+            let (addresses, tags) = (load(&stride.0[0], at + 1), load(&stride.0[2], at + 1));
             let bits = _mm256_slli_epi64::<3>(_mm256_and_si256(tags, each(CLASS)));
-            let values = _mm256_andnot_si256(_mm256_sllv_epi64(each(u64::MAX), bits), load(stride.values, at + 1));
-            let steps = _mm256_sub_epi64(addresses, load(stride.addresses, at));
+            let values = _mm256_andnot_si256(_mm256_sllv_epi64(each(u64::MAX), bits), load(&stride.0[1], at + 1));
+            let steps = _mm256_sub_epi64(addresses, load(&stride.0[0], at));
             let slots = transpose([addresses, steps, values, _mm256_sub_epi64(values, addresses)]);
             for (row, new) in (at..).zip(slots) {
-                let slot = columns.predictor.slot(SiteId(stride.tags[row + 1] as u32 >> class::BITS));
+                let slot = columns.predictor.slot(SiteId(stride.0[2][BEFORE + row + 1] as u32 >> class::BITS));
                 let miss = _mm256_sub_epi64(new, std::mem::replace(bytemuck::cast_mut(slot), new));
                 let zigzag = _mm256_xor_si256(_mm256_add_epi64(miss, miss), _mm256_cmpgt_epi64(each(0), miss));
                 misses.errors[row] = zigzag;
@@ -204,60 +210,51 @@ mod avx2 {
 
     #[target_feature(enable = "avx2,bmi2")]
     #[inline(never)]
-    fn put_residuals(columns: &mut Columns, misses: &Misses) {
-        // For each address and value: the length of its error, and in the next byte which of the stride's that is.
-        let mut plans = [each(0); STRIDE / 8];
-        for (index, (zeroes, plan)) in misses.zeroes.as_chunks::<8>().0.iter().zip(&mut plans).enumerate() {
+    fn put_controls(columns: &mut Columns, misses: &mut Misses) {
+        misses.wrong = [0; 2];
+        for (index, (zeroes, plan)) in misses.zeroes.as_chunks::<8>().0.iter().zip(&mut misses.plans).enumerate() {
             let controls = controls(cast(*zeroes));
             let codes = _mm256_and_si256(controls, _mm256_set1_epi16(7));
             let lens = _mm256_sub_epi16(codes, _mm256_cmpeq_epi16(codes, _mm256_set1_epi16(7)));
             let plain = cast(std::array::from_fn::<u16, 16, _>(|at| ((32 * index + 2 * at) << 8) as u16));
             let guess = _mm256_slli_epi16::<5>(_mm256_and_si256(controls, _mm256_set1_epi16(8)));
             *plan = _mm256_or_si256(_mm256_or_si256(plain, guess), lens);
+            let is_wrong = _mm256_cmpgt_epi16(codes, each(0));
+            for (wrong, signs) in misses.wrong.iter_mut().zip([_mm256_slli_epi32::<16>(is_wrong), is_wrong]) {
+                *wrong |= (_mm256_movemask_ps(cast(signs)) as u64) << (8 * index);
+            }
             let both = _mm256_or_si256(controls, _mm256_srli_epi32::<12>(controls));
             // The first byte of each write, side by side.
             let picks = cast::<[u64; 4], _>([0xffff_ffff_0c08_0400, u64::MAX, 0x0c08_0400_ffff_ffff, u64::MAX]);
             let [first, _, second, _] = cast::<_, [u64; 4]>(_mm256_shuffle_epi8(both, picks));
             columns.controls.put(first | second, 8);
         }
-        let errors: &[u64; 4 * STRIDE] = bytemuck::cast_ref(&misses.errors);
-        let (addresses, values) = (columns.addresses.spare(), columns.values.spare());
-        let (mut address_at, mut value_at) = (0, 0);
-        for &[address_len, address, value_len, value] in cast_slice::<_, [u8; 4]>(&plans) {
-            addresses[address_at % (8 * STRIDE)..][..8].copy_from_slice(&errors[usize::from(address)].to_le_bytes());
-            values[value_at % (8 * STRIDE)..][..8].copy_from_slice(&errors[usize::from(value)].to_le_bytes());
-            (address_at, value_at) = (address_at + usize::from(address_len), value_at + usize::from(value_len));
-        }
-        columns.addresses.len += address_at;
-        columns.values.len += value_at;
     }
 
-    #[target_feature(enable = "avx2,bmi2")]
+    /// Stores that overlap are slow, so only those are made that have a byte.
+    #[target_feature(enable = "bmi1")]
     #[inline(never)]
-    fn add_footprints(footprint: &mut FootprintBuilder, stride: Stride) {
-        let shift = each(footprint.shift().into());
-        let (mut indices, mut bits, mut crossing) = ([each(0); STRIDE / 4], [each(0); STRIDE / 4], 0u64);
-        for at in groups() {
-            let (starts, classes) =
-                (load(stride.addresses, at + 1), _mm256_and_si256(load(stride.tags, at + 1), each(CLASS)));
-            let is_long = _mm256_cmpgt_epi64(classes, each(class::PAIR.into()));
-            let lens = select(is_long, load(stride.values, at + 1), classes);
-            let first = _mm256_srlv_epi64(starts, shift);
-            let last = _mm256_srlv_epi64(_mm256_add_epi64(starts, _mm256_sub_epi64(lens, each(1))), shift);
-            let index = _mm256_srli_epi64::<6>(first);
-            // For a write that runs on into the next word of the bitmap, these are some of its bits or none.
-            let from_first = _mm256_sllv_epi64(each(u64::MAX), _mm256_and_si256(first, each(63)));
-            let to_last = _mm256_srlv_epi64(each(u64::MAX), _mm256_andnot_si256(last, each(63)));
-            (indices[at / 4], bits[at / 4]) = (index, _mm256_and_si256(from_first, to_last));
-            crossing |= (lanes(_mm256_cmpeq_epi64(index, _mm256_srli_epi64::<6>(last))) as u64 ^ 15) << at;
+    fn put_errors(columns: &mut Columns, misses: &Misses) {
+        let errors: &[u64; 4 * STRIDE] = bytemuck::cast_ref(&misses.errors);
+        let plans: &[[[u8; 2]; 2]] = cast_slice(&misses.plans);
+        for (which, column) in [&mut columns.addresses, &mut columns.values].into_iter().enumerate() {
+            let (spare, mut end, mut left) = (column.spare(), 0, misses.wrong[which]);
+            while left != 0 {
+                let [len, error] = plans[left.trailing_zeros() as usize % STRIDE][which];
+                spare[end % (8 * STRIDE)..][..8].copy_from_slice(&errors[usize::from(error)].to_le_bytes());
+                (end, left) = (end + usize::from(len), left & (left - 1));
+            }
+            column.len += end;
         }
-        for (index, bits) in cast_slice::<_, u64>(&indices).iter().zip(cast_slice(&bits)) {
-            footprint.set(*index, *bits);
-        }
-        while crossing != 0 {
-            let row = stride.row(crossing.trailing_zeros() as usize + 1);
-            footprint.add(Address(row.address), row.size());
-            crossing &= crossing - 1;
+    }
+
+    #[target_feature(enable = "bmi1,bmi2")]
+    #[inline(never)]
+    fn add_footprints(footprint: &mut FootprintBuilder, stride: &Stride) {
+        let shift = footprint.shift();
+        for index in 1..STRIDE + 1 {
+            let row = stride.row(index);
+            footprint.add_at(shift, Address(row.address), row.size());
         }
     }
 }
