@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use hunt_symbols::Image;
-use hunt_traces::{Address, Allocator, Pool};
+use hunt_traces::{Allocator, Pool};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -28,6 +28,7 @@ pub struct Module {
     pub path: PathBuf,
     pub image: Option<Arc<Image>>,
     pub modified: Option<SystemTime>,
+    pub inode: Option<u64>,
     /// By link-time address.
     pub hooks: FxHashMap<u64, Arc<Hook>>,
     /// libc's string and memory routines, by link-time address.
@@ -85,6 +86,7 @@ impl Modules {
     }
 
     fn read(&self, number: usize, path: &Path, file: Option<File>, modified: Option<SystemTime>) -> Module {
+        let inode = file.as_ref().and_then(|file| file.metadata().ok()).map(|status| status.ino());
         let image = file.and_then(|file| Image::open(file, path).ok()).map(Arc::new);
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         // glibc's loader has a `malloc` of its own for start-up, whose blocks are never freed.
@@ -116,6 +118,7 @@ impl Modules {
             path: path.to_owned(),
             image,
             modified,
+            inode,
             hooks: survey.hooks.into_iter().map(|(address, hook)| (address, Arc::new(hook))).collect(),
             allocator: survey.allocator,
             is_dedicated: survey.is_dedicated,
@@ -164,7 +167,8 @@ impl Module {
         })
     }
 
-    pub fn hook_at(&self, pc: Address, bias: u64) -> Option<Arc<Hook>> {
-        self.hooks.get(&pc.0.wrapping_sub(bias)).cloned()
+    /// Whether some of its functions are allocators' or string routines.
+    pub fn has_routines(&self) -> bool {
+        !(self.hooks.is_empty() && self.readers.is_empty())
     }
 }
