@@ -80,10 +80,10 @@ pub fn show(progress: Progress) {
     }
 }
 
-/// The verdict on a crash needs the index of blocks, which takes seconds for a large trace.
+/// The verdict on a crash needs to know the blocks, which takes seconds for a large trace without summaries.
 pub fn index_blocks(recording: &Recording) {
     meter().start();
-    _ = recording.block_join(&|share| {
+    _ = recording.prepare_blocks(&|share| {
         let mut meter = meter();
         // Several threads report, and not in order.
         let furthest = meter.share.map_or(share, |earlier| earlier.max(share));

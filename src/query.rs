@@ -72,6 +72,10 @@ impl Arguments {
     }
 }
 
+fn warn_of(flaw: &str) {
+    output::say(format_args!("the trace is incomplete, so rows may be missing: {flaw}"));
+}
+
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     // A script may start with a comment, so clap lets through any word that starts with a hyphen.
     if let Some(word) = arguments.sql.as_ref().and_then(|sql| sql.to_str()) {
@@ -83,15 +87,15 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         Format::Csv => sql::Format::Csv,
         Format::Json => sql::Format::Json,
     };
-    // This reads the whole file, which a point question should not wait for.
+    // This may read the whole file, which a point question should not wait for.
     let flaws = thread::Builder::new().spawn(|| recording.flaws()).context("cannot start a thread")?;
     let has_dropped = !recording.dropped().is_empty();
     let warn = || {
         if has_dropped {
             output::say("old history was dropped to stay within --max-size, and has no rows");
         }
-        if let Some(flaw) = flaws.join().unwrap_or_default().first() {
-            output::say(format_args!("the trace is incomplete, so rows may be missing: {flaw}"));
+        if let Some(flaw) = flaws.join().unwrap_or_default().into_iter().chain(recording.damage_met()).next() {
+            warn_of(&flaw);
         }
     };
     let mut options = Options::default();
@@ -102,7 +106,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         ensure!(!arguments.expect_empty, "--expect-empty needs SQL, as an argument or with -f");
         warn();
         console::catch_interrupts()?;
-        prompt::run(&session, format)?;
+        prompt::run(&session, recording, format)?;
         return reading::expect_unchanged(recording).map(|()| ExitCode::SUCCESS);
     };
     console::catch_interrupts()?;

@@ -18,6 +18,9 @@ pub struct Reading {
     /// Search the whole history for a crash's origin and for the events that lost the leaks, however long that takes
     #[arg(long)]
     search_all: bool,
+    /// Check the whole file for damage [default: up to 256 MiB; of a larger one, whatever is read]
+    #[arg(long)]
+    pub check_all: bool,
 }
 
 impl Reading {
@@ -36,6 +39,7 @@ impl Reading {
     pub fn open_with(&self, trace: &Path, suppressions: Suppressions) -> Result<Recording> {
         let recording = Recording::open(trace, OwnCode::under(self.own_code.iter().cloned()));
         let recording = recording.map_err(|error| anyhow!("cannot read {}: {error}", trace.display()))?;
+        let recording = if self.check_all { recording.checking_all(true) } else { recording };
         Ok(if self.search_all { recording.searching_all() } else { recording }.suppressing(suppressions))
     }
 }
@@ -44,6 +48,13 @@ impl Reading {
 pub fn expect_unchanged(recording: &Recording) -> Result<()> {
     ensure!(!recording.was_overwritten(), "the trace was written over while it was read, so answers may be wrong");
     Ok(())
+}
+
+/// Names the damage that questions have met, where the answers have no place for it.
+pub fn tell_damage(recording: &Recording) {
+    if let Some(flaw) = recording.damage_met().first() {
+        crate::output::say(format_args!("the trace is incomplete, so answers may have lacked events: {flaw}"));
+    }
 }
 
 /// A file that the user named.

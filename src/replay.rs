@@ -8,7 +8,7 @@ use hunt_replayer::{EventId, Recording};
 use hunt_report::Palette;
 use hunt_tui::Options;
 
-use crate::reading::{Reading, expect_unchanged, named_or_newest};
+use crate::reading::{Reading, expect_unchanged, named_or_newest, tell_damage};
 use crate::status;
 
 const EXAMPLES: &str = "\
@@ -38,6 +38,10 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         ensure!((1..=last.0).contains(&at), "there is no event {at}: the trace has events 1 to {last}");
     }
     ensure!(hunt_tui::has_terminal(), "replay needs a terminal; `hunt report` prints the verdict without one");
+    if arguments.reading.check_all {
+        // The screens then know all damage as met.
+        recording.flaws();
+    }
     show(&recording, arguments.at.map(EventId))
 }
 
@@ -47,5 +51,6 @@ pub fn show(recording: &Recording, at: Option<EventId>) -> Result<ExitCode> {
     (options.at, options.colour) = (at, colour);
     let signal = hunt_tui::run(recording, options)?;
     expect_unchanged(recording)?;
+    tell_damage(recording);
     Ok(signal.map_or(ExitCode::SUCCESS, status::after_signal))
 }

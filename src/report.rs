@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::output;
-use crate::reading::{Reading, expect_unchanged, named_or_newest};
+use crate::reading::{Reading, expect_unchanged, named_or_newest, tell_damage};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,5 +51,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         Format::Json => hunt_report::write_json(&recording, out),
     })?;
     expect_unchanged(&recording)?;
+    if arguments.print_suppressions {
+        tell_damage(&recording);
+    }
     Ok(ExitCode::SUCCESS)
 }

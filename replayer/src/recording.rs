@@ -14,9 +14,11 @@ use crate::history::cache::Cache;
 use crate::history::chunks::{Chunk, History};
 use crate::model::account::Account;
 use crate::model::birth::Birth;
+use crate::model::dropped::Bridge;
 use crate::model::index::{Index, Placement};
 use crate::model::known_calls::KnownCalls;
 use crate::model::leak::{Leaks, Loss};
+use crate::model::outlook::{Outlook, Turnover};
 use crate::model::wrappers::Wrappers;
 use crate::stacks::frame::{StackFrame, path_of};
 use crate::stacks::own_code::OwnCode;
@@ -24,12 +26,20 @@ use crate::stacks::stack::{Stack, Stacks};
 
 const LAYOUT_CACHE_BYTES: usize = 16 << 20;
 const PLACEMENT_CACHE_BYTES: usize = 64 << 20;
+const TURNOVER_CACHE_BYTES: usize = 192 << 20;
+/// A file up to this size is checked whole in a moment.
+const CHECKED_WHOLE: u64 = 256 << 20;
 
 /// A recorded run.
 pub struct Recording {
     pub(crate) history: History,
     pub(crate) stacks: Stacks,
     pub(crate) index: OnceLock<Index>,
+    pub(crate) bridge: OnceLock<Arc<Bridge>>,
+    pub(crate) outlook: OnceLock<Outlook>,
+    pub(crate) turnovers: Cache<usize, Turnover>,
+    /// The events after which spaces were forked, in order.
+    pub(crate) forks: Vec<EventId>,
     pub(crate) placements: Cache<usize, Vec<Placement>>,
     pub(crate) known_calls: KnownCalls,
     pub(crate) suppressions: Suppressions,
@@ -40,13 +50,21 @@ pub struct Recording {
     /// A structure, its offset and its number.
     pub(crate) layouts: Cache<Birth, Option<(TypeId, u64, u64, bool)>>,
     pub(crate) searches_all: bool,
+    pub(crate) checks_all: bool,
 }
 
 impl Recording {
     /// Reads the tables and the chunks' headers, and no events.
     pub fn open(path: &Path, own_code: OwnCode) -> Result<Recording, Error> {
         let trace = Trace::open(path)?;
+        let mut forks = Vec::from_iter(trace.tables().spaces.values().filter_map(|space| Some(space.forked_from?.1)));
+        forks.sort_unstable();
         Ok(Recording {
+            forks,
+            checks_all: trace.file_len() <= CHECKED_WHOLE,
+            bridge: OnceLock::new(),
+            outlook: OnceLock::new(),
+            turnovers: Cache::new(TURNOVER_CACHE_BYTES, Turnover::weight),
             stacks: Stacks::new(&trace, own_code),
             history: History::new(trace),
             index: OnceLock::new(),
@@ -152,6 +170,12 @@ impl Recording {
         self.stacks.resolve(&self.history.trace, id)
     }
 
+    /// The innermost frames of a stack and the user's, at a cost that does not grow with its depth. Where there may be
+    /// a stack for each level of a recursion, resolving them whole costs the square of that.
+    pub fn brief_stack(&self, id: StackId) -> Stack<'_> {
+        self.stacks.abridge(&self.history.trace, id)
+    }
+
     /// Whether the frame belongs to the system or the toolchain, so that a short list of callers can skip it.
     pub fn is_foreign(&self, frame: &StackFrame) -> bool {
         self.stacks.is_foreign(&self.history.trace, frame)
@@ -189,10 +213,33 @@ impl Recording {
         flaws
     }
 
-    /// Every reason why the trace is incomplete; it is complete when there is none. This reads the whole file.
+    /// The recording, set to check the whole file for [`Recording::flaws`], or only what is read of it. By default the
+    /// first holds for a file of up to 256 MiB.
+    #[must_use]
+    pub fn checking_all(self, checks_all: bool) -> Recording {
+        Recording { checks_all, ..self }
+    }
+
+    /// Whether [`Recording::flaws`] reads the whole file.
+    pub fn checks_all(&self) -> bool {
+        self.checks_all
+    }
+
+    /// The chunks whose checksums have failed in the questions so far.
+    pub fn damage_met(&self) -> Vec<String> {
+        self.history.trace.damage_met()
+    }
+
+    /// How many stored bytes the questions so far have read.
+    pub fn bytes_read(&self) -> u64 {
+        self.history.trace.bytes_read()
+    }
+
+    /// Every known reason why the trace is incomplete. Unless it [checks all](Recording::checks_all), damage is known
+    /// only where a question has met it, so ask this last.
     pub fn flaws(&self) -> Vec<String> {
         let mut flaws = self.evident_flaws();
-        flaws.extend(self.history.trace.check());
+        flaws.extend(if self.checks_all { self.history.trace.check() } else { self.damage_met() });
         flaws
     }
 }

@@ -15,7 +15,7 @@ const SECOND: Address = Address(FIRST.0 + 32);
 
 fn open(script: &mut Script) -> Recording {
     let file = tempfile::NamedTempFile::new().unwrap();
-    script.save(file.path(), None);
+    script.save(file.path(), None, 64);
     Recording::open(file.path(), OwnCode::default()).unwrap()
 }
 

@@ -31,7 +31,8 @@ fn for_each_trial(check: impl Fn(&mut Trial)) {
         for lost in [None, Some(dice.below(script.chunks.len() as u64 - 1) as usize)] {
             println!("seed {seed}, lost chunk {lost:?}");
             let path = folder.path().join(format!("{seed}-{}.hunt", lost.is_some()));
-            script.save(&path, lost);
+            // The longest run is never complete, so that trace has no summaries.
+            script.save(&path, lost, [1, 2, 3, 5, 64][seed as usize % 5]);
             let own_code = OwnCode::under(dice.one_in(2).then(|| "/home/ann/vendor".into()));
             let recording = &Recording::open(&path, own_code).unwrap();
             assert_eq!(recording.flaws().is_empty(), lost.is_none());

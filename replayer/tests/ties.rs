@@ -36,7 +36,7 @@ fn memory_after_tie(cuts_chunk: bool, afterwards: &[u8]) -> Vec<Option<u8>> {
         write(&mut script, 0, afterwards);
     }
     let file = tempfile::NamedTempFile::new().unwrap();
-    script.save(file.path(), None);
+    script.save(file.path(), None, 64);
     let recording = Recording::open(file.path(), OwnCode::default()).unwrap();
     recording.memory(SpaceId(1), recording.last_event(), Span::at(START, 5), PATIENT).unwrap()
 }

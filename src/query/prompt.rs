@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result, bail, ensure};
 use hunt_query::sql::{Format, Session, is_complete};
+use hunt_replayer::Recording;
 use hunt_report::printable;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
@@ -17,7 +18,7 @@ End a statement with ; to run it. Ctrl-C stops it.
   .schema [TABLE]   show their columns
   .quit             leave, as does Ctrl-D";
 
-pub fn run(session: &Session, format: Format) -> Result<()> {
+pub fn run(session: &Session, recording: &Recording, format: Format) -> Result<()> {
     let (mut history, mut typed) = (Vec::new(), String::new());
     _ = writeln!(io::stderr(), "{HELP}");
     loop {
@@ -40,8 +41,12 @@ pub fn run(session: &Session, format: Format) -> Result<()> {
             typed.extend([&line, "\n"]);
             if typed.contains(';') && is_complete(&typed) {
                 history.push(typed.trim_end().to_owned());
+                let known = recording.damage_met();
                 if let Err(error) = console::run(session, &std::mem::take(&mut typed), format) {
                     console::complain(&error, None);
+                }
+                if let Some(flaw) = recording.damage_met().iter().find(|flaw| !known.contains(flaw)) {
+                    super::warn_of(flaw);
                 }
             }
         }

@@ -7,16 +7,16 @@ use crate::{Address, Span};
 
 /// Eight-byte granules tell one field of an object from the next.
 const FINEST_SHIFT: u32 = 3;
-const COARSEST_SHIFT: u32 = 12;
+pub(crate) const COARSEST_SHIFT: u32 = 12;
 const RECENT_WORDS: usize = 2048;
 
 /// The addresses that one chunk touches.
 #[derive(Debug, Default)]
 pub struct Footprint {
-    shift: u32,
+    pub(crate) shift: u32,
     /// Sorted: the index of a run of 64 granules, and a bit for each.
-    words: Vec<(u64, u64)>,
-    spans: Vec<Span>,
+    pub(crate) words: Vec<(u64, u64)>,
+    pub(crate) spans: Vec<Span>,
 }
 
 /// The bits from `first` to `last`, both included.
@@ -42,22 +42,48 @@ impl Footprint {
         16 * (self.words.len() + self.spans.len()) + 64
     }
 
+    /// Makes one of the words with the same index, which must be sorted.
+    pub(crate) fn join_repeats(&mut self) {
+        self.words.dedup_by(|later, kept| {
+            kept.1 |= if later.0 == kept.0 { later.1 } else { 0 };
+            later.0 == kept.0
+        });
+    }
+
+    pub(crate) fn put(&self, out: &mut Vec<u8>) {
+        put_varint(out, u64::from(self.shift));
+        put_varint(out, self.spans.len() as u64);
+        for span in &self.spans {
+            put_varint(out, span.start.0);
+            put_varint(out, span.len());
+        }
+        put_varint(out, self.words.len() as u64);
+        let mut previous = 0;
+        for &(index, _) in &self.words {
+            put_varint(out, index - std::mem::replace(&mut previous, index));
+        }
+        out.extend(self.words.iter().flat_map(|word| word.1.to_le_bytes()));
+    }
+
     pub(crate) fn parse(mut input: &[u8]) -> Option<Footprint> {
-        let input = &mut input;
+        Footprint::take(&mut input)
+    }
+
+    pub(crate) fn take(input: &mut &[u8]) -> Option<Footprint> {
         let shift = u32::try_from(take_varint(input)?).ok().filter(|shift| *shift <= COARSEST_SHIFT)?;
         let mut footprint = Footprint { shift, ..Footprint::default() };
         for _ in 0..take_varint(input)? {
             footprint.spans.push(Span::at(Address(take_varint(input)?), take_varint(input)?));
         }
-        let mut index = 0u64;
-        for _ in 0..take_varint(input)? {
+        let (mut index, count) = (0u64, take_varint(input).filter(|count| *count <= input.len() as u64 / 8)?);
+        footprint.words.reserve_exact(count as usize);
+        for _ in 0..count {
             index = index.checked_add(take_varint(input)?).filter(|index| *index <= u64::MAX / 64)?;
             footprint.words.push((index, 0));
         }
         for word in &mut footprint.words {
             word.1 = u64::from_le_bytes(take_array(input)?);
         }
-        footprint.words.shrink_to_fit();
         Some(footprint)
     }
 }
@@ -116,28 +142,16 @@ impl FootprintBuilder {
 
     /// Writes the footprint of a chunk of `events` events, and starts the next.
     pub fn finish(&mut self, events: usize, out: &mut Vec<u8>) {
-        let Footprint { shift, words, spans } = &mut self.footprint;
+        let words = &mut self.footprint.words;
         words.extend(self.recent.iter_mut().map(std::mem::take));
         words.retain(|word| word.1 != 0);
         let evictions = words.len();
         words.sort_unstable_by_key(|word| word.0);
-        words.dedup_by(|later, kept| {
-            kept.1 |= if later.0 == kept.0 { later.1 } else { 0 };
-            later.0 == kept.0
-        });
-
-        put_varint(out, u64::from(*shift));
-        put_varint(out, spans.len() as u64);
-        for span in spans.drain(..) {
-            put_varint(out, span.start.0);
-            put_varint(out, span.len());
-        }
-        put_varint(out, words.len() as u64);
-        let mut previous = 0;
-        for &(index, _) in words.iter() {
-            put_varint(out, index - std::mem::replace(&mut previous, index));
-        }
-        out.extend(words.drain(..).flat_map(|word| word.1.to_le_bytes()));
+        self.footprint.join_repeats();
+        self.footprint.put(out);
+        let Footprint { shift, words, spans } = &mut self.footprint;
+        words.clear();
+        spans.clear();
 
         // Scattered writes would make a fine footprint as large as the chunk, so the next one is coarser.
         if evictions > RECENT_WORDS.max(events / 16) {

@@ -54,6 +54,8 @@ pub(crate) enum ChunkKind {
     Padding = 5,
     /// Events up to `first` may have been dropped. It is the first chunk, and is rewritten in place.
     Horizon = 6,
+    /// Of the `count` chunks that have the events from `first` to `first_block`.
+    Summary = 7,
 }
 
 impl ChunkKind {
@@ -167,6 +169,7 @@ impl ChunkHeader {
             [4, 1] => (ChunkKind::Checkpoint, 1),
             [5, 0] => (ChunkKind::Padding, 0),
             [6, 0] => (ChunkKind::Horizon, 0),
+            [7, 5] => (ChunkKind::Summary, 5),
             _ => return None,
         };
         let checked_len = Self::len_with(section_count) - 4;

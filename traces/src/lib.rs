@@ -1,7 +1,7 @@
 //! What an event is, and the file that holds a recording. `docs/trace-format.md` describes the bytes.
 //!
 //! `write` and `read` mirror each other; what they must agree on lives in `format`, `varint`, `predict`,
-//! `footprint` and `checkpoint`.
+//! `footprint`, `checkpoint` and `summary`.
 
 #![deny(unsafe_code)]
 
@@ -20,6 +20,7 @@ mod predict;
 pub mod read;
 mod scope;
 mod snapshot;
+mod summary;
 mod typing;
 mod varint;
 #[doc(hidden)]
@@ -44,5 +45,6 @@ pub use {
     owner::Owner,
     scope::*,
     snapshot::Snapshot,
+    summary::{Remains, Topic},
     typing::*,
 };

@@ -100,9 +100,9 @@ fn bytes_at(call: &Call) -> Result<Cell<'static>> {
 }
 
 fn block_at(call: &Call) -> Result<Cell<'static>> {
-    let (Source { recording, progress, .. }, span) = (call.source, Span::at(Address(call.integer(1)? as u64), 1));
+    let (Source { blocks, progress, .. }, address) = (call.source, Address(call.integer(1)? as u64));
     let Some((event, space)) = call.moment(2)? else { return Ok(NULL) };
-    Ok(optional(recording.live_in(space, event, span, progress).map_err(interrupted)?.last().map(|block| block.id.0)))
+    Ok(optional(blocks.block_at((space, event), address, progress).map_err(interrupted)?.map(|block| block.id.0)))
 }
 
 fn as_integer(call: &Call, is_signed: bool) -> Result<Cell<'static>> {

@@ -141,6 +141,7 @@ impl Sink {
         if deaths > 0 {
             return Err(io::Error::other("hunt has a bug, which the message above describes"));
         }
+        store.end_events();
         if in_good_order {
             store.put_facts(&mut encoder, &[Fact::End]);
         }

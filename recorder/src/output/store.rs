@@ -71,6 +71,12 @@ impl Store {
         }
     }
 
+    pub fn end_events(&mut self) {
+        if let Some(file) = self.file.as_mut().filter(|_| self.error.is_none()) {
+            self.error = file.end_events().err();
+        }
+    }
+
     pub fn put_paths(&mut self, chunk: io::Result<Chunk>) {
         self.put(chunk);
         self.earlier.path_chunks += 1;

@@ -7,10 +7,12 @@ use hunt_traces::{
     Address, Allocator, Block, BlockChange, BlockEvent, BlockId, Call, EventId, Pool, SpaceId, Span, SpanSet,
 };
 
+use super::follow::{Known, reach};
 use crate::Recording;
 use crate::history::chunks::Touch;
 use crate::history::lineage::Lineage;
 use crate::history::progress::{Progress, Stopped, report};
+use crate::history::sifter::Sifter;
 use crate::model::index::{Index, Placement, placements};
 
 /// A smaller stretch between blocks is a header or slack, and not worth a search for who had it before. This is the
@@ -30,18 +32,34 @@ pub struct Life {
 }
 
 impl Recording {
-    /// The first question about blocks reads all allocations and frees; later ones do not.
+    /// The index of all blocks. The first call reads all allocations and frees.
     pub(crate) fn index(&self, progress: Progress) -> Result<&Index, Stopped> {
         if let Some(index) = self.index.get() {
             return Ok(index);
         }
-        let index = Index::build(&self.history.trace, progress)?;
+        let index = Index::build(&self.history.trace, self.bridge().clone(), progress)?;
         Ok(self.index.get_or_init(|| index))
+    }
+
+    /// Prepares for questions about all blocks, or very many.
+    pub fn index_blocks(&self, progress: Progress) -> Result<(), Stopped> {
+        self.index(progress).map(drop)
+    }
+
+    /// Does what the first question about blocks would have to, so that it can be followed.
+    pub fn prepare_blocks(&self, progress: Progress) -> Result<(), Stopped> {
+        self.widest(progress).map(drop)
     }
 
     /// The blocks that chunk number `chunk` allocates, by id.
     pub fn blocks_of_chunk(&self, chunk: usize, progress: Progress) -> Result<Arc<Vec<Placement>>, Stopped> {
-        let index = self.index(progress)?;
+        if let Some(known) = self.placements.peek(chunk) {
+            return Ok(known);
+        }
+        let Some(index) = self.full_index(progress)? else {
+            let blocks = self.follow(self.turnover(chunk).own.clone(), progress)?.survivors.clone();
+            return Ok(self.placements.get(chunk, || blocks));
+        };
         Ok(self.placements.get(chunk, || {
             let Some(outline) = self.outline(chunk) else { return Vec::new() };
             let (mut own, _) = placements(&outline, self.tables());
@@ -54,22 +72,27 @@ impl Recording {
         }))
     }
 
-    /// The known blocks that were allocated in dropped history just before chunk number `chunk`, by id.
+    /// As [`Recording::born_in`], for the known blocks from the dropped history just before the chunk.
     pub(crate) fn carried_to(
         &self,
         chunk: usize,
+        is_wanted: impl Fn(&Placement) -> bool,
         progress: Progress,
-    ) -> Result<impl Iterator<Item = Placement> + use<'_>, Stopped> {
-        let index = self.index(progress)?;
-        let sighted = index.bridge.born_before(&self.history.trace, chunk).iter();
-        Ok(sighted.filter_map(|it| Some(index.survivors[index.position(it.block.id)?])))
+    ) -> Result<(Vec<Placement>, Known<'_>), Stopped> {
+        let sighted = self.bridge().born_before(&self.history.trace, chunk).iter().map(Placement::sighted);
+        let sighted = Vec::from_iter(sighted.filter(is_wanted));
+        let index = match self.full_index(progress)? {
+            Some(index) => Known::All(index),
+            None => self.follow(sighted.clone(), progress)?,
+        };
+        Ok((sighted.iter().filter_map(|it| Some(index.survivors[index.position(it.id)?])).collect(), index))
     }
 
     /// Where and when a block lived; `None` where the trace does not have its allocation.
     pub fn placement(&self, id: BlockId, progress: Progress) -> Result<Option<Placement>, Stopped> {
-        let index = self.index(progress)?;
-        if let Some(position) = index.position(id) {
-            return Ok(Some(index.survivors[position]));
+        let index = self.index_with(id, progress)?;
+        if let (position @ Some(_), _) | (position, Known::Some(_)) = (index.position(id), &index) {
+            return Ok(position.map(|position| index.survivors[position]));
         }
         let Some(chunk) = self.chunks().partition_point(|range| range.first_block <= id).checked_sub(1) else {
             return Ok(None);
@@ -86,7 +109,7 @@ impl Recording {
     /// The calls that begin and end a placement.
     pub fn life_of(&self, placement: Placement) -> Option<Life> {
         let call = |it: BlockEvent| Call { event: it.event, thread: it.thread, routine: it.routine, stack: it.stack };
-        let sighted = self.index.get().and_then(|index| index.bridge.sighting(placement.id)).map(|it| it.block);
+        let sighted = self.bridge().sighting(placement.id).map(|it| it.block);
         let (allocated, resized_from) = match self.block_event(placement.allocated_at) {
             Some(birth @ BlockEvent { change: BlockChange::Allocated { resized_from, .. }, .. }) => {
                 (call(birth), resized_from)
@@ -126,6 +149,11 @@ impl Recording {
         progress: Progress,
     ) -> Result<Vec<Placement>, Stopped> {
         let mut live = Vec::new();
+        if self.full_index(progress)?.is_none() {
+            let (index, lineage) = (self.index_around(span, (at, at), progress)?, Lineage::of(self.tables(), space));
+            let seen = index.survivors.iter().filter_map(|block| index.seen_by(&lineage, block));
+            return Ok(seen.filter(|block| block.is_live_at(at) && block.extent().overlaps(span)).collect());
+        }
         self.live_among(self.index(progress)?.overlapping(span), (space, at, span), progress, |block| {
             live.push(block)
         })?;
@@ -165,7 +193,7 @@ impl Recording {
         progress: Progress,
     ) -> Result<Vec<Placement>, Stopped> {
         let mut found = self.live_in(space, at, span, progress)?;
-        let (index, lineage) = (self.index(progress)?, Lineage::of(self.tables(), space));
+        let (widest, lineage) = (self.widest(progress)?, Lineage::of(self.tables(), space));
         let mut bare = SpanSet::from(span);
         let has_others = self.has_own_pools() || !self.tables().providers.is_empty();
         let is_all_glibc = self.allocator_of(space) == Some(Allocator::Glibc) && !has_others;
@@ -182,7 +210,7 @@ impl Recording {
         // A pool's freed objects lie inside its live host.
         let is_host = |block: &&Placement| self.has_own_pools() && self.pool_of(block) == Pool::Malloc;
         found.iter().filter(|block| !is_host(block)).for_each(|block| take(&mut bare, block));
-        let count = self.history.count_through(at);
+        let (count, mut sifter) = (self.history.count_through(at), Sifter::default());
         // Any block may have had the bytes in history that was dropped.
         let resumed = self.dropped().iter().rfind(|it| *it.end() < at).map(|it| it.end().next());
         let start = lineage.start.max(resumed.unwrap_or_default());
@@ -191,12 +219,16 @@ impl Recording {
                 break;
             }
             report(progress, count - chunk, count)?;
-            if !self.history.may_touch(chunk, Touch::Blocks, bare.iter().map(|span| index.reach(span))) {
+            if !sifter.may_touch(&self.history, (chunk, Touch::Blocks), || bare.iter().map(|span| reach(span, widest)))
+            {
                 continue;
             }
-            let blocks = self.blocks_of_chunk(chunk, progress)?;
-            let near = blocks.iter().rev().filter(|block| block.allocated_at <= at && block.extent().overlaps(span));
-            for block in near.filter_map(|block| index.seen_by(&lineage, block)) {
+            let is_near = |it: &Placement| {
+                let grown = Span::at(it.span.start, it.extent().len().saturating_add(widest.into()));
+                it.allocated_at <= at && grown.overlaps(span) && bare.overlaps(grown)
+            };
+            let (near, index) = self.born_in(chunk, is_near, progress)?;
+            for block in near.iter().rev().filter_map(|block| index.seen_by(&lineage, block)) {
                 if bare.overlaps(block.extent()) {
                     take(&mut bare, &block);
                     found.extend((!block.is_live_at(at)).then_some(block));
@@ -204,6 +236,10 @@ impl Recording {
             }
         }
         if let Some(resumed) = resumed {
+            let index = match self.full_index(progress)? {
+                Some(index) => Known::All(index),
+                None => self.index_around(span, (resumed.previous(), resumed.previous()), progress)?,
+            };
             let older = index.overlapping(span).filter(|it| it.allocated_at < resumed && bare.overlaps(it.extent()));
             let is_freed_since = |it: &Placement| it.freed_at().is_some_and(|freed| (resumed..=at).contains(&freed));
             found.extend(older.filter_map(|block| index.seen_by(&lineage, block)).filter(is_freed_since));
@@ -212,7 +248,7 @@ impl Recording {
         Ok(found)
     }
 
-    fn has_own_pools(&self) -> bool {
+    pub(crate) fn has_own_pools(&self) -> bool {
         self.tables().routines.values().any(|routine| matches!(routine.pool, Pool::Own(_)))
     }
 
@@ -223,16 +259,18 @@ impl Recording {
         address: Address,
         progress: Progress,
     ) -> Result<Vec<Placement>, Stopped> {
-        let (index, lineage) = (self.index(progress)?, Lineage::of(self.tables(), space));
-        let mut found = Vec::new();
+        let (span, lineage) = (reach(Span::at(address, 1), self.widest(progress)?), Lineage::of(self.tables(), space));
+        let (mut found, mut sifter) = (Vec::new(), Sifter::default());
+        let is_near = |block: &Placement| block.extent().overlaps(span);
+        let mut add = |(blocks, index): (Vec<Placement>, Known)| {
+            let there = blocks.iter().filter(|block| block.extent().contains(address));
+            found.extend(there.filter_map(|block| index.seen_by(&lineage, block)));
+        };
         for chunk in 0..self.chunks().len() {
             report(progress, chunk, self.chunks().len())?;
-            let carried = self.carried_to(chunk, progress)?.filter(|block| block.extent().contains(address));
-            found.extend(carried.filter_map(|block| index.seen_by(&lineage, &block)));
-            if self.history.may_touch(chunk, Touch::Blocks, [index.reach(Span::at(address, 1))].into_iter()) {
-                let blocks = self.blocks_of_chunk(chunk, progress)?;
-                let there = blocks.iter().filter(|block| block.extent().contains(address));
-                found.extend(there.filter_map(|block| index.seen_by(&lineage, block)));
+            add(self.carried_to(chunk, is_near, progress)?);
+            if sifter.may_touch(&self.history, (chunk, Touch::Blocks), || [span].into_iter()) {
+                add(self.born_in(chunk, is_near, progress)?);
             }
         }
         Ok(found)

@@ -1,4 +1,5 @@
 //! Which block lay where, and when.
 
 mod coverage;
+pub mod follow;
 pub mod lookup;

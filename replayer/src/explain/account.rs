@@ -4,6 +4,7 @@ use hunt_traces::{BlockId, EventId};
 use rustc_hash::FxHashMap;
 
 use super::inquest::Inquest;
+use crate::findings::cover::Cover;
 use crate::findings::finding::{self, Finding};
 use crate::model::account::Account;
 use crate::model::evidence::{Cause, Lead, Reason};
@@ -15,10 +16,10 @@ use crate::{Recording, Stack};
 const MOST_TOLD: usize = 256;
 
 impl Recording {
-    fn account(&self) -> &Account {
+    pub(crate) fn account(&self) -> &Account {
         self.account.get_or_init(|| {
             let mut all =
-                finding::join(self.tables().parts.values(), |id| self.stack(id), |thread| self.space_of(thread));
+                finding::join(self.tables().parts.values(), |id| self.brief_stack(id), |thread| self.space_of(thread));
             self.follow_overflows(&mut all);
             all.extend(self.text_overflows(&all));
             all.sort_by_key(|finding| finding.event);
@@ -38,14 +39,23 @@ impl Recording {
             numbered.sort_by_key(|(_, finding)| finding.event);
             // Each finding's list, and its index there.
             let (mut lists, mut places) = ([Vec::new(), Vec::new()], vec![(false, 0); numbered.len()]);
+            let mut cover = Cover::new(self);
             for (number, finding) in numbered {
-                let is_suppressed = self.suppressions.cover(&finding, |id| self.stack(id));
+                let is_suppressed = cover.has(&finding);
                 places[number] = (is_suppressed, lists[usize::from(is_suppressed)].len());
                 lists[usize::from(is_suppressed)].push(finding);
             }
             stories.iter_mut().for_each(|story| renumber(story, &places));
             let ([findings, suppressed], lone_leads) = (lists, self.lone_growth().into_iter().collect());
-            Account { findings, suppressed, stories, lone_leads, kept, other_kept: Default::default() }
+            Account {
+                findings,
+                suppressed,
+                stories,
+                lone_leads,
+                kept,
+                other_kept: Default::default(),
+                blames: Default::default(),
+            }
         })
     }
 

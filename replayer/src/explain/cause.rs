@@ -129,7 +129,7 @@ impl Inquest<'_> {
         let reach = Span { start: finding.illegal.start - PAGE, end: Span::at(finding.illegal.end, PAGE).end };
         let is_same_call =
             |part: &FindingPart| (part.thread, part.stack.callers) == (self.crash.thread, self.crash.stack.callers);
-        let line = |stack| self.recording.stack(stack).lead().map(|frame| (frame.function, frame.line));
+        let line = |stack| self.recording.brief_stack(stack).lead().map(|frame| (frame.function, frame.line));
         !finding.kind.is_free()
             && self.crash.address.is_some_and(|fault| reach.contains(fault))
             && (finding.count > 1 || line(finding.stack) == line(self.crash.stack))

@@ -82,7 +82,7 @@ impl Recording {
         // Those of a library call that fell wholly into a live neighbour looked legal, and are in no part.
         let is_of_call =
             |write: &hunt_traces::Write| write.thread == finding.thread && write.stack.callers == finding.stack.callers;
-        let is_library_call = self.stack(finding.stack).ends_in_library();
+        let is_library_call = self.brief_stack(finding.stack).ends_in_library();
         let search = Search::of(Subject::Bytes(space, window));
         _ = self.scan(&search, (finding.event, finding.last), Direction::Forward, PATIENT, |seen| {
             let is_of_part = parts.iter().any(|part| seen.is_of_part(part));

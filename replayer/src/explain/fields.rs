@@ -6,6 +6,7 @@
 use std::ops::ControlFlow;
 
 use hunt_traces::*;
+use rustc_hash::FxHashSet;
 
 use super::inquest::{Inquest, Writer};
 use crate::scan::event::Seen;
@@ -58,14 +59,13 @@ impl Recording {
 
     /// The strings that outgrew a member. One that also left its block is an overflow of that.
     pub(super) fn text_overflows(&self, known: &[Finding]) -> Vec<Finding> {
+        let overflows = known.iter().filter(|it| it.kind == FindingKind::Overflow);
+        let overflows = FxHashSet::from_iter(overflows.filter_map(|it| Some((it.stack.callers, it.block?.id))));
         let of = |copy: &TextCopy| {
             let call = Call { event: copy.first, thread: copy.thread, stack: copy.stack, ..Call::default() };
             let found = self.field_overflow(copy.block, copy.span, call, copy.last);
             let (finding, _) = found.filter(|(_, array)| !self.may_be_meant(copy, array))?;
-            let is_same = |it: &Finding| {
-                it.stack.callers == copy.stack.callers && it.block.map(|it| it.id) == Some(copy.block.id)
-            };
-            Some(finding).filter(|_| !known.iter().any(|it| it.kind == FindingKind::Overflow && is_same(it)))
+            Some(finding).filter(|_| !overflows.contains(&(copy.stack.callers, copy.block.id)))
         };
         let mut found = Vec::from_iter(self.tables().text_copies.values().filter_map(of));
         // A copy's stores come in any order, so its tail may have been noted as a string of its own.
@@ -139,7 +139,8 @@ impl Inquest<'_> {
         let part_at = |offset: u64| self.recording.part_at(&block, offset, 1);
         // Whatever is meant to cross members ends where one does.
         let ends_in_member = part_at(written.end).is_some_and(|it| it.bytes.start < written.end);
-        let is_library_call = self.recording.stack(writer.stack).ends_in_library() || writer.origin == Origin::Kernel;
+        let is_library_call =
+            self.recording.brief_stack(writer.stack).ends_in_library() || writer.origin == Origin::Kernel;
         // Several assignments on one line, or merged into one store, are no loop.
         let is_loop = run.count > 1 && run.first.stack == writer.stack;
         let may_be_address =

@@ -61,8 +61,9 @@ impl Inquest<'_> {
             leads.extend(self.stores_of(value));
         }
         // A write of the user's own says more than a runtime's copy of the value.
-        let is_foreign =
-            |lead: &Lead| self.recording.stack(lead.stack).lead().is_none_or(|frame| self.recording.is_foreign(frame));
+        let is_foreign = |lead: &Lead| {
+            self.recording.brief_stack(lead.stack).lead().is_none_or(|frame| self.recording.is_foreign(frame))
+        };
         leads.sort_by_cached_key(|lead| matches!(lead.reason, Reason::Stored { .. }) && is_foreign(lead));
         let mut seen = FxHashSet::default();
         leads.retain(|lead| seen.insert(lead.stack));

@@ -58,8 +58,9 @@ impl Recording {
 
     /// Takes in the stores of the same call that come just before and after the finding's, and carry it on.
     fn follow_overflow(&self, finding: &mut Finding) {
-        let is_copy =
-            finding.kind == FindingKind::Overflow && !finding.faulted && self.stack(finding.stack).ends_in_library();
+        let is_copy = finding.kind == FindingKind::Overflow
+            && !finding.faulted
+            && self.brief_stack(finding.stack).ends_in_library();
         // Within a library's own code, a far write need not be a copy's.
         let is_from_end =
             |block: &Block| finding.illegal.start <= block.span.end + WIDEST_STEP || finding.blame > Blame::Habit;

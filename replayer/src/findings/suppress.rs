@@ -9,31 +9,31 @@
 use std::path::Path;
 
 use encoding_rs::UTF_8;
-use hunt_traces::{FindingKind, StackId};
+use hunt_traces::FindingKind;
 use wildmatch::WildMatchPattern;
 
 use crate::{Finding, Stack, StackFrame};
 
 /// A rule is about leaks only if it says so: one that was written for a bad write must not hide them.
-const LEAK: &str = "leak";
+pub(super) const LEAK: &str = "leak";
 /// A printed rule quotes no more of a line.
 const LONGEST_CODE: usize = 100;
 
 /// A list of rules.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Suppressions(Vec<Rule>);
+pub struct Suppressions(pub(super) Vec<Rule>);
 
 #[derive(Clone, Debug, Default, PartialEq)]
-struct Rule {
-    kind: Option<&'static str>,
+pub(super) struct Rule {
+    pub kind: Option<&'static str>,
     function: Option<Pattern>,
     file: Option<Pattern>,
     module: Option<Pattern>,
     source: Option<Pattern>,
     /// The line or the function of a frame that allocated the block.
-    from: Option<Pattern>,
+    pub from: Option<Pattern>,
     /// The terms about code must hold for the user's innermost frame.
-    is_of_lead: bool,
+    pub is_of_lead: bool,
 }
 
 /// A line that is no rule.
@@ -134,20 +134,16 @@ impl Rule {
         Ok(rule)
     }
 
-    fn fits_frame(&self, frame: &StackFrame) -> bool {
+    pub fn fits_frame(&self, frame: &StackFrame) -> bool {
         self.function.as_ref().is_none_or(|pattern| frame.function.is_some_and(|name| pattern.matches(name)))
             && self.file.as_ref().is_none_or(|pattern| fits_path(pattern, frame.file()))
             && self.module.as_ref().is_none_or(|pattern| fits_path(pattern, frame.module_path()))
             && self.source.as_ref().is_none_or(|pattern| code_of(frame).is_some_and(|code| pattern.matches(&code)))
     }
 
-    fn fits(&self, stack: &Stack, origin: &[StackFrame]) -> bool {
-        let names = |frame: &StackFrame| code_of(frame).into_iter().chain(frame.function.map(String::from));
-        if self.from.as_ref().is_some_and(|from| !origin.iter().flat_map(names).any(|name| from.matches(&name))) {
-            return false;
-        }
-        let frames = if self.is_of_lead { stack.lead().map_or(&[][..], std::slice::from_ref) } else { &stack.frames };
-        frames.iter().chain([&StackFrame::default()]).any(|frame| self.fits_frame(frame))
+    pub fn fits_origin(&self, frame: &StackFrame) -> bool {
+        let mut names = code_of(frame).into_iter().chain(frame.function.map(String::from));
+        self.from.as_ref().is_some_and(|from| names.any(|name| from.matches(&name)))
     }
 }
 
@@ -161,23 +157,6 @@ impl Suppressions {
             self.0.extend((rule != Rule::default()).then_some(rule));
         }
         Ok(())
-    }
-
-    pub(crate) fn cover<'a>(&self, finding: &Finding, resolve: impl Fn(StackId) -> Stack<'a>) -> bool {
-        let mut rules = self.of_kind(|kind| kind.is_none_or(|kind| kind == finding.kind.name())).peekable();
-        let origin = || finding.block.map(|block| resolve(block.allocated.stack).frames).unwrap_or_default();
-        let stacks = rules.peek().map(|_| (resolve(finding.stack), origin()));
-        stacks.is_some_and(|(stack, origin)| rules.any(|rule| rule.fits(&stack, &origin)))
-    }
-
-    /// Whether the leaks of this allocation stack are left out.
-    pub(crate) fn cover_leak<'a>(&self, stack: impl FnOnce() -> Stack<'a>) -> bool {
-        let mut rules = self.of_kind(|kind| kind == Some(LEAK)).peekable();
-        rules.peek().map(|_| stack()).is_some_and(|stack| rules.any(|rule| rule.fits(&stack, &stack.frames)))
-    }
-
-    fn of_kind(&self, is_meant: impl Fn(Option<&str>) -> bool) -> impl Iterator<Item = &Rule> {
-        self.0.iter().filter(move |rule| is_meant(rule.kind))
     }
 
     /// A rule for this finding's line and the blocks from `origin`, which still holds when lines are added above.

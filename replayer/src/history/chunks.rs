@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hunt_traces::read::{ChunkRange, Outline, Trace, Writes};
-use hunt_traces::{EventId, Footprint, Span};
+use hunt_traces::{EventId, Footprint, Span, Topic};
 
 use super::cache::Cache;
 
@@ -31,6 +31,7 @@ pub(crate) struct History {
     /// Only the writes to some bytes: a view asks for the same ones at each step.
     partial: Cache<(usize, Span), Option<Arc<Chunk>>>,
     footprints: Cache<(usize, Touch), Option<Footprint>>,
+    summaries: Cache<(usize, Topic), Option<Vec<Footprint>>>,
 }
 
 fn outline_weight(outline: &Outline) -> usize {
@@ -51,6 +52,7 @@ impl History {
             whole: Cache::new(64 * MIB, weigh),
             partial: Cache::new(96 * MIB, weigh),
             footprints: Cache::new(192 * MIB, |footprint| footprint.as_ref().map_or(0, Footprint::weight)),
+            summaries: Cache::new(128 * MIB, |all| all.iter().flatten().map(Footprint::weight).sum()),
         }
     }
 
@@ -108,7 +110,19 @@ impl History {
         Option::clone(&known.unwrap_or_else(|| self.partial.get((number, span), load)))
     }
 
-    /// Whether the chunk may touch any of the spans.
+    /// The number of the run that a chunk is summarised in.
+    pub fn run_of(&self, number: usize) -> Option<usize> {
+        let runs = self.trace.runs();
+        Some(runs.partition_point(|run| run.end <= number))
+            .filter(|at| runs.get(*at).is_some_and(|it| it.start <= number))
+    }
+
+    /// `None` if it is damaged.
+    pub fn summary(&self, run: usize, topic: Topic) -> Arc<Option<Vec<Footprint>>> {
+        self.summaries.get((run, topic), || self.trace.summary(run, topic).ok())
+    }
+
+    /// Whether the chunk's own footprint has any of the spans. A search asks a [`Sifter`](super::sifter::Sifter).
     pub fn may_touch(&self, number: usize, touch: Touch, mut spans: impl Iterator<Item = Span>) -> bool {
         let load =
             || if touch == Touch::Bytes { self.trace.written(number) } else { self.trace.touched_blocks(number) }.ok();

@@ -5,3 +5,4 @@ pub mod chunks;
 pub mod lineage;
 pub mod newest;
 pub mod progress;
+pub mod sifter;

@@ -6,6 +6,7 @@ use hunt_traces::{LeakCheck, LeakPart, StackId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Recording;
+use crate::findings::cover::Cover;
 use crate::model::leak::{Leak, Leaks};
 
 impl Recording {
@@ -22,8 +23,8 @@ impl Recording {
     fn sorted_leaks(&self) -> &Leaks {
         self.leaks.get_or_init(|| {
             let (mut leaks, mut suppressed, mut covered) = (Vec::new(), 0, FxHashMap::default());
-            let mut is_covered =
-                |stack| *covered.entry(stack).or_insert_with(|| self.suppressions.cover_leak(|| self.stack(stack)));
+            let mut cover = Cover::new(self);
+            let mut is_covered = |stack| *covered.entry(stack).or_insert_with(|| cover.has_leak(stack));
             for check in self.tables().leak_checks.values() {
                 let joined = join(check, unsuppressed(&check.parts, &mut is_covered));
                 suppressed += FxHashSet::from_iter(check.parts.iter().map(|part| part.stack)).len() - joined.len();

@@ -73,7 +73,7 @@ impl Recording {
 
     fn watch_chunk(&self, number: usize, watches: &mut FxHashMap<SpaceId, Watch>, sieve: &mut Sieve) -> Option<()> {
         let (chunk, range) = (self.history.whole(number)?, self.chunks()[number]);
-        let span_of = |id: BlockId| Some(self.placement(id, PATIENT).ok()??.extent());
+        let span_of = |id: BlockId| Some(self.birth(id)?.extent());
         let (mut thread, mut watch) = (None, None);
         for seen in chunk.events(range.first, range.last, false) {
             if thread != Some(seen.header().1) {

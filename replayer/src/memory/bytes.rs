@@ -9,6 +9,7 @@ use crate::Recording;
 use crate::history::chunks::Touch;
 use crate::history::lineage::Lineage;
 use crate::history::progress::{Progress, Stopped, report};
+use crate::history::sifter::Sifter;
 use crate::scan::event::Seen;
 
 /// Up to this many bytes, the search narrows to those that are still open after each chunk.
@@ -172,7 +173,7 @@ impl Recording {
         }
 
         let lineage = Lineage::of(self.tables(), space);
-        let count = self.history.count_through(at);
+        let (count, mut sifter) = (self.history.count_through(at), Sifter::default());
         for (number, range) in self.history.ranges()[..count].iter().enumerate().rev() {
             canvas.go_back_to(at);
             // Anything may have been written in a stretch that is missing.
@@ -181,7 +182,7 @@ impl Recording {
             }
             report(progress, count - number, count)?;
             let last = std::mem::replace(&mut at, range.first.previous());
-            if !self.history.may_touch(number, Touch::Bytes, pieces.iter().map(|piece| piece.span)) {
+            if !sifter.may_touch(&self.history, (number, Touch::Bytes), || pieces.iter().map(|piece| piece.span)) {
                 continue;
             }
             let Some(chunk) = self.history.around(number, hull) else { break };

@@ -87,6 +87,15 @@ impl Bridge {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.dropped.is_empty()
+    }
+
+    /// By id.
+    pub fn sightings(&self) -> &[Sighting] {
+        &self.sightings
+    }
+
     pub fn sighting(&self, id: BlockId) -> Option<&Sighting> {
         self.sightings.binary_search_by_key(&id, |it| it.block.id).ok().map(|position| &self.sightings[position])
     }

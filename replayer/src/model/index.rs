@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread;
 
 use hunt_traces::read::{Outline, Tables, Trace};
@@ -120,16 +120,15 @@ pub(crate) struct Index {
     /// The events of survivors that a placement does not date: widenings in later chunks, and frees of copies.
     asides: BTreeSet<(BlockId, EventId)>,
     /// The most that a block grew beyond the footprint of the chunk that allocated it.
-    widest: u16,
+    pub widest: u16,
     by_address: OnceLock<ByAddress>,
-    pub bridge: Bridge,
+    bridge: Arc<Bridge>,
 }
 
 impl Index {
-    pub fn build(trace: &Trace, progress: Progress) -> Result<Index, Stopped> {
+    pub fn build(trace: &Trace, bridge: Arc<Bridge>, progress: Progress) -> Result<Index, Stopped> {
         let tables = trace.tables();
         let forks: Vec<_> = tables.spaces.values().filter_map(|space| Some(space.forked_from?.1)).collect();
-        let bridge = Bridge::new(trace);
         let summarise = |number| {
             let (mut own, others) =
                 trace.outline(number).map(|outline| placements(&outline, tables)).unwrap_or_default();
@@ -164,14 +163,22 @@ impl Index {
             helpers.into_iter().fold(work(), |all, helper| all.and(helper.join().unwrap_or(Err(Stopped))))
         })?;
         let mut index = Index { bridge, ..state.into_inner().unwrap_or_else(PoisonError::into_inner).0 };
-        if !trace.dropped().is_empty() {
-            index.cross_dropped();
-        }
+        index.cross_dropped();
         Ok(index)
     }
 
+    /// An index of just these blocks, by id, which has yet to absorb what later chunks do to them.
+    pub fn of(blocks: Vec<Placement>, bridge: Arc<Bridge>) -> Index {
+        let mut index = Index { bridge, ..Index::default() };
+        index.absorb(blocks, &[]);
+        index
+    }
+
     /// Makes up for the frees and widenings that were dropped.
-    fn cross_dropped(&mut self) {
+    pub fn cross_dropped(&mut self) {
+        if self.bridge.is_empty() {
+            return;
+        }
         for block in &mut self.survivors {
             let end = block.freed_at().or_else(|| self.bridge.end_of(block.id, block.space, block.allocated_at));
             block.freed_at = end.unwrap_or_default();
@@ -180,7 +187,7 @@ impl Index {
         }
     }
 
-    fn absorb(&mut self, own: Vec<Placement>, others: &[(BlockEvent, SpaceId)]) {
+    pub fn absorb(&mut self, own: Vec<Placement>, others: &[(BlockEvent, SpaceId)]) {
         // In a sound trace the ids only grow.
         for block in own {
             if self.survivors.last().is_none_or(|last| last.id < block.id) {
@@ -188,7 +195,9 @@ impl Index {
                 self.survivors.push(block);
             }
         }
-        for (event, space) in others {
+        let (Some(first), Some(last)) = (self.survivors.first(), self.survivors.last()) else { return };
+        let ids = first.id..=last.id;
+        for (event, space) in others.iter().filter(|(event, _)| ids.contains(&event.block)) {
             let Some(position) = self.position(event.block) else { continue };
             if event.change == BlockChange::Freed && self.survivors[position].space != *space {
                 self.inherited.insert((event.block, *space), event.event);
@@ -205,11 +214,6 @@ impl Index {
     /// Whether the block was widened, or a copy of it freed, in these events.
     pub fn has_aside(&self, id: BlockId, events: RangeInclusive<EventId>) -> bool {
         self.asides.range((id, *events.start())..).next().is_some_and(|aside| *aside <= (id, *events.end()))
-    }
-
-    /// What to look for in footprints, so as to find the birth of each block that reaches into `span`.
-    pub fn reach(&self, span: Span) -> Span {
-        Span { start: Address(span.start.0.saturating_sub(self.widest.into())), ..span }
     }
 
     pub fn position(&self, id: BlockId) -> Option<usize> {

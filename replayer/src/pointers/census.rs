@@ -183,8 +183,7 @@ impl Recording {
         sought: Sought,
         progress: Progress,
     ) -> Result<Census, Stopped> {
-        let (index, lineage, (first, last)) =
-            (self.index(progress)?, Lineage::of(self.tables(), space), events.into_inner());
+        let (lineage, (first, last)) = (Lineage::of(self.tables(), space), events.into_inner());
         let mut values = Sieve::default();
         if let Sought::Into(bytes) = sought {
             bytes.iter().for_each(|span| values.add(span));
@@ -203,7 +202,7 @@ impl Recording {
                 let live = self.live_in(space, range.first, Span::ALL, progress)?;
                 live.into_iter().filter(|it| it.allocated_at < range.first).for_each(|it| walk.on_birth(it, None));
             }
-            let (born, mut felt) = (self.blocks_of_chunk(number, progress)?, None);
+            let ((born, index), mut felt) = (self.born_in(number, |_| true, progress)?, None);
             let placement =
                 |id: BlockId| index.seen_by(&lineage, born.get(id.0.wrapping_sub(range.first_block.0) as usize)?);
             for seen in chunk.events(range.first, last.min(range.last), false) {

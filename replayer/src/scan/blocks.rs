@@ -5,15 +5,18 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use hunt_traces::read::Outline;
-use hunt_traces::{BlockChange, BlockId, EventId, Span, StackId};
+use hunt_traces::{Address, BlockChange, BlockId, EventId, SpaceId, Span, StackId};
 
 use crate::history::chunks::Touch;
 use crate::history::progress::{Progress, Stopped, report};
-use crate::model::index::{Placement, placements};
+use crate::history::sifter::Sifter;
+use crate::model::index::{Index, Placement};
 use crate::{Direction, Recording};
 
 /// Up to this many questions, looking each up costs less than one pass over the trace for all.
 const FEW: usize = 8;
+/// With summaries, a question costs about as much as indexing this many chunks.
+const CHUNKS_PER_QUESTION: usize = 4;
 
 /// Which blocks are wanted.
 #[derive(Clone, Debug)]
@@ -28,7 +31,7 @@ pub struct BlockFilter {
 
 /// Answers questions about blocks, and turns from searches to tables once there have been many.
 pub struct BlockReader<'a> {
-    recording: &'a Recording,
+    pub(super) recording: &'a Recording,
     searches: AtomicUsize,
     far_frees: AtomicUsize,
     /// For each survivor of the index, where it was freed.
@@ -42,6 +45,7 @@ pub struct BlockScan<'a> {
     direction: Direction,
     chunks: Range<usize>,
     chunk_count: usize,
+    sifter: Sifter,
     blocks: Arc<Vec<Placement>>,
     rows: Range<usize>,
 }
@@ -52,34 +56,16 @@ impl Recording {
         BlockReader { recording: self, searches: 0.into(), far_frees: 0.into(), free_stacks: OnceLock::new() }
     }
 
+    /// Counts a question about blocks, and gives the index of all once that pays.
+    pub(super) fn index_after(&self, asked: &AtomicUsize, progress: Progress) -> Result<Option<&Index>, Stopped> {
+        let summarised: usize = self.history.trace.runs().last().map_or(0, |run| run.end);
+        let is_worth_it = || asked.fetch_add(1, Ordering::Relaxed) >= FEW + summarised / CHUNKS_PER_QUESTION;
+        (self.index.get().is_some() || is_worth_it()).then(|| self.index(progress)).transpose()
+    }
+
     /// All but the writes of one of [`Recording::chunks`]; `None` if it is damaged.
     pub fn outline(&self, number: usize) -> Option<Arc<Outline>> {
         self.chunks().get(number).and_then(|_| self.history.outline(number))
-    }
-
-    /// Follows footprints from a block's allocation to its free.
-    fn follow(&self, id: BlockId, progress: Progress) -> Result<Option<Placement>, Stopped> {
-        let later = self.chunks().partition_point(|range| range.first_block <= id);
-        let Some(birth) = later.checked_sub(1).and_then(|number| self.outline(number)) else { return Ok(None) };
-        let Some(mut block) = placements(&birth, self.tables()).0.into_iter().find(|it| it.id == id) else {
-            return Ok(None);
-        };
-        for number in later..self.chunks().len() {
-            if block.freed_at().is_some() {
-                break;
-            }
-            report(progress, number, self.chunks().len())?;
-            if self.history.may_touch(number, Touch::Blocks, [Span::at(block.span.start, 1)].into_iter())
-                && let Some(outline) = self.outline(number)
-            {
-                for step in outline.blocks.iter().filter(|step| step.block == id) {
-                    if step.change != BlockChange::Freed || self.space_of(step.thread) == Some(block.space) {
-                        block.apply(step);
-                    }
-                }
-            }
-        }
-        Ok(Some(block))
     }
 }
 
@@ -96,7 +82,23 @@ impl<'a> BlockReader<'a> {
             chunks = if is_one { 0..count.min(1) } else { chunks.start..count.min(end + 1) };
         }
         let chunk_count = chunks.len();
-        BlockScan { reader: self, filter, direction, chunks, chunk_count, blocks: Arc::default(), rows: 0..0 }
+        if filter.starts == Span::ALL
+            && chunk_count > self.recording.chunks().len() / 2
+            && filter.ids.start() != filter.ids.end()
+        {
+            // Such a scan mostly runs to its end, so only its first chunks are read without the index.
+            self.searches.fetch_max(chunk_count / CHUNKS_PER_QUESTION, Ordering::Relaxed);
+        }
+        BlockScan {
+            reader: self,
+            filter,
+            direction,
+            chunks,
+            chunk_count,
+            sifter: Sifter::default(),
+            blocks: Arc::default(),
+            rows: 0..0,
+        }
     }
 
     /// The block that `realloc` made this one from.
@@ -134,13 +136,23 @@ impl<'a> BlockReader<'a> {
         Ok(self.free_stacks.get().map(|stacks| stacks[position]))
     }
 
-    fn one(&self, id: BlockId, progress: Progress) -> Result<Option<Placement>, Stopped> {
-        let can_follow = self.recording.index.get().is_none() && self.recording.dropped().is_empty();
-        if can_follow && self.searches.fetch_add(1, Ordering::Relaxed) < FEW {
-            self.recording.follow(id, progress)
-        } else {
-            self.recording.placement(id, progress)
+    /// As [`Recording::placement`], for one of what may be very many questions.
+    pub fn placement(&self, id: BlockId, progress: Progress) -> Result<Option<Placement>, Stopped> {
+        if self.recording.index_after(&self.searches, progress)?.is_some() {
+            return self.recording.placement(id, progress);
         }
+        Ok(self.recording.follow(self.recording.birth(id).into_iter().collect(), progress)?.survivors.first().copied())
+    }
+
+    /// The innermost block that is live at an address, for one of what may be very many questions.
+    pub fn block_at(
+        &self,
+        (space, at): (SpaceId, EventId),
+        address: Address,
+        progress: Progress,
+    ) -> Result<Option<Placement>, Stopped> {
+        self.recording.index_after(&self.searches, progress)?;
+        Ok(self.recording.live_in(space, at, Span::at(address, 1), progress)?.pop())
     }
 }
 
@@ -156,14 +168,19 @@ impl BlockScan<'_> {
             }
             let Some(number) = self.direction.take(&mut self.chunks) else { return Ok(None) };
             report(progress, self.chunk_count - self.chunks.len() - 1, self.chunk_count)?;
+            let is_wanted = |it: &Placement| starts.contains(it.span.start) && ids.contains(&it.id);
             self.blocks = if ids.start() == ids.end() {
-                Arc::new(self.reader.one(*ids.start(), progress)?.into_iter().collect())
+                Arc::new(self.reader.placement(*ids.start(), progress)?.into_iter().collect())
             } else if recording.is_dropped(recording.chunks()[number].first.previous()) {
-                let own = recording.blocks_of_chunk(number, progress)?;
-                Arc::new(recording.carried_to(number, progress)?.chain(own.iter().copied()).collect())
-            } else if *starts == Span::ALL || recording.history.may_touch(number, Touch::Blocks, [*starts].into_iter())
-            {
+                let mut blocks = recording.carried_to(number, is_wanted, progress)?.0;
+                blocks.extend(recording.born_in(number, is_wanted, progress)?.0);
+                Arc::new(blocks)
+            } else if *starts == Span::ALL {
+                recording.index_after(&self.reader.searches, progress)?;
                 recording.blocks_of_chunk(number, progress)?
+            } else if self.sifter.may_touch(&recording.history, (number, Touch::Blocks), || [*starts].into_iter()) {
+                recording.index_after(&self.reader.searches, progress)?;
+                Arc::new(recording.born_in(number, is_wanted, progress)?.0)
             } else {
                 continue;
             };

@@ -5,15 +5,18 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use hunt_traces::read::ChunkRange;
-use hunt_traces::{Address, Block, BlockId, EventId, FindingPart, ProcessId, SpaceId, Span, StackId, ThreadId, Write};
+use hunt_traces::{Address, BlockId, EventId, ProcessId, SpaceId, Span, ThreadId, Write};
 use rustc_hash::FxHashMap;
 
+use crate::findings::blame::hull;
 use crate::history::lineage::Lineage;
 use crate::history::progress::{Progress, Stopped};
+use crate::model::blames::Blames;
 use crate::model::index::{Index, Placement};
-use crate::{Finding, Recording};
+use crate::{BlockReader, Finding, Recording};
 
 /// Holds a few small blocks.
 const CELL_SHIFT: u32 = 8;
@@ -79,55 +82,55 @@ struct Cell<'a> {
 /// Joins writes to blocks. It is fastest when they come in order, or in reverse.
 pub struct BlockJoin<'a> {
     recording: &'a Recording,
-    index: &'a Index,
+    blames: (&'a Blames, &'a [Finding]),
+    /// The first few writes do without.
+    index: Option<&'a Index>,
+    searches: AtomicUsize,
+    /// What the last search found.
+    last: Option<(SpaceId, Placement)>,
     has_forks: bool,
     chunk: Option<ChunkRange>,
     lineage: Option<(ThreadId, Lineage<'a>)>,
     young: Grid,
     old: FxHashMap<u64, Box<[Cell<'a>; CELLS_PER_PAGE]>>,
-    /// The bad writes of the chunk, with the block that their finding blames.
-    blames: FxHashMap<StackId, Vec<(&'a FindingPart, Option<Block>)>>,
-    /// The chunk's findings that take in writes which looked legal to the recorder.
-    followed: Vec<&'a Finding>,
 }
 
 impl Recording {
-    /// Builds the index of blocks, if no question has yet.
-    pub fn block_join(&self, progress: Progress) -> Result<BlockJoin<'_>, Stopped> {
-        Ok(BlockJoin {
+    /// Reads nothing yet.
+    pub fn block_join(&self) -> BlockJoin<'_> {
+        BlockJoin {
             recording: self,
-            index: self.index(progress)?,
-            has_forks: self.has_forks(),
+            blames: (self.blames(), self.findings()),
+            index: None,
+            searches: 0.into(),
+            last: None,
+            has_forks: !self.forks.is_empty(),
             chunk: None,
             lineage: None,
             young: Grid::default(),
             old: FxHashMap::default(),
-            blames: FxHashMap::default(),
-            followed: Vec::new(),
-        })
+        }
     }
+}
 
-    fn has_forks(&self) -> bool {
-        self.tables().spaces.values().any(|space| space.forked_from.is_some())
-    }
-
+impl BlockReader<'_> {
     /// Events and bytes that take in each write that [`BlockJoin::block_of`] gives to a block, if there can be any.
     pub fn reach_of(
         &self,
         id: BlockId,
         progress: Progress,
     ) -> Result<Option<(RangeInclusive<EventId>, Span)>, Stopped> {
+        let recording = self.recording;
         let life = self.placement(id, progress)?.map(|block| {
             // A forked copy can outlive the block.
-            let end = block.freed_at().filter(|_| !self.has_forks()).unwrap_or(self.last_event());
-            (block.allocated_at, end, block.extent())
+            let end = block.freed_at().filter(|freed| !recording.has_fork(block.allocated_at, *freed));
+            (block.allocated_at..=end.unwrap_or(recording.last_event()), block.extent())
         });
-        let blamed = self.findings().iter().filter(|finding| finding.block.is_some_and(|block| block.id == id));
-        let all = blamed.map(|finding| (finding.event, finding.last, finding.illegal)).chain(life);
-        let hull = all.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1), a.2.hull(b.2)));
-        Ok(hull.map(|(first, last, span)| (first..=last, span)))
+        Ok(recording.blames().reaches.get(&id).cloned().into_iter().chain(life).reduce(hull))
     }
+}
 
+impl Recording {
     /// The address space of a process at an event. With no process named, that of the thread that made the event.
     pub fn space_meant(&self, event: EventId, process: Option<ProcessId>) -> Option<SpaceId> {
         let tables = self.history.number_of(event).map(|_| self.tables())?;
@@ -147,16 +150,12 @@ impl BlockJoin<'_> {
     /// other the innermost live block that holds its first byte.
     pub fn block_of(&mut self, write: &Write, progress: Progress) -> Result<Option<(BlockId, Address)>, Stopped> {
         let (event, address) = (write.event, write.span.start);
-        if self.chunk.is_none_or(|chunk| event < chunk.first || chunk.last < event) {
-            self.enter(event, progress)?;
-        }
-        let is_its =
-            |part: &FindingPart| (part.first..=part.last).contains(&event) && write.span.overlaps(part.illegal);
-        if let Some((_, blamed)) = self.blames.get(&write.stack).and_then(|all| all.iter().find(|it| is_its(it.0))) {
-            return Ok(blamed.map(|block| (block.id, block.span.start)));
-        }
-        if let Some(finding) = self.followed.iter().find(|it| it.has_followed(event, write.thread, write.span)) {
+        if let Some(finding) = self.blames.0.finding_of(write, self.blames.1) {
             return Ok(finding.block.map(|block| (block.id, block.span.start)));
+        }
+        let Some(index) = self.index else { return self.search(write, progress) };
+        if self.chunk.is_none_or(|chunk| event < chunk.first || chunk.last < event) {
+            self.enter(index, event, progress)?;
         }
         if self.lineage.as_ref().is_none_or(|known| known.0 != write.thread) {
             let space = self.recording.space_of(write.thread);
@@ -169,7 +168,7 @@ impl BlockJoin<'_> {
             self.young.near(address).filter(|it| it.space == lineage.spaces[0].0 && it.extent().contains(address));
         let young = young.map(|block| (block.id, block.span.start)).max();
 
-        let page = self.old.entry(address.0 / PAGE).or_insert_with(|| cells_of(self.index, address.align_down(PAGE)));
+        let page = self.old.entry(address.0 / PAGE).or_insert_with(|| cells_of(index, address.align_down(PAGE)));
         let cell = &mut page[(address.0 >> CELL_SHIFT) as usize % CELLS_PER_PAGE];
         if cell.as_of != chunk.first {
             (cell.as_of, cell.current) = (chunk.first, 0);
@@ -183,15 +182,27 @@ impl BlockJoin<'_> {
             }
         }
         let old = cell.blocks[..cell.current].iter().filter(|block| block.extent().contains(address));
-        let old = old.filter(|block| self.index.seen_by(lineage, block).is_some_and(|it| it.is_live_at(event)));
+        let old = old.filter(|block| index.seen_by(lineage, block).is_some_and(|it| it.is_live_at(event)));
         Ok(young.max(old.map(|block| (block.id, block.span.start)).max()))
     }
 
-    fn enter(&mut self, event: EventId, progress: Progress) -> Result<(), Stopped> {
+    fn search(&mut self, write: &Write, progress: Progress) -> Result<Option<(BlockId, Address)>, Stopped> {
+        let (recording, address) = (self.recording, write.span.start);
+        let Some(space) = recording.space_of(write.thread) else { return Ok(None) };
+        let holds = |(owner, block): &(SpaceId, Placement)| {
+            *owner == space && block.is_live_at(write.event) && block.extent().contains(address)
+        };
+        if !self.last.as_ref().is_some_and(holds) || recording.has_own_pools() {
+            self.index = recording.index_after(&self.searches, progress)?;
+            self.last =
+                recording.live_in(space, write.event, Span::at(address, 1), progress)?.pop().map(|it| (space, it));
+        }
+        Ok(self.last.map(|(_, block)| (block.id, block.span.start)))
+    }
+
+    fn enter(&mut self, index: &Index, event: EventId, progress: Progress) -> Result<(), Stopped> {
         let recording = self.recording;
         self.chunk = None;
-        self.blames.clear();
-        self.followed.clear();
         let Some(number) = recording.history.number_of(event) else { return Ok(()) };
         let (chunk, blocks) = (recording.chunks()[number], recording.blocks_of_chunk(number, progress)?);
         let outline = recording.outline(number);
@@ -199,18 +210,11 @@ impl BlockJoin<'_> {
             let position = u32::try_from(step.block.0.checked_sub(chunk.first_block.0)?).ok()?;
             let block = blocks.get(position as usize)?;
             let is_an_end = step.event == block.allocated_at || Some(step.event) == block.freed_at();
-            (is_an_end && self.index.position(block.id).is_none()).then_some((step.event, position))
+            (is_an_end && index.position(block.id).is_none()).then_some((step.event, position))
         });
         self.young = Grid { steps: steps.collect(), blocks, ..Grid::default() };
         if self.old.len() > MOST_PAGES {
             self.old.clear();
-        }
-        let open = recording.findings().iter().filter(|it| it.event <= chunk.last && chunk.first <= it.last);
-        for finding in open.filter(|finding| !finding.kind.is_free() && !finding.kind.is_read()) {
-            self.followed.extend(finding.followed.iter().any(|events| !events.is_empty()).then_some(finding));
-            for part in recording.parts_of(finding) {
-                self.blames.entry(part.stack).or_default().push((part, finding.block));
-            }
         }
         self.chunk = Some(chunk);
         Ok(())

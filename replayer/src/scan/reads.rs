@@ -6,6 +6,7 @@ use hunt_traces::{Block, EventId, FindingPart, Incident, IncidentKind, RoutineId
 use rustc_hash::FxHashMap;
 
 use crate::history::progress::{Progress, Stopped, report};
+use crate::model::boxes::Boxes;
 use crate::{Action, Direction, Event, Recording};
 
 /// One bad read.
@@ -87,15 +88,17 @@ pub struct Charge {
     pub routine: Option<RoutineId>,
 }
 
-/// Joins very many reads to their findings. Each stack's parts are in order of their first events.
-pub struct ReadJoin<'a>(FxHashMap<StackId, Vec<(&'a FindingPart, Charge)>>);
+/// Joins very many reads to their findings.
+pub struct ReadJoin {
+    /// By the first events of their parts, the latest first.
+    charges: Vec<Charge>,
+    by_stack: FxHashMap<StackId, Boxes<usize>>,
+}
 
-impl ReadJoin<'_> {
+impl ReadJoin {
     /// `None` where the trace has no finding for it, as when there were too many.
     pub fn charge_of(&self, read: &Read) -> Option<Charge> {
-        let parts = self.0.get(&read.stack)?;
-        let begun = &parts[..parts.partition_point(|(part, _)| part.first <= read.event)];
-        begun.iter().rev().find(|(part, _)| read.is_of_part(part)).map(|found| found.1)
+        Some(self.charges[self.by_stack.get(&read.stack)?.least(read.event, read.span, |_| true)?])
     }
 }
 
@@ -107,18 +110,22 @@ impl Recording {
     }
 
     /// Prepares to find the finding of each read.
-    pub fn read_join(&self) -> ReadJoin<'_> {
+    pub fn read_join(&self) -> ReadJoin {
         let reported = self.findings().iter().enumerate().map(|(index, finding)| (Some(index), finding));
         let all = reported.chain(self.suppressed().iter().map(|finding| (None, finding)));
-        let mut by_stack = FxHashMap::<_, Vec<_>>::default();
+        let mut parts = Vec::new();
         for (index, finding) in all {
-            for part in self.parts_of(finding).filter(|part| part.kind.is_read()) {
-                let charge = Charge { finding: index, block: finding.block, routine: part.routine };
-                by_stack.entry(part.stack).or_default().push((part, charge));
-            }
+            let reads = self.parts_of(finding).filter(|part| part.kind.is_read());
+            parts.extend(reads.map(|it| (it, Charge { finding: index, block: finding.block, routine: it.routine })));
         }
-        by_stack.values_mut().for_each(|parts| parts.sort_by_key(|(part, _)| part.first));
-        ReadJoin(by_stack)
+        parts.sort_by_key(|(part, _)| part.first);
+        parts.reverse();
+        let mut by_stack = FxHashMap::<_, Vec<_>>::default();
+        for (index, (part, _)) in parts.iter().enumerate() {
+            by_stack.entry(part.stack).or_default().push((part.first..=part.last, part.illegal, index));
+        }
+        let by_stack = by_stack.into_iter().map(|(stack, parts)| (stack, Boxes::from_iter(parts))).collect();
+        ReadJoin { charges: parts.into_iter().map(|(_, charge)| charge).collect(), by_stack }
     }
 
     /// The string routine or system call that made a read.

@@ -7,11 +7,12 @@ use hunt_traces::*;
 use super::event::{Event, Seen};
 use super::function::{Function, bare_name};
 use super::locator::Locator;
+use crate::blocks::follow::Known;
 use crate::history::chunks::Touch;
 use crate::history::lineage::Lineage;
 use crate::history::progress::{Progress, Stopped, report};
+use crate::history::sifter::Sifter;
 use crate::model::index::Placement;
-use crate::stacks::stack::HIGHEST_RANK;
 use crate::{Action, Finding, Recording, StackFrame};
 
 /// Which way to go.
@@ -73,7 +74,7 @@ impl Search {
 enum Test<'a> {
     Any,
     Bytes(Lineage<'a>, Span),
-    Block(Placement, Lineage<'a>, Vec<&'a FindingPart>),
+    Block(Placement, Lineage<'a>, Known<'a>, Vec<&'a FindingPart>),
     AnyBlock,
     Within(Locator<'a>),
     Outside(Locator<'a>),
@@ -94,7 +95,7 @@ impl Test<'_> {
                 Seen::Incident(Incident { kind: IncidentKind::Memory { span, .. }, .. }),
             ) => span.overlaps(*wanted) && lineage.has_felt(thread, event),
             (Test::Block(block, ..), Seen::Block(it)) => it.block == block.id,
-            (Test::Block(block, lineage, _), Seen::Write(it))
+            (Test::Block(block, lineage, ..), Seen::Write(it))
                 if it.span.overlaps(block.extent()) && block.is_live_at(event) && lineage.has_felt(thread, event) =>
             {
                 true
@@ -163,23 +164,24 @@ impl Recording {
                 && search.process.is_none_or(|it| self.process_of(thread).is_some_and(|own| own.id == it))
         };
         let (start, end) = (self.history.count_through(first).saturating_sub(1), self.history.count_through(last));
+        let mut sifter = Sifter::default();
         for step in 0..end.saturating_sub(start) {
             report(progress, step, end - start)?;
             let number = if direction == Direction::Forward { start + step } else { end - 1 - step };
             let range = self.chunks()[number];
-            let touches = |span| self.history.may_touch(number, Touch::Bytes, [span].into_iter());
+            let mut touches = |span| sifter.may_touch(&self.history, (number, Touch::Bytes), || [span].into_iter());
             let meets = |from: EventId, to: EventId| from <= range.last && range.first <= to;
             let has_thread =
                 || self.history.outline(number).is_some_and(|it| it.threads.iter().any(|run| is_wanted(run.1)));
             let chunk = match &test {
                 Test::Bytes(_, span) => touches(*span).then(|| self.history.within(number, *span)).flatten(),
-                Test::Block(block, _, parts) => {
+                Test::Block(block, _, index, parts) => {
                     let (born, freed) = (block.allocated_at, block.freed_at().unwrap_or(EventId(u64::MAX)));
                     let is_bad = parts.iter().any(|part| meets(part.first, part.last));
                     let matters = is_bad
                         || meets(born, born)
                         || meets(freed, freed)
-                        || self.index(progress)?.has_aside(block.id, range.first..=range.last)
+                        || index.has_aside(block.id, range.first..=range.last)
                         || (meets(born, freed) && touches(block.extent()));
                     matters.then(|| self.history.whole(number)).flatten()
                 }
@@ -212,7 +214,12 @@ impl Recording {
             Subject::Block(id) => {
                 let Some(block) = self.placement(id, progress)? else { return Ok(None) };
                 let parts = self.tables().parts.values().filter(|part| part.block.is_some_and(|it| it.id == id));
-                Test::Block(block, Lineage::of(self.tables(), block.space), parts.collect())
+                Test::Block(
+                    block,
+                    Lineage::of(self.tables(), block.space),
+                    self.index_with(id, progress)?,
+                    parts.collect(),
+                )
             }
             Subject::AnyBlock => Test::AnyBlock,
             Subject::Line(source, line) => {
@@ -228,7 +235,7 @@ impl Recording {
                 {
                     return Ok(None);
                 }
-                Test::Within(Locator::new(self, move |frame| if is_there(frame) { HIGHEST_RANK } else { 0 }))
+                Test::Within(self.finder(is_there))
             }
             Subject::Function(function) => Test::Within(self.locator_of(function)),
             Subject::OutsideFunction(function) => Test::Outside(self.locator_of(function)),
@@ -243,10 +250,7 @@ impl Recording {
 
     fn locator_of(&self, function: Function) -> Locator<'_> {
         let name = self.function_name(function);
-        Locator::new(
-            self,
-            move |frame| if frame.function.is_some_and(|it| bare_name(it) == name) { HIGHEST_RANK } else { 0 },
-        )
+        self.finder(move |frame| frame.function.is_some_and(|it| bare_name(it) == name))
     }
 
     /// The finding that an event is part of, as an index into [`Recording::findings`].

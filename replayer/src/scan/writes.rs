@@ -7,6 +7,7 @@ use hunt_traces::{EventId, Span, ThreadId, Write};
 
 use crate::history::chunks::{Chunk, Touch};
 use crate::history::progress::{Progress, Stopped, report};
+use crate::history::sifter::Sifter;
 use crate::{Direction, Recording};
 
 /// A wider span takes in so many writes that the whole chunk, which other questions share, is the better one to keep.
@@ -36,6 +37,7 @@ pub struct WriteScan<'a> {
     direction: Direction,
     chunks: Range<usize>,
     chunk_count: usize,
+    sifter: Sifter,
     chunk: Option<Arc<Chunk>>,
     rows: Range<usize>,
     row: usize,
@@ -53,7 +55,17 @@ impl Recording {
         let is_hopeless = filter.span.is_empty() || filter.threads.as_ref().is_some_and(Vec::is_empty);
         let chunks = if is_hopeless { 0..0 } else { self.chunks_of(&filter.events) };
         let chunk_count = chunks.len();
-        WriteScan { recording: self, filter, direction, chunks, chunk_count, chunk: None, rows: 0..0, row: 0 }
+        WriteScan {
+            recording: self,
+            filter,
+            direction,
+            chunks,
+            chunk_count,
+            sifter: Sifter::default(),
+            chunk: None,
+            rows: 0..0,
+            row: 0,
+        }
     }
 
     /// The numbers of the chunks that hold any of the events.
@@ -92,9 +104,11 @@ impl WriteScan<'_> {
         self.chunk.as_ref().map(|chunk| chunk.writes.get(self.row))
     }
 
-    fn load(&self, number: usize) -> Option<Arc<Chunk>> {
+    fn load(&mut self, number: usize) -> Option<Arc<Chunk>> {
         let (history, filter) = (&self.recording.history, &self.filter);
-        if filter.span != Span::ALL && !history.may_touch(number, Touch::Bytes, [filter.span].into_iter()) {
+        if filter.span != Span::ALL
+            && !self.sifter.may_touch(history, (number, Touch::Bytes), || [filter.span].into_iter())
+        {
             return None;
         }
         if filter.threads.is_some() && !history.outline(number)?.threads.iter().any(|run| filter.wants(run.1)) {

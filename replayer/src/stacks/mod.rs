@@ -2,5 +2,6 @@
 
 pub mod frame;
 pub mod own_code;
+pub mod ranking;
 pub mod stack;
 pub mod wrappers;

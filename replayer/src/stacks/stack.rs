@@ -1,18 +1,21 @@
 //! Turns a stack's id into frames, and picks the user's among them.
 
+use std::sync::{Mutex, PoisonError};
+
 use hunt_traces::read::Trace;
 use hunt_traces::{MAX_STACK_DEPTH, ModuleId, Owner, PathId, StackId};
 use rustc_hash::FxHashSet;
 
 use super::frame::{StackFrame, path_of};
 use super::own_code::{OwnCode, has_users_file};
+use super::ranking::{HIGHEST_RANK, Ranking};
 use crate::history::cache::Cache;
 
 /// Room for eight million paths.
 const PATH_CACHE_BYTES: usize = 64 << 20;
 
-/// No frame further out can have a better claim.
-pub(crate) const HIGHEST_RANK: u8 = 3;
+/// A brief stack has at least this many of the innermost frames.
+pub(crate) const NEAR: usize = 16;
 
 /// A call stack.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,26 +57,41 @@ pub(crate) struct Stacks {
     own_code: OwnCode,
     executables: FxHashSet<ModuleId>,
     paths: Cache<usize, Vec<StackId>>,
+    users: Mutex<Ranking>,
 }
 
 impl Stacks {
     pub fn new(trace: &Trace, own_code: OwnCode) -> Stacks {
         let executables = trace.tables().spaces.values().filter_map(|space| space.executable).collect();
-        Stacks { own_code, executables, paths: Cache::new(PATH_CACHE_BYTES, |paths| size_of_val(paths.as_slice())) }
+        let paths = Cache::new(PATH_CACHE_BYTES, |paths: &Vec<_>| size_of_val(paths.as_slice()));
+        Stacks { own_code, executables, paths, users: Mutex::default() }
+    }
+
+    /// The innermost frames, and then the one of the rest that has the best claim to be the user's.
+    pub fn abridge<'a>(&self, trace: &'a Trace, id: StackId) -> Stack<'a> {
+        let (mut frames, mut is_whole) = (Vec::new(), false);
+        for call in self.calls(trace, id) {
+            if frames.len() >= NEAR {
+                let mut users = self.users.lock().unwrap_or_else(PoisonError::into_inner);
+                let best = users.best(trace.tables(), call, |path| self.path(trace, path), |it| self.rank(trace, it));
+                frames.extend(best.and_then(|best| best.resolve(trace.tables())));
+                break;
+            } else if call.frame.0 != 0 {
+                frames.extend(StackFrame::all_at(trace.tables(), call.frame).take(MAX_STACK_DEPTH - NEAR));
+            }
+            is_whole = call.callers == PathId::ROOT;
+        }
+        Stack { user: self.user_among(trace, &frames), frames, truncated: !is_whole }
     }
 
     pub fn resolve<'a>(&self, trace: &'a Trace, id: StackId) -> Stack<'a> {
-        self.resolve_up_to(trace, id, MAX_STACK_DEPTH)
-    }
-
-    pub fn resolve_up_to<'a>(&self, trace: &'a Trace, id: StackId, most: usize) -> Stack<'a> {
         let (mut frames, mut is_whole) = (Vec::new(), false);
         for StackId { frame, callers } in self.calls(trace, id) {
             // Frame 0 is no frame: the stack of an event that the recorder could not place.
             if frame.0 != 0 {
-                frames.extend(StackFrame::all_at(trace.tables(), frame).take(most + 1 - frames.len()));
+                frames.extend(StackFrame::all_at(trace.tables(), frame).take(MAX_STACK_DEPTH + 1 - frames.len()));
             }
-            if frames.len() > most {
+            if frames.len() > MAX_STACK_DEPTH {
                 frames.pop();
                 break;
             }

@@ -6,7 +6,7 @@
 use hunt_traces::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::stack::HIGHEST_RANK;
+use super::stack::NEAR;
 use crate::history::chunks::Chunk;
 use crate::model::wrappers::{Conduct, Spot, Wrappers};
 use crate::scan::event::Seen;
@@ -16,7 +16,7 @@ use crate::{Action, Event, Recording, Stack, StackFrame};
 const MOST_CHUNKS: usize = 8;
 const MOST_SAMPLES: usize = 1 << 13;
 /// Frames further from the allocator are never taken for wrappers.
-const DEEPEST: usize = 16;
+const DEEPEST: usize = NEAR;
 /// A wrapper has returned within this many events.
 const MOST_EVENTS: u64 = 64;
 const LONGEST_HEADER: u64 = 16;
@@ -45,11 +45,14 @@ impl Recording {
         event.stack.map(|id| if is_allocation { self.allocation_stack(id) } else { self.stack(id) })
     }
 
-    /// The frame that [`Recording::allocation_stack`] leads with, mostly without resolving a deep stack whole.
+    /// [`Recording::allocation_stack`], as brief as [`Recording::brief_stack`].
+    pub fn brief_allocation_stack(&self, id: StackId) -> Stack<'_> {
+        self.beyond_wrappers(self.brief_stack(id))
+    }
+
+    /// The frame that [`Recording::allocation_stack`] leads with.
     pub fn allocation_site(&self, id: StackId) -> StackFrame<'_> {
-        let near = self.stacks.resolve_up_to(&self.history.trace, id, DEEPEST);
-        let is_found = near.frames.last().is_some_and(|it| self.stacks.rank(&self.history.trace, it) == HIGHEST_RANK);
-        self.beyond_wrappers(if is_found { near } else { self.stack(id) }).lead().copied().unwrap_or_default()
+        self.brief_allocation_stack(id).lead().copied().unwrap_or_default()
     }
 
     fn beyond_wrappers<'a>(&self, mut stack: Stack<'a>) -> Stack<'a> {

@@ -20,8 +20,6 @@ const MOST_FAILURES: usize = 100;
 #[derive(Serialize)]
 struct Report<'a> {
     schema: u32,
-    complete: bool,
-    flaws: Vec<String>,
     dropped: Vec<Value>,
     command: Vec<String>,
     status: Option<i32>,
@@ -41,15 +39,16 @@ struct Report<'a> {
     crash: Option<Value>,
     #[serde(serialize_with = "crash::crashes")]
     crashes: &'a Recording,
+    /// It comes last, to have the damage that the other members have met.
+    #[serde(flatten, serialize_with = "soundness")]
+    soundness: &'a Recording,
 }
 
-/// Writes the report as one JSON object. This reads the whole trace, to tell whether it is complete.
+/// Writes the report as one JSON object.
 pub fn write_json(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {
-    let (flaws, totals, tables) = (recording.flaws(), recording.totals(), recording.tables());
+    let (totals, tables) = (recording.totals(), recording.tables());
     let report = Report {
         schema: SCHEMA,
-        complete: flaws.is_empty(),
-        flaws,
         dropped: recording.dropped().iter().map(|it| json!({"first": it.start().0, "last": it.end().0})).collect(),
         command: recording.tables().run.command.iter().map(|word| text(word)).collect(),
         status: recording.first_process().and_then(|process| process.ended).map(|(_, ending)| ending.status()),
@@ -78,9 +77,15 @@ pub fn write_json(recording: &Recording, out: &mut dyn Write) -> io::Result<()> 
             .map(|it| crash::lead(recording, it)),
         crash: recording.story().map(|it| crash::crash(recording, it)),
         crashes: recording,
+        soundness: recording,
     };
     serde_json::to_writer_pretty(SafeJson(out), &report)?;
     writeln!(out)
+}
+
+fn soundness<S: Serializer>(recording: &&Recording, serializer: S) -> Result<S::Ok, S::Error> {
+    let flaws = recording.flaws();
+    json!({"complete": flaws.is_empty(), "flaws": flaws, "checked_all": recording.checks_all()}).serialize(serializer)
 }
 
 /// One at a time: a long run can have very many, each with three stacks.

@@ -14,10 +14,10 @@ pub(super) fn alerts(recording: &Recording) -> impl Iterator<Item = Alert<'_>> {
     let mut lines = HashSet::new();
     recording.leaks().iter().zip(recording.losses()).filter(|(leak, _)| leak.is_direct()).filter_map(
         move |(leak, loss)| {
-            let stack = shareable(recording.allocation_stack(leak.stack));
-            let frame = primary(recording, &stack);
+            let frame = primary(recording, &shareable(recording.brief_allocation_stack(leak.stack)));
             let line = frame.file().zip(frame.line);
             lines.insert((line, line.is_none().then(|| (frame.module_path(), frame.offset)))).then_some(())?;
+            let stack = shareable(recording.allocation_stack(leak.stack));
             let related = loss.last_pointer().map(|last| {
                 let how = if last.was_freed {
                     "The block with its last pointer was freed"

@@ -29,9 +29,8 @@ const MOST_FRAMES: usize = 100;
 ///
 /// Suppressed findings are left out: GitHub ignores SARIF's `suppressions`, and would open an alert for each.
 pub fn write_sarif(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {
-    let (mut bugs, mut hashes, flaws) = (recording.bugs(), LineHashes::default(), recording.flaws());
+    let (mut bugs, mut hashes, mut notes) = (recording.bugs(), LineHashes::default(), Vec::new());
     let crashes = Vec::from_iter(alerts::crashes(recording).take(MOST_RESULTS / 2));
-    let mut notes = notifications(recording, !flaws.is_empty());
     if bugs.len() + crashes.len() > MOST_RESULTS {
         notes.push(notification("warning", "There are more faulty lines than results; `hunt report` has them all."));
         bugs.sort_by_key(|bug| (bug.stories.is_empty(), recording.findings()[bug.shown].kind.is_read()));
@@ -52,6 +51,8 @@ pub fn write_sarif(recording: &Recording, out: &mut dyn Write) -> io::Result<()>
     if leaks.next().is_some() {
         notes.push(notification("warning", "There are more leaks than results; `hunt report` has them all."));
     }
+    let flaws = recording.flaws();
+    notes.splice(..0, notifications(recording, !flaws.is_empty()));
     let log = json!({
         "$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
         "version": "2.1.0",

@@ -16,7 +16,7 @@ pub(super) fn failures(recording: &Recording) -> Vec<String> {
     let mut seen: HashSet<_> = recording.leads().iter().map(|lead| lead.stack).collect();
     let describe = |it: Lead| {
         let Reason::FailedAllocation { routine, size, error } = it.reason else { return None };
-        let place = names::place_and_function(recording, recording.stack(it.stack).lead()?);
+        let place = names::place_and_function(recording, recording.brief_stack(it.stack).lead()?);
         Some(format!("{} at {place}", explain::failure(recording, routine, size, error)))
     };
     recording.failed_allocations().filter(|it| seen.insert(it.stack)).take(MOST_FAILURES).filter_map(describe).collect()

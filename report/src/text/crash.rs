@@ -60,9 +60,9 @@ fn bystander(recording: &Recording, story: &Story, stack: &Stack) -> Option<Stri
     let is_allocator =
         story.crash.inside.is_some_and(|(routine, _)| names::is_called_directly(recording, stack, routine));
     let is_damage = story.is_certain && story.cause.as_ref().is_some_and(|cause| cause.hit.is_some());
-    let is_it = |frame: &StackFrame| (frame.function, frame.module) == (called.function, called.module);
+    let mut finder = recording.finder(|frame| (frame.function, frame.module) == (called.function, called.module));
     let others = recording.findings().iter().filter(|finding| !finding.kind.is_read());
-    let is_guilty = || others.into_iter().any(|finding| recording.stack(finding.stack).frames.iter().any(is_it));
+    let is_guilty = || others.into_iter().any(|finding| finder.has_ranked_frame(finding.stack));
     names::library_call(stack).filter(|_| is_damage && !called.inlined && !is_allocator && !is_guilty())
 }
 

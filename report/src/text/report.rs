@@ -17,19 +17,29 @@ const MOST_IN_FULL: usize = 5;
 /// Any list is cut after this many lines; the JSON report has them all.
 const MOST_LISTED: usize = 20;
 
-/// Writes the report for a person. This reads the whole trace, to tell whether it is complete.
+/// Writes the report for a person.
 pub fn write_text(recording: &Recording, palette: Palette, out: &mut dyn Write) -> io::Result<()> {
-    write(Page::new(recording, palette), out)
+    write(recording, palette, false, out)
 }
 
 /// The same with every caller.
 pub fn write_text_with_whole_stacks(recording: &Recording, palette: Palette, out: &mut dyn Write) -> io::Result<()> {
-    let mut page = Page::new(recording, palette);
-    page.has_whole_stacks = true;
-    write(page, out)
+    write(recording, palette, true, out)
 }
 
-fn write(mut page: Page, out: &mut dyn Write) -> io::Result<()> {
+fn write(recording: &Recording, palette: Palette, has_whole_stacks: bool, out: &mut dyn Write) -> io::Result<()> {
+    let compose = || {
+        let mut page = Page::new(recording, palette);
+        page.has_whole_stacks = has_whole_stacks;
+        compose(page)
+    };
+    let (known, text) = (recording.damage_met(), compose());
+    // The first lines say whether the trace is complete, and the later ones may have met damage.
+    let is_outdated = !recording.checks_all() && recording.damage_met() != known;
+    out.write_all(if is_outdated { compose() } else { text }.as_bytes())
+}
+
+fn compose(mut page: Page) -> String {
     let (recording, palette) = (page.recording, page.palette);
     let flaws: Vec<_> = recording.flaws().iter().map(printable).collect();
     page.line(palette.paint(Tone::Strong, summary::ending(recording)));
@@ -78,7 +88,12 @@ fn write(mut page: Page, out: &mut dyn Write) -> io::Result<()> {
         page.line(reads::UNCHECKED);
     }
     summary::suppressed(recording).into_iter().chain(leaks::unchecked(recording)).for_each(|line| page.line(line));
-    out.write_all(page.finish().as_bytes())
+    if !recording.checks_all() {
+        page.line(
+            "The trace is large, so only what was read of it was checked for damage; --check-all checks the rest.",
+        );
+    }
+    page.finish()
 }
 
 fn doubts(page: &mut Page, story: &Story) {

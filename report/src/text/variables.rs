@@ -15,7 +15,7 @@ const WIDEST_VALUE: usize = 56;
 /// Notes the variables of the user's frame.
 pub(super) fn show(page: &mut Page, moment: (EventId, ThreadId, StackId)) {
     let mut variables = page.recording.users_variables(moment, PATIENT).unwrap_or_default();
-    sort_by_relevance(&mut variables, page.recording.stack(moment.2).lead());
+    sort_by_relevance(&mut variables, page.recording.brief_stack(moment.2).lead());
     for (index, line) in lines(&variables).iter().enumerate() {
         if index == 0 { page.note(format_args!("with {line}")) } else { page.row(format_args!("     {line}")) }
     }

@@ -17,13 +17,13 @@ pub fn write_verdict(recording: &Recording, trace: &Path, palette: Palette, out:
     let flaws = recording.evident_flaws();
     let findings = recording.findings();
     let mut lines = vec![summary::ending(recording)];
-    if let Some(frame) = recording.crash().and_then(|crash| recording.stack(crash.stack).lead().copied()) {
+    if let Some(frame) = recording.crash().and_then(|crash| recording.brief_stack(crash.stack).lead().copied()) {
         lines.push(format!("  crash at {}", names::place_and_function(recording, &frame)));
     }
     lines.push(palette.paint(Tone::Strong, summary::outcome(recording, flaws.is_empty())));
     let (story, stale) = (recording.story(), recording.story().and_then(Story::stale_lead));
     let origin = |block: Option<Block>| {
-        let frame = block.and_then(|block| recording.allocation_stack(block.allocated.stack).lead().copied());
+        let frame = block.and_then(|block| recording.brief_allocation_stack(block.allocated.stack).lead().copied());
         frame.map(|frame| format!(" (allocated at {})", names::place(recording, &frame))).unwrap_or_default()
     };
     let cause = story.and_then(|story| Some(story::cause(recording, story)?.1));

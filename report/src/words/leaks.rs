@@ -28,9 +28,12 @@ pub(crate) fn verdict(recording: &Recording) -> Option<String> {
     let which = if leaks.len() == 1 { ", allocated" } else { "; the largest leak was allocated" };
     let loss = recording.quick_losses().first().and_then(Loss::last_pointer);
     let lost = loss
-        .map(|last| format!(" and lost at {}", place(recording, recording.stack(last.stack).beyond_allocator())))
+        .map(|last| format!(" and lost at {}", place(recording, recording.brief_stack(last.stack).beyond_allocator())))
         .unwrap_or_default();
-    Some(format!("Leaked {total}{which} at {}{lost}.", place(recording, recording.allocation_stack(leaks[0].stack))))
+    Some(format!(
+        "Leaked {total}{which} at {}{lost}.",
+        place(recording, recording.brief_allocation_stack(leaks[0].stack))
+    ))
 }
 
 /// Why no leak of the first process can be listed, where neither its crash nor a gap tells.

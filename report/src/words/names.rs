@@ -34,7 +34,7 @@ pub fn place_and_function(recording: &Recording, frame: &StackFrame) -> String {
 
 /// ` at file:line in function`, or nothing where the stack is unknown.
 pub(crate) fn at(recording: &Recording, stack: StackId) -> String {
-    let stack = recording.stack(stack);
+    let stack = recording.brief_stack(stack);
     stack.lead().map(|frame| format!(" at {}", place_and_function(recording, frame))).unwrap_or_default()
 }
 

@@ -108,7 +108,7 @@ fn element_size(recording: &Recording, finding: &Finding, block: Block) -> Optio
     let size = finding.access.len();
     let is_array = matches!(size, 2 | 4 | 8) && block.span.len() > size && block.span.len().is_multiple_of(size);
     let is_dense = finding.illegal.start == block.span.end && finding.count.checked_mul(size)? == finding.illegal.len();
-    let is_one_store = finding.parts.len() == 1 && !recording.stack(finding.stack).ends_in_library();
+    let is_one_store = finding.parts.len() == 1 && !recording.brief_stack(finding.stack).ends_in_library();
     // One store just past the end may as well be a field of a structure.
     let is_loop = || {
         let search =

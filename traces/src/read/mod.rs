@@ -4,16 +4,19 @@ mod decode;
 mod dropped;
 mod scan;
 mod stored;
+mod summaries;
 mod tables;
 
 use std::fs::File;
 use std::io;
 use std::path::Path;
+use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
 pub use decode::{Outline, Writes};
 use dropped::Dropped;
-use stored::Stored;
+use stored::{Source, Stored};
+use summaries::Summaries;
 pub use tables::Tables;
 
 use crate::format::{ChunkKind, Section};
@@ -51,7 +54,8 @@ pub struct ChunkRange {
 
 /// An open trace: its tables in memory, and its events a chunk at a time.
 pub struct Trace {
-    file: File,
+    file: Source,
+    len: u64,
     /// When the file had last been written to as it was opened.
     modified: Option<SystemTime>,
     tables: Tables,
@@ -62,6 +66,7 @@ pub struct Trace {
     /// Chunks of events that are empty, or that others overlap.
     unused: Vec<Stored>,
     dropped: Dropped,
+    summaries: Summaries,
     damage: Vec<String>,
 }
 
@@ -72,9 +77,12 @@ impl Trace {
             return Err(Error::NotAFile);
         }
         let file = File::open(path)?;
-        let modified = file.metadata()?.modified().ok();
+        let status = file.metadata()?;
+        let (len, modified) = (status.len(), status.modified().ok());
         let (chunks, mut damage) = scan::scan(&file)?;
-        let [mut facts, mut paths, mut events, mut checkpoints, mut unused] = [const { Vec::<Stored>::new() }; 5];
+        let file = Source::new(file);
+        let [mut facts, mut paths, mut events, mut checkpoints, mut summaries, mut unused] =
+            [const { Vec::<Stored>::new() }; 6];
         let (mut next_event, mut horizon) = (1, 0);
         for chunk in chunks {
             let (first, count) = (chunk.header.first, u64::from(chunk.header.count));
@@ -87,6 +95,7 @@ impl Trace {
                     events.push(chunk);
                 }
                 ChunkKind::Checkpoint => checkpoints.push(chunk),
+                ChunkKind::Summary => summaries.push(chunk),
                 ChunkKind::Horizon => horizon = first,
                 ChunkKind::Padding => {}
             }
@@ -113,7 +122,23 @@ impl Trace {
         if damage.is_empty() && (has_hole || (paths.len() as u64) < tables.path_chunks) {
             damage.push("a chunk of call stacks is missing".to_owned());
         }
-        Ok(Trace { file, modified, tables, events, ranges, paths, checkpoints, unused, dropped, damage })
+        // `damage` has those of the facts.
+        file.damaged().clear();
+        let summaries = Summaries::find(summaries, &ranges);
+        Ok(Trace {
+            file,
+            len,
+            summaries,
+            modified,
+            tables,
+            events,
+            ranges,
+            paths,
+            checkpoints,
+            unused,
+            dropped,
+            damage,
+        })
     }
 
     pub fn tables(&self) -> &Tables {
@@ -130,16 +155,32 @@ impl Trace {
         &self.damage
     }
 
-    /// Holds all events, paths and live blocks against their checksums, and lists what fails.
+    /// What has failed its checksum since then.
+    pub fn damage_met(&self) -> Vec<String> {
+        self.file.damaged().iter().map(|offset| Error::Damaged(*offset).to_string()).collect()
+    }
+
+    /// The length of the file as it was opened.
+    pub fn file_len(&self) -> u64 {
+        self.len
+    }
+
+    /// How many bytes of sections have been read.
+    pub fn bytes_read(&self) -> u64 {
+        self.file.bytes_read.load(Ordering::Relaxed)
+    }
+
+    /// Holds all events, paths, live blocks and summaries against their checksums, and lists what fails.
     pub fn check(&self) -> Vec<String> {
         let mut buffer = Vec::new();
-        let chunks = [&self.events, &self.paths, &self.checkpoints, &self.unused].into_iter().flatten();
+        let chunks =
+            [&self.events, &self.paths, &self.checkpoints, &self.summaries.stored, &self.unused].into_iter().flatten();
         chunks.filter_map(|chunk| Some(chunk.check(&self.file, &mut buffer).err()?.to_string())).collect()
     }
 
     /// Whether chunks have been written over since the trace was opened, as by `cp`. They read as damaged.
     pub fn was_overwritten(&self) -> bool {
-        self.file.metadata().and_then(|status| status.modified()).ok() != self.modified && !self.check().is_empty()
+        self.file.file.metadata().and_then(|status| status.modified()).ok() != self.modified && !self.check().is_empty()
     }
 
     /// The bytes that chunk number `chunk` writes, zeroes, moves or makes unknown.

@@ -1,15 +1,36 @@
 //! One chunk where it lies in the file, and the way to its sections' bytes.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use zstd::bulk::Decompressor;
 
 use super::{ChunkRange, Error, Writes};
 use crate::format::ChunkHeader;
 use crate::{BlockId, EventId};
+
+/// The file, with what reading it has met.
+pub(super) struct Source {
+    pub file: File,
+    /// The offsets of the chunks whose checksums have failed.
+    damaged: Mutex<BTreeSet<u64>>,
+    pub bytes_read: AtomicU64,
+}
+
+impl Source {
+    pub fn new(file: File) -> Source {
+        Source { file, damaged: Mutex::default(), bytes_read: 0.into() }
+    }
+
+    pub fn damaged(&self) -> MutexGuard<'_, BTreeSet<u64>> {
+        self.damaged.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 /// Its header is within the limits, and all its bytes are in the file.
 #[derive(Clone)]
@@ -31,15 +52,15 @@ impl Stored {
     }
 
     /// Holds each section against its checksum.
-    pub fn check(&self, file: &File, buffer: &mut Vec<u8>) -> Result<(), Error> {
+    pub fn check(&self, file: &Source, buffer: &mut Vec<u8>) -> Result<(), Error> {
         (0..self.header.sections.len()).try_for_each(|index| self.load(file, index, buffer))
     }
 
-    pub fn parse<T>(&self, file: &File, index: usize, parse: impl FnOnce(&[u8]) -> Option<T>) -> Result<T, Error> {
+    pub fn parse<T>(&self, file: &Source, index: usize, parse: impl FnOnce(&[u8]) -> Option<T>) -> Result<T, Error> {
         parse(&self.section(file, index)?).ok_or(Error::Damaged(self.offset))
     }
 
-    pub fn section(&self, file: &File, index: usize) -> Result<Vec<u8>, Error> {
+    pub fn section(&self, file: &Source, index: usize) -> Result<Vec<u8>, Error> {
         thread_local!(static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default());
         let mut stored = Vec::new();
         self.load(file, index, &mut stored)?;
@@ -53,10 +74,15 @@ impl Stored {
         if unpacked.is_ok_and(|unpacked| unpacked == len) { Ok(bytes) } else { Err(Error::Damaged(self.offset)) }
     }
 
-    fn load(&self, file: &File, index: usize, buffer: &mut Vec<u8>) -> Result<(), Error> {
+    fn load(&self, file: &Source, index: usize, buffer: &mut Vec<u8>) -> Result<(), Error> {
         let entry = self.header.sections[index];
         buffer.resize(entry.stored_len as usize, 0);
-        file.read_exact_at(buffer, self.offset + self.header.offset_of(index))?;
-        if crc32fast::hash(buffer) == entry.checksum { Ok(()) } else { Err(Error::Damaged(self.offset)) }
+        file.bytes_read.fetch_add(entry.stored_len.into(), Ordering::Relaxed);
+        let read = file.file.read_exact_at(buffer, self.offset + self.header.offset_of(index));
+        if read.is_ok() && crc32fast::hash(buffer) == entry.checksum {
+            return Ok(());
+        }
+        file.damaged().insert(self.offset);
+        Err(read.map_or_else(Error::Io, |()| Error::Damaged(self.offset)))
     }
 }

@@ -5,6 +5,7 @@ use std::io;
 use super::batch::Batch;
 use super::columns::{Column, Columns, room};
 use super::pack::{Chunk, Packer};
+use super::summariser::Digest;
 use crate::footprint::FootprintBuilder;
 use crate::format::*;
 use crate::varint::{put_varint, zigzag};
@@ -56,7 +57,7 @@ impl Encoder {
     pub fn events(&mut self, batch: &Batch) -> io::Result<Chunk> {
         self.sections.iter_mut().for_each(Vec::clear);
         super::wide::fill(&mut self.columns, batch, &mut self.written);
-        self.put_blocks(batch);
+        let digest = self.put_blocks(batch);
         self.put_threads(batch);
         self.put_ties(batch);
         for incident in &batch.incidents {
@@ -71,10 +72,13 @@ impl Encoder {
 
         let (outline, blocks) = (self.sections.iter().map(Vec::as_slice), self.blocks.iter().map(Column::bytes));
         let sections: Vec<_> = outline.chain(blocks).chain(self.columns.sections()).chain([&batch.data[..]]).collect();
-        self.packer.pack(ChunkKind::Events, (batch.first.0, batch.len(), batch.first_block.0), &sections)
+        let chunk =
+            self.packer.pack(ChunkKind::Events, (batch.first.0, batch.len(), batch.first_block.0), &sections)?;
+        Ok(Chunk { digest: digest.finish([sections[0], sections[1]]), ..chunk })
     }
 
-    fn put_blocks(&mut self, batch: &Batch) {
+    fn put_blocks(&mut self, batch: &Batch) -> Digest {
+        let mut digest = Digest::new(batch.first, batch.len(), batch.first_block, batch.blocks.len());
         let [steady, varying] = &mut self.blocks;
         (steady.len, varying.len) = (0, 0);
         let (mut previous_event, mut previous_address, mut previous_block) = (batch.first.0, 0, batch.first_block.0);
@@ -112,7 +116,9 @@ impl Encoder {
                 }
             }
             self.touched_blocks.add(address, len);
+            digest.add(event.block, event.change);
         }
+        digest
     }
 
     fn put_ties(&mut self, batch: &Batch) {

@@ -5,13 +5,16 @@ use std::io::{self, Write};
 
 use super::Chunk;
 use super::ring::Ring;
+use super::summariser::Summariser;
 use crate::EventId;
 use crate::format::{MAX_CHUNK_EVENTS, file_header};
+use crate::summary::MOST_SUMMARISED;
 
 /// A trace being written. Nothing is buffered, so whatever was stored survives the recorder's death.
 pub struct TraceFile {
     file: File,
     ring: Option<Ring>,
+    summariser: Summariser,
     stored: u64,
 }
 
@@ -19,7 +22,7 @@ impl TraceFile {
     /// Starts a trace in an empty file.
     pub fn start(mut file: File) -> io::Result<TraceFile> {
         file.write_all(&file_header())?;
-        Ok(TraceFile { file, ring: None, stored: 0 })
+        Ok(TraceFile { file, ring: None, summariser: Summariser::default(), stored: 0 })
     }
 
     /// Starts a trace that drops its oldest events to stay within `limit` bytes. The file must be open for reading too.
@@ -28,7 +31,24 @@ impl TraceFile {
         Ok(TraceFile { ring: Some(Ring::start(plain.file.try_clone()?, limit)?), ..plain })
     }
 
+    /// Has runs of fewer chunks summarised than usual, for a trace of small chunks.
+    pub fn summarise_every(&mut self, chunks: usize) {
+        self.summariser.run_len = chunks.clamp(1, MOST_SUMMARISED);
+    }
+
+    /// Stores a chunk, and the summaries that it completes.
     pub fn store(&mut self, chunk: &Chunk) -> io::Result<()> {
+        self.put(chunk)?;
+        let summaries = chunk.digest.clone().map(|digest| self.summariser.add(digest));
+        summaries.iter().flatten().try_for_each(|summary| self.put(summary))
+    }
+
+    /// Stores the summary of the last chunks.
+    pub fn end_events(&mut self) -> io::Result<()> {
+        self.summariser.finish().map_or(Ok(()), |summary| self.put(&summary))
+    }
+
+    fn put(&mut self, chunk: &Chunk) -> io::Result<()> {
         self.stored += chunk.bytes.len() as u64;
         match &mut self.ring {
             Some(ring) => ring.store(&chunk.bytes),

@@ -10,6 +10,8 @@ mod file;
 mod pack;
 mod ring;
 mod rows;
+mod summariser;
+mod union;
 mod wide;
 
 pub use batch::Batch;

@@ -1,9 +1,11 @@
 //! Compresses sections, and frames them as a chunk.
 
 use std::io;
+use std::sync::Arc;
 
 use zstd::zstd_safe::CParameter;
 
+use super::summariser::Digest;
 use crate::format::*;
 
 /// Higher levels cost more time than recording can spare.
@@ -22,6 +24,8 @@ const SKIPPABLE_FRAME: u32 = 0x184d_2a50;
 /// A finished piece of a trace file.
 pub struct Chunk {
     pub(super) bytes: Vec<u8>,
+    /// Of a chunk of events.
+    pub(super) digest: Option<Arc<Digest>>,
 }
 
 pub(super) struct Packer {
@@ -64,7 +68,7 @@ impl Packer {
             bytes.extend_from_slice(&self.packed);
         }
         bytes[..header.len()].copy_from_slice(&header.to_bytes());
-        Ok(Chunk { bytes })
+        Ok(Chunk { bytes, digest: None })
     }
 
     fn pad_to(&mut self, least_len: usize) {

@@ -29,6 +29,8 @@ pub(super) struct Ring {
     /// The chunks that may yet be dropped, by their last event, each with its first.
     events: BTreeMap<u64, (u64, Extent)>,
     checkpoints: BTreeMap<u64, Vec<Extent>>,
+    /// By their first event. Each goes with the first of its chunks.
+    summaries: BTreeMap<u64, Extent>,
     /// The event of the newest checkpoint that has all its pieces.
     newest_whole: u64,
     since_checkpoint: u64,
@@ -46,6 +48,7 @@ impl Ring {
             slab: Extent::default(),
             events: BTreeMap::new(),
             checkpoints: BTreeMap::new(),
+            summaries: BTreeMap::new(),
             newest_whole: 0,
             since_checkpoint: 0,
             horizon: 0,
@@ -74,6 +77,9 @@ impl Ring {
         if header.kind == ChunkKind::Events && header.count == 0 {
             return Ok(());
         }
+        if header.kind == ChunkKind::Summary {
+            return self.store_summary(header.first, bytes);
+        }
         // Only newer events may displace the last ones, so that a trace that outgrows its limit still has some.
         let spared = usize::from(header.kind != ChunkKind::Events);
         if !matches!(header.kind, ChunkKind::Events | ChunkKind::Checkpoint) {
@@ -96,6 +102,21 @@ impl Ring {
             if header.ends_checkpoint() {
                 (self.newest_whole, self.since_checkpoint) = (header.first, 0);
             }
+        }
+        Ok(())
+    }
+
+    /// A reader can do without it, so it is left out where it would take the last events or has lost its own.
+    fn store_summary(&mut self, first: u64, bytes: &[u8]) -> io::Result<()> {
+        while first > self.horizon {
+            if let Some(extent) = self.extents.put(bytes)? {
+                self.since_checkpoint += extent.len;
+                self.summaries.insert(first, extent);
+                break;
+            } else if self.events.len() <= 1 {
+                break;
+            }
+            self.drop_oldest(1)?;
         }
         Ok(())
     }
@@ -132,6 +153,10 @@ impl Ring {
 
         let needed = self.checkpoints.split_off(&self.horizon.min(self.newest_whole));
         for extent in std::mem::replace(&mut self.checkpoints, needed).into_values().flatten() {
+            self.extents.release(extent)?;
+        }
+        let whole = self.summaries.split_off(&(self.horizon + 1));
+        for extent in std::mem::replace(&mut self.summaries, whole).into_values() {
             self.extents.release(extent)?;
         }
         let (newer, mut pinned) = (self.events.split_off(&(self.horizon + 1)), Vec::new());

@@ -35,7 +35,8 @@ pub fn reason(recording: &Recording, story: &Story) -> String {
 
 /// How the run ended, and what hunt found and could not see. Of several crashes, it tells the one of `story`.
 pub fn verdict(recording: &Recording, story: Option<usize>) -> [String; 2] {
-    let (is_complete, stories) = (recording.evident_flaws().is_empty(), recording.stories());
+    let (is_complete, stories) =
+        (recording.evident_flaws().is_empty() && recording.damage_met().is_empty(), recording.stories());
     let [ending, mut outcome] = match story.and_then(|index| Some((index, stories.get(index)?))) {
         Some((index, story)) if stories.len() > 1 => {
             let which = format!("Crash {} of {} (C for the next)", index + 1, stories.len());
@@ -112,8 +113,10 @@ pub fn event(recording: &Recording, event: &Event, detail: Detail) -> String {
 
 /// `block 2 (16 bytes, app.c:11)`
 pub fn block(recording: &Recording, block: &Placement) -> String {
-    let place =
-        recording.allocation_stack(block.stack).lead().map(|frame| format!(", {}", short_place(recording, frame)));
+    let place = recording
+        .brief_allocation_stack(block.stack)
+        .lead()
+        .map(|frame| format!(", {}", short_place(recording, frame)));
     let what = words::type_of(recording, block).unwrap_or(counted(block.span.len(), "byte"));
     format!("block {} ({what}{})", block.id, place.unwrap_or_default())
 }

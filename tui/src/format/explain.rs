@@ -89,7 +89,7 @@ fn of_findings(recording: &Recording, story: Option<&Story>) -> Vec<Row> {
         let role = if is_cause && story.is_some_and(|story| story.is_certain) { ", the cause" } else { "" };
         let text = format!("{}{role}: {}", finding.kind.name(), words::finding_title(recording, finding));
         let address = if finding.kind.is_free() { finding.access.start } else { finding.illegal.start };
-        rows.push(Row::at(finding.event, Some(address), text).placed(recording, recording.stack(finding.stack)));
+        rows.push(Row::at(finding.event, Some(address), text).placed(recording, recording.brief_stack(finding.stack)));
         rows.extend(damage);
         let is_new = |row: &Row| chain.iter().all(|step| Some(step.event) != row.event);
         rows.extend(of_block(recording, finding).into_iter().filter(is_new));
@@ -115,7 +115,8 @@ fn of_block(recording: &Recording, finding: &Finding) -> Vec<Row> {
         let (routine, size) = (words::routine(recording, Some(call.routine)), block.span.len());
         let text = format!("{routine} {verb} block {} ({})", block.id, words::counted(size, "byte"));
         let is_birth = call.event == block.allocated.event;
-        let stack = if is_birth { recording.allocation_stack(call.stack) } else { recording.stack(call.stack) };
+        let stack =
+            if is_birth { recording.brief_allocation_stack(call.stack) } else { recording.brief_stack(call.stack) };
         rows.push(Row::at(call.event, Some(block.span.start), text).placed(recording, stack));
     }
     rows
@@ -131,11 +132,11 @@ fn of_leaks(recording: &Recording) -> Vec<Row> {
         let text = format!("leak: {}, such as block {}", words::leak_title(recording, leak), block.id);
         rows.push(
             Row::at(block.allocated.event, Some(block.span.start), text)
-                .placed(recording, recording.allocation_stack(leak.stack)),
+                .placed(recording, recording.brief_allocation_stack(leak.stack)),
         );
         rows.extend(last.map(|last| {
             let text = format!("lost: {}", words::last_pointer(leak, last));
-            Row::at(last.event, Some(last.address), text).placed(recording, recording.stack(last.stack))
+            Row::at(last.event, Some(last.address), text).placed(recording, recording.brief_stack(last.stack))
         }));
     }
     rows

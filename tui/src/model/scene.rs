@@ -3,8 +3,8 @@
 use std::thread::Scope;
 
 use hunt_replayer::{
-    Address, BlockId, Direction, Event, EventId, Life, MemberValue, Placement, Progress, Recording, Role, Search,
-    SourceId, SpaceId, Span, StackFrame, Stopped, Variable, View,
+    Address, Direction, Event, EventId, MemberValue, Placement, Progress, Recording, Role, Search, SourceId, SpaceId,
+    Span, StackFrame, Stopped, Variable, View,
 };
 use hunt_report::words;
 
@@ -54,7 +54,7 @@ pub struct Listed<'a> {
 
 #[derive(Default)]
 pub struct Scene<'a> {
-    /// The replayer indexes the blocks at the first question. A task of its own keeps that from being stopped.
+    /// The first question about blocks has work to do for all. A task of its own keeps that from being stopped.
     index: Slot<(), ()>,
     pub listing: Slot<SourceId, Listing<'a>>,
     pub memory: Slot<MemoryQuestion, Memory<'a>>,
@@ -74,7 +74,7 @@ impl<'a> Scene<'a> {
     {
         let (recording, space, at) = (state.recording, state.now.space, state.at());
         let rows = |pane| layout.area(pane).map(|area| usize::from(area.height));
-        self.index.ask(scope, Some(()), |(), progress| recording.placement(BlockId(1), progress).map(drop));
+        self.index.ask(scope, Some(()), |(), progress| recording.prepare_blocks(progress));
         let is_indexed = self.index.latest().is_some();
 
         let source = state.selected_frame().and_then(|frame| frame.source);
@@ -163,8 +163,7 @@ impl<'a> Scene<'a> {
 fn origins<'a>(recording: &'a Recording, blocks: &[Placement], progress: Progress) -> Result<Vec<Origin<'a>>, Stopped> {
     let origin = |(index, block): (usize, &Placement)| {
         progress(index as f32 / blocks.len() as f32).then_some(()).ok_or(Stopped)?;
-        let frame = recording.life_of(*block).map(|life: Life| recording.allocation_site(life.block.allocated.stack));
-        Ok(Origin { block: *block, frame })
+        Ok(Origin { block: *block, frame: Some(recording.allocation_site(block.stack)) })
     };
     blocks.iter().enumerate().map(origin).collect()
 }

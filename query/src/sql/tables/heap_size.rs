@@ -39,7 +39,7 @@ struct Position {
 impl Rows for HeapSize {
     fn start(&mut self, _: &Bounds, _: Direction) -> Result<(), Stopped> {
         self.at = Position::default();
-        Ok(())
+        self.source.recording.index_blocks(&self.source.progress)
     }
 
     fn advance(&mut self) -> Result<bool, Stopped> {

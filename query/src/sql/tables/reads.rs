@@ -52,7 +52,7 @@ struct Reads {
     source: &'static Source,
     scan: Option<ReadScan<'static>>,
     read: Option<Read>,
-    join: OnceCell<ReadJoin<'static>>,
+    join: OnceCell<ReadJoin>,
 }
 
 impl Reads {

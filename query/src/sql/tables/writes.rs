@@ -2,7 +2,9 @@
 
 use std::cell::{Cell as Memo, RefCell};
 
-use hunt_replayer::{Address, BlockId, BlockJoin, Direction, Origin, Span, Stopped, Write, WriteFilter, WriteScan};
+use hunt_replayer::{
+    Address, BlockId, BlockJoin, Direction, Origin, Placement, Span, Stopped, Write, WriteFilter, WriteScan,
+};
 
 use crate::sql::source::Source;
 use crate::sql::table::{Bounds, Cell, NULL, Rows, Table, integer, optional, owned, place, text};
@@ -58,13 +60,22 @@ struct Writes {
     source: &'static Source,
     scan: Option<WriteScan<'static>>,
     arguments: (i64, i64),
-    /// Made when a block is first asked for, since it needs the index.
+    /// Made when a block is first asked for, since it needs the findings.
     join: RefCell<Option<BlockJoin<'static>>>,
     owner: Memo<Option<Owner>>,
+    /// The last block whose fields were asked for.
+    block: Memo<Option<Placement>>,
 }
 
 fn open(source: &'static Source) -> Box<dyn Rows> {
-    Box::new(Writes { source, scan: None, arguments: (0, 0), join: RefCell::new(None), owner: Memo::new(None) })
+    Box::new(Writes {
+        source,
+        scan: None,
+        arguments: (0, 0),
+        join: RefCell::new(None),
+        owner: Memo::new(None),
+        block: Memo::new(None),
+    })
 }
 
 impl Writes {
@@ -75,7 +86,7 @@ impl Writes {
         let Source { recording, progress, .. } = self.source;
         let owner = match &mut *self.join.borrow_mut() {
             Some(join) => join.block_of(write, progress)?,
-            none => none.insert(recording.block_join(progress)?).block_of(write, progress)?,
+            none => none.insert(recording.block_join()).block_of(write, progress)?,
         };
         self.owner.set(Some(owner));
         Ok(owner)
@@ -86,7 +97,10 @@ impl Writes {
         let owner =
             self.owner(write)?.filter(|_| write.origin != Origin::Allocator && !recording.tables().receipts.is_empty());
         let Some((id, start)) = owner else { return Ok(None) };
-        let place = recording.placement(id, progress)?.zip(write.span.start.0.checked_sub(start.0));
+        if self.block.get().is_none_or(|known| known.id != id) {
+            self.block.set(self.source.blocks.placement(id, progress)?);
+        }
+        let place = self.block.get().zip(write.span.start.0.checked_sub(start.0));
         Ok(place
             .and_then(|(block, offset)| recording.part_at(&block, offset, write.span.len()))
             .map(|part| part.field()))
@@ -105,7 +119,7 @@ impl Rows for Writes {
         }
         // A long write can overlap two spans that are apart, so the narrower is taken and not what they share.
         if let Some(block) = bounds.only(BLOCK) {
-            let reach = recording.reach_of(BlockId(block as u64), &self.source.progress)?;
+            let reach = self.source.blocks.reach_of(BlockId(block as u64), &self.source.progress)?;
             let Some((events, span)) = reach else { return Ok(()) };
             filter.events = *events.start().max(filter.events.start())..=*events.end().min(filter.events.end());
             filter.span = if span.len() < filter.span.len() { span } else { filter.span };

@@ -179,7 +179,7 @@ impl Script {
     }
 
     /// Writes the trace, without chunk number `lost`.
-    pub fn save(&mut self, path: &Path, lost: Option<usize>) {
+    pub fn save(&mut self, path: &Path, lost: Option<usize>, run_len: usize) {
         self.cut();
         let mut facts = self.code.facts.clone();
         for (id, name) in [(MALLOC, "malloc"), (FREE, "free"), (REALLOC, "realloc"), (USABLE_SIZE, "usable_size")] {
@@ -193,6 +193,7 @@ impl Script {
         facts.extend(self.opaque.iter().cloned().map(Fact::Opaque));
         facts.extend([Fact::Totals(self.batch.totals()), Fact::End]);
         let mut file = TraceFile::start(File::create(path).unwrap()).unwrap();
+        file.summarise_every(run_len);
         file.store(&self.encoder.facts(0, &facts).unwrap()).unwrap();
         for (first, paths) in (PathId::FIRST.0..).step_by(5).zip(self.code.paths.chunks(5)) {
             file.store(&self.encoder.paths(PathId(first), paths).unwrap()).unwrap();
@@ -200,5 +201,6 @@ impl Script {
         for (_, chunk) in self.packed.iter().enumerate().filter(|(number, _)| Some(*number) != lost) {
             file.store(chunk).unwrap();
         }
+        file.end_events().unwrap();
     }
 }

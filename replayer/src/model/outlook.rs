@@ -1,0 +1,28 @@
+//! What the summaries say of all blocks, and what one chunk says of its own.
+
+use hunt_traces::{BlockEvent, EventId, SpaceId, Span};
+
+use super::index::Placement;
+
+/// Gathered from all summaries.
+pub(crate) struct Outlook {
+    /// No block grew by more than this after the chunk that allocated it.
+    pub widest: u16,
+    /// For each chunk, an event after which no space has other blocks from it than these.
+    pub left: Vec<Option<(EventId, Vec<Span>)>>,
+}
+
+/// The block events of one chunk.
+#[derive(Default)]
+pub(crate) struct Turnover {
+    /// The blocks that it allocates, as far as it tells of them.
+    pub own: Vec<Placement>,
+    /// Its events about other blocks or copies.
+    pub others: Vec<(BlockEvent, SpaceId)>,
+}
+
+impl Turnover {
+    pub fn weight(&self) -> usize {
+        self.own.capacity() * size_of::<Placement>() + self.others.capacity() * size_of::<(BlockEvent, SpaceId)>()
+    }
+}
