@@ -6,10 +6,11 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use hunt_traces::{Address, BlockId, EventId, Span};
+use hunt_traces::{Address, BlockChange, BlockId, EventId, Span};
 
 use crate::Recording;
 use crate::history::chunks::Touch;
+use crate::history::lineage::Lineage;
 use crate::history::progress::{Progress, Stopped, report};
 use crate::history::sifter::Sifter;
 use crate::model::dropped::Bridge;
@@ -41,6 +42,12 @@ pub(super) fn reach(span: Span, widest: u16) -> Span {
     Span { start: Address(span.start.0.saturating_sub(widest.into())), ..span }
 }
 
+/// Whether `span` overlaps any of `spans`, whose starts and ends both ascend.
+#[inline]
+fn meets(spans: &[Span], span: Span) -> bool {
+    spans.get(spans.partition_point(|it| it.end <= span.start)).is_some_and(|it| it.overlaps(span))
+}
+
 impl Recording {
     /// The index of all blocks, if there is one already or the trace has no summaries.
     pub(crate) fn full_index(&self, progress: Progress) -> Result<Option<&Index>, Stopped> {
@@ -58,9 +65,15 @@ impl Recording {
 
     pub(crate) fn turnover(&self, chunk: usize) -> Arc<Turnover> {
         self.turnovers.get(chunk, || {
-            let outline = self.history.outline(chunk);
-            let (own, others) = outline.map(|outline| placements(&outline, self.tables())).unwrap_or_default();
-            Turnover { own, others }
+            let Some(outline) = self.history.outline(chunk) else { return Turnover::default() };
+            let (mut own, mut others) = placements(&outline, self.tables());
+            own.shrink_to_fit();
+            others.shrink_to_fit();
+            let resizes = outline.blocks.iter().filter_map(|event| match event.change {
+                BlockChange::Allocated { resized_from, .. } => Some((event.block, resized_from?)),
+                _ => None,
+            });
+            Turnover { own, resizes: resizes.collect(), others }
         })
     }
 
@@ -92,10 +105,11 @@ impl Recording {
                 }
             }
         }
-        for number in (0..chunks.len()).filter(|number| !is_told[*number]) {
+        let index = self.index.get().inspect(|index| outlook.widest = outlook.widest.max(index.widest));
+        for number in (0..chunks.len()).filter(|number| index.is_none() && !is_told[*number]) {
             report(progress, number, chunks.len())?;
             for (event, _) in &self.turnover(number).others {
-                if let hunt_traces::BlockChange::Widened { size } = event.change {
+                if let BlockChange::Widened { size } = event.change {
                     outlook.widest = outlook.widest.max(size.try_into().unwrap_or(u16::MAX));
                 }
             }
@@ -127,27 +141,58 @@ impl Recording {
         }
     }
 
-    /// An index with every block that overlaps `span`, was allocated up to `last`, and is live after `first`.
+    /// The blocks that a space has in any of the sorted spans at any time from just after `first` to just after `last`.
+    /// Oldest first.
+    pub(crate) fn blocks_among(
+        &self,
+        lineage: &Lineage,
+        spans: &[Span],
+        (first, last): (EventId, EventId),
+        progress: Progress,
+    ) -> Result<Vec<Placement>, Stopped> {
+        if spans.is_empty() {
+            return Ok(Vec::new());
+        }
+        let is_wanted = |it: &Placement| {
+            it.allocated_at <= last && it.freed_at().is_none_or(|freed| first < freed) && meets(spans, it.extent())
+        };
+        if let Some(index) = self.full_index(progress)?.filter(|_| first == last && self.ends_chunk(last)) {
+            let near = spans.iter().flat_map(|span| index.overlapping(*span));
+            let mut found = Vec::from_iter(near.filter_map(|block| index.seen_by(lineage, block)).filter(is_wanted));
+            found.sort_unstable_by_key(|block| block.id);
+            found.dedup();
+            return Ok(found);
+        }
+        let index = self.index_around(spans, (first, last), progress)?;
+        Ok(index.survivors.iter().filter_map(|block| index.seen_by(lineage, block)).filter(is_wanted).collect())
+    }
+
+    /// Whether all blocks that are live after the event have outlived their chunks.
+    fn ends_chunk(&self, event: EventId) -> bool {
+        self.history.number_of(event).is_none_or(|number| self.chunks()[number].last == event)
+    }
+
+    /// An index with every block that overlaps any of the sorted spans, was allocated up to `last`, and is live after `first`.
     pub(crate) fn index_around(
         &self,
-        span: Span,
+        spans: &[Span],
         (first, last): (EventId, EventId),
         progress: Progress,
     ) -> Result<Known<'_>, Stopped> {
         let (outlook, count) = (self.outlook(progress)?, self.history.count_through(last));
-        let span = reach(span, outlook.widest);
+        let spans = Vec::from_iter(spans.iter().map(|span| reach(*span, outlook.widest)));
         let is_wanted = |it: &Placement| {
-            it.extent().overlaps(span)
-                && it.allocated_at <= last
+            it.allocated_at <= last
                 && it.freed_at().is_none_or(|freed| first < freed || self.has_fork(it.allocated_at, freed))
+                && meets(&spans, it.extent())
         };
         let sighted = self.bridge().sightings().iter().map(Placement::sighted);
         let mut blocks = Vec::from_iter(sighted.filter(|it| is_wanted(it) && self.is_carried(it.allocated_at)));
         let mut sifter = Sifter::default();
         for (number, left) in outlook.left[..count].iter().enumerate() {
             let is_there = match left {
-                Some((since, spans)) if *since <= first => spans.iter().any(|it| it.overlaps(span)),
-                _ => sifter.may_touch(&self.history, (number, Touch::Blocks), || [span].into_iter()),
+                Some((since, left)) if *since <= first => left.iter().any(|it| meets(&spans, *it)),
+                _ => sifter.may_touch(&self.history, (number, Touch::Blocks), || spans.iter().copied()),
             };
             if is_there {
                 report(progress, number, count)?;

@@ -150,9 +150,7 @@ impl Recording {
     ) -> Result<Vec<Placement>, Stopped> {
         let mut live = Vec::new();
         if self.full_index(progress)?.is_none() {
-            let (index, lineage) = (self.index_around(span, (at, at), progress)?, Lineage::of(self.tables(), space));
-            let seen = index.survivors.iter().filter_map(|block| index.seen_by(&lineage, block));
-            return Ok(seen.filter(|block| block.is_live_at(at) && block.extent().overlaps(span)).collect());
+            return self.blocks_among(&Lineage::of(self.tables(), space), &[span], (at, at), progress);
         }
         self.live_among(self.index(progress)?.overlapping(span), (space, at, span), progress, |block| {
             live.push(block)
@@ -238,7 +236,7 @@ impl Recording {
         if let Some(resumed) = resumed {
             let index = match self.full_index(progress)? {
                 Some(index) => Known::All(index),
-                None => self.index_around(span, (resumed.previous(), resumed.previous()), progress)?,
+                None => self.index_around(&[span], (resumed.previous(), resumed.previous()), progress)?,
             };
             let older = index.overlapping(span).filter(|it| it.allocated_at < resumed && bare.overlaps(it.extent()));
             let is_freed_since = |it: &Placement| it.freed_at().is_some_and(|freed| (resumed..=at).contains(&freed));

@@ -1,7 +1,5 @@
 //! Where to look when no finding explains a crash: the writes that stored the value which the program died on.
 
-use std::ops::ControlFlow;
-
 use hunt_heap::glibc::WORD;
 use hunt_traces::*;
 use rustc_hash::FxHashSet;
@@ -9,9 +7,10 @@ use rustc_hash::FxHashSet;
 use super::cause::Diagnosis;
 use super::inquest::{Inquest, NULL_PAGES};
 use super::origin::Source;
+use crate::Recording;
+use crate::history::chunks::Chunk;
 use crate::model::evidence::{Evidence, Lead, Reason};
-use crate::scan::event::Seen;
-use crate::{Direction, PATIENT, Recording, Search};
+use crate::pointers::stores::words_of;
 
 /// Of a value that was stored more often than this, the stores say nothing.
 const MOST_STORES: usize = 256;
@@ -94,32 +93,37 @@ impl Inquest<'_> {
     /// Those whose word still holds the value come first, and of those the earliest: later ones are its copies.
     fn stores_of(&self, value: u64) -> Vec<Lead> {
         let (lineage, mut found, mut begun) = (self.lineage(), Vec::new(), Vec::new());
-        _ = self.recording.scan(
-            &Search::default(),
-            (self.horizon(), self.crash.event),
-            Direction::Backward,
-            PATIENT,
-            |seen| {
-                let Seen::Write(write) = seen else { return ControlFlow::Continue(()) };
-                let skipped = write.span.start.0.wrapping_neg() % WORD;
-                // All words of a fill are the same, and a few bytes of trace can hold terabytes of fills.
-                let most = if matches!(write.data, Data::Word(_)) { 1 } else { u64::MAX };
-                let offsets =
-                    (0..(write.span.len().saturating_sub(skipped) / WORD).min(most)).map(|word| skipped + word * WORD);
-                let offset = offsets.into_iter().find(|offset| write.data.word_at(*offset, WORD) == value);
-                if let Some(offset) = offset.filter(|_| lineage.has_felt(write.thread, write.event)) {
-                    found.push((write.origin, (write.event, write.thread, write.stack), write.span.start + offset));
-                }
-                // Text comes in pieces, of which no one has the whole value.
-                let word = write.span.end.align_down(WORD);
-                let len = write.span.end.0 - word.0;
-                let is_piece = len > 0 && word >= write.span.start && begun.len() < MOST_STORES;
-                if is_piece && write.data.word_at(word.0 - write.span.start.0, len) == value % (1 << (8 * len)) {
-                    begun.push((write.origin, (write.event, write.thread, write.stack), word));
-                }
-                if found.len() < MOST_STORES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            },
-        );
+        let (history, events) = (&self.recording.history, self.horizon()..=self.crash.event);
+        // All words of a fill are the same, and a few bytes of trace can hold terabytes of fills.
+        let store_in = |write: Write| {
+            let most = if matches!(write.data, Data::Word(_)) { 1 } else { usize::MAX };
+            words_of(write).take(most).find(|word| word.1 == value).map(|word| word.0)
+        };
+        // Text comes in pieces, of which no one has the whole value.
+        let piece_in = |write: Write| {
+            let word = write.span.end.align_down(WORD);
+            let len = write.span.end.0 - word.0;
+            let is_piece = len > 0 && word >= write.span.start;
+            (is_piece && write.data.word_at(word.0 - write.span.start.0, len) == value % (1 << (8 * len)))
+                .then_some(word)
+        };
+        let sift = |_, chunk: &Chunk| {
+            let writes = chunk.writes.iter().rev().filter(|write| events.contains(&write.event));
+            let note = |write: Write, address| (write.origin, (write.event, write.thread, write.stack), address);
+            let (mut stores, mut pieces) = (Vec::new(), Vec::new());
+            for write in writes {
+                let store = store_in(write).filter(|_| lineage.has_felt(write.thread, write.event));
+                stores.extend(store.map(|address| note(write, address)));
+                pieces.extend((pieces.len() < MOST_STORES).then(|| Some(note(write, piece_in(write)?))).flatten());
+            }
+            (stores, pieces)
+        };
+        _ = history.sweep(&Vec::from_iter(self.recording.chunks_of(&events).rev()), sift, |_, loaded| {
+            let (stores, pieces) = loaded.map(|it| it.1).unwrap_or_default();
+            found.extend(stores.into_iter().take(MOST_STORES - found.len()));
+            begun.extend(pieces.into_iter().take(MOST_STORES - begun.len()));
+            if found.len() < MOST_STORES { Ok(()) } else { Err(()) }
+        });
         if found.is_empty() {
             let is_whole = |word: Address| self.recording.word_at(self.space, self.crash.event, word) == Some(value);
             found.extend(begun.into_iter().find(|it| lineage.has_felt(it.1.1, it.1.0) && is_whole(it.2)));

@@ -6,3 +6,4 @@ pub mod lineage;
 pub mod newest;
 pub mod progress;
 pub mod sifter;
+pub mod sweep;

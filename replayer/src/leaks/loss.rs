@@ -1,15 +1,17 @@
 //! Finds the events that lost the leaks, in one pass over the history for all of them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
 use std::ops::RangeInclusive;
 
-use hunt_traces::{BlockChange, BlockId, EventId, Origin, SpaceId, Span};
+use hunt_traces::{Address, BlockChange, BlockId, EventId, SpaceId, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::watch::Watch;
+use crate::history::chunks::Chunk;
 use crate::model::leak::{LastPointer, Leak, Loss};
 use crate::pointers::Sieve;
-use crate::scan::event::Seen;
+use crate::pointers::stores::{Skim, words_of};
 use crate::{PATIENT, Recording};
 
 /// Unless told otherwise, the search reads this many chunks, some 30 million events.
@@ -47,12 +49,19 @@ impl Recording {
                     watches.entry(leak.space).or_insert_with(|| Watch::new(check)).add(*head, &mut sieve);
                 }
             }
-            for number in chunks {
-                if self.watch_chunk(number, &mut watches, &mut sieve).is_none() {
+            let targets = sieve.clone();
+            let points_there = |(_, value)| value != 0 && targets.may_have(Span::at(Address(value), 1));
+            let sift = |_, chunk: &Chunk| chunk.pick(|write| words_of(write).any(points_there));
+            let Ok(()) = self.history.sweep::<_, Infallible>(&Vec::from_iter(chunks), sift, |number, loaded| {
+                if loaded
+                    .and_then(|(chunk, picked)| self.watch_chunk(&chunk, &picked, &mut watches, &mut sieve))
+                    .is_none()
+                {
                     let range = self.chunks()[number];
                     watches.values_mut().for_each(|watch| watch.miss(range.first, range.last));
                 }
-            }
+                Ok(())
+            });
             let leaky = FxHashSet::from_iter(self.leaks().iter().map(|leak| leak.stack));
             // A block that outlasts its word's pointer may be a part of the same lost cycle.
             let may_be_lost = |space, last: &LastPointer| {
@@ -71,22 +80,31 @@ impl Recording {
         chunks.windows(2).all(|pair| pair[0].last.next() == pair[1].first).then_some(numbers)
     }
 
-    fn watch_chunk(&self, number: usize, watches: &mut FxHashMap<SpaceId, Watch>, sieve: &mut Sieve) -> Option<()> {
-        let (chunk, range) = (self.history.whole(number)?, self.chunks()[number]);
+    /// `picked` are the writes that may store a pointer to a target.
+    fn watch_chunk(
+        &self,
+        chunk: &Chunk,
+        picked: &[usize],
+        watches: &mut FxHashMap<SpaceId, Watch>,
+        sieve: &mut Sieve,
+    ) -> Option<()> {
+        let (outline, mut skim) = (&chunk.outline, Skim::new(chunk, picked));
+        let mut runs = outline.threads.iter().filter(|run| run.0 <= outline.range.last);
+        runs.try_for_each(|run| self.space_of(run.1).map(drop))?;
         let span_of = |id: BlockId| Some(self.birth(id)?.extent());
-        let (mut thread, mut watch) = (None, None);
-        for seen in chunk.events(range.first, range.last, false) {
-            if thread != Some(seen.header().1) {
-                thread = Some(seen.header().1);
-                watch = watches.get_mut(&self.space_of(seen.header().1)?);
+        for step in outline.blocks.iter().map(Some).chain([None]) {
+            let end = step.map_or(outline.range.last.next(), |step| step.event);
+            while let Some(write) = skim.next_before(end, |span| sieve.may_have(span)) {
+                if let Some(watch) = watches.get_mut(&self.space_of(write.thread)?) {
+                    watch.on_write(&write, sieve);
+                }
             }
-            match (seen, &mut watch) {
-                (Seen::Write(write), Some(watch)) if write.origin != Origin::Allocator => watch.on_write(&write, sieve),
-                (Seen::Block(event), Some(watch)) => match event.change {
-                    BlockChange::Freed => watch.on_free(event, span_of),
-                    BlockChange::Allocated { span, resized_from } => watch.on_birth(event, span, resized_from, sieve),
-                    BlockChange::Widened { .. } => {}
-                },
+            let Some(event) = step else { break };
+            match (event.change, watches.get_mut(&self.space_of(event.thread)?)) {
+                (BlockChange::Freed, Some(watch)) => watch.on_free(event, span_of),
+                (BlockChange::Allocated { span, resized_from }, Some(watch)) => {
+                    watch.on_birth(event, span, resized_from, sieve)
+                }
                 _ => {}
             }
         }

@@ -10,10 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::leak::LastPointer;
 use crate::pointers::Sieve;
-
-const WORD: u64 = 8;
-/// Of a fill with a pointer only the first words are followed: a few bytes of trace can hold terabytes of fills.
-const LONGEST_FILL: u64 = 4096;
+use crate::pointers::stores::{WORD, words_of};
 
 /// A directly lost block.
 pub struct Target {
@@ -120,14 +117,10 @@ impl<'a> Watch<'a> {
             }
             self.target_at(span.start, event).into_iter().for_each(|target| target.dropped = None);
         }
-        let len = if matches!(data, Data::Word(_)) { span.len().min(LONGEST_FILL) } else { span.len() };
-        let mut offset = span.start.0.wrapping_neg() % WORD;
-        while offset + WORD <= len {
-            let value = data.word_at(offset, WORD);
+        for (address, value) in words_of(*write) {
             if value != 0 && sieve.may_have(Span::at(Address(value), 1)) {
-                self.store(span.start + offset, value, event, sieve);
+                self.store(address, value, event, sieve);
             }
-            offset += WORD;
         }
     }
 

@@ -1,6 +1,6 @@
 //! What the summaries say of all blocks, and what one chunk says of its own.
 
-use hunt_traces::{BlockEvent, EventId, SpaceId, Span};
+use hunt_traces::{BlockEvent, BlockId, EventId, SpaceId, Span};
 
 use super::index::Placement;
 
@@ -17,12 +17,14 @@ pub(crate) struct Outlook {
 pub(crate) struct Turnover {
     /// The blocks that it allocates, as far as it tells of them.
     pub own: Vec<Placement>,
+    /// Those of them that `realloc` made, each with the block that it was made from.
+    pub resizes: Vec<(BlockId, BlockId)>,
     /// Its events about other blocks or copies.
     pub others: Vec<(BlockEvent, SpaceId)>,
 }
 
 impl Turnover {
     pub fn weight(&self) -> usize {
-        self.own.capacity() * size_of::<Placement>() + self.others.capacity() * size_of::<(BlockEvent, SpaceId)>()
+        size_of_val(&*self.own) + size_of_val(&*self.resizes) + size_of_val(&*self.others)
     }
 }

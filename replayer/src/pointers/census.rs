@@ -8,17 +8,20 @@ use std::ops::RangeInclusive;
 use hunt_traces::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::atlas::Atlas;
 use super::sieve::Sieve;
+use super::stores::{Skim, WORD, words_of};
+use crate::history::chunks::Chunk;
 use crate::history::lineage::Lineage;
 use crate::history::progress::{Progress, Stopped, report};
 use crate::model::index::Placement;
 use crate::model::pointer::Pointer;
-use crate::scan::event::Seen;
 use crate::{Recording, Span};
 
-const WORD: u64 = 8;
-/// Of a fill with a pointer only the first words are followed: a few bytes of trace can hold terabytes of fills.
-const LONGEST_FILL: u64 = 4096;
+/// No block lies in the first page.
+const LOWEST_POINTER: u64 = 4096;
+/// Bounds the memory that a chunk of fills with pointers takes.
+const MOST_ASKED: usize = 1 << 22;
 pub(crate) const NEVER: EventId = EventId(u64::MAX);
 
 /// The pointers of interest.
@@ -59,14 +62,28 @@ impl Census {
     }
 }
 
-struct Walk<'a> {
+struct Filter<'a> {
     sought: Sought<'a>,
-    last: EventId,
+    /// The bytes of [`Sought::Into`].
     values: Sieve,
-    /// By start: the live blocks, and the dead ones that no later block overlaps.
-    blocks: BTreeMap<Address, Placement>,
-    /// The live blocks that a pool has put objects in.
-    hosts: Vec<Placement>,
+}
+
+impl Filter<'_> {
+    /// The pointers of interest that a write stores, each with its address.
+    #[inline]
+    fn among(&self, write: Write) -> impl Iterator<Item = (Address, u64)> {
+        let is_meant = !matches!(self.sought, Sought::StoredBy(frames) if !frames.contains(&write.stack.frame));
+        words_of(write).take_while(move |_| is_meant).filter(|&(_, value)| match self.sought {
+            Sought::Into(bytes) => self.values.may_have(Span::at(Address(value), 1)) && bytes.contains(Address(value)),
+            Sought::StoredBy(_) => value >= LOWEST_POINTER,
+        })
+    }
+}
+
+struct Walk<'a> {
+    sought: &'a Filter<'a>,
+    last: EventId,
+    atlas: Atlas,
     words: BTreeMap<Address, Held>,
     places: Sieve,
     targets: FxHashSet<BlockId>,
@@ -74,12 +91,6 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn block_at(&self, address: Address, event: EventId) -> Option<Placement> {
-        let nearest = self.blocks.range(..=address).next_back().map(|it| it.1);
-        let hosts = self.hosts.iter().rev().filter(|host| host.is_live_at(event));
-        nearest.into_iter().chain(hosts).find(|block| block.extent().contains(address)).copied()
-    }
-
     fn words_in(&self, span: Span) -> Vec<Held> {
         let words = self.words.range(span.start.align_down(WORD)..).take_while(|word| *word.0 < span.end);
         words.map(|word| *word.1).collect()
@@ -109,18 +120,11 @@ impl Walk<'_> {
         if self.places.may_have(extent) {
             self.words_in(extent).into_iter().for_each(|held| self.end(held, event));
         }
-        while let Some((&start, &old)) =
-            self.blocks.range(..extent.end).next_back().filter(|it| it.1.extent().overlaps(extent))
-        {
-            self.blocks.remove(&start);
-            if old.is_live_at(event) {
-                self.hosts.retain(|host| host.is_live_at(event));
-                self.hosts.push(old);
-            } else if self.targets.remove(&old.id) {
-                self.census.heirs.insert(old.id, block);
+        self.atlas.add(block, |old| {
+            if self.targets.remove(&old) {
+                self.census.heirs.insert(old, block);
             }
-        }
-        self.blocks.insert(extent.start, block);
+        });
         let Some((old, words)) = moved else { return };
         for Held { pointer, target, .. } in
             words.into_iter().filter(|it| it.pointer.holder.is_some_and(|it| it.id == old.id))
@@ -149,27 +153,23 @@ impl Walk<'_> {
                 }
             }
         }
-        if matches!(self.sought, Sought::StoredBy(frames) if !frames.contains(&stack.frame)) {
-            return;
-        }
-        let len = if matches!(data, Data::Word(_)) { span.len().min(LONGEST_FILL) } else { span.len() };
-        let mut offset = span.start.0.wrapping_neg() % WORD;
-        while offset + WORD <= len {
-            let (address, value) = (span.start + offset, data.word_at(offset, WORD));
-            let is_sought = match self.sought {
-                Sought::Into(bytes) => {
-                    self.values.may_have(Span::at(Address(value), 1)) && bytes.contains(Address(value))
-                }
-                Sought::StoredBy(_) => true,
-            };
-            if let Some(target) = is_sought.then(|| self.block_at(Address(value), event)).flatten() {
+        for (address, value) in self.sought.among(*write) {
+            if let Some(target) = self.atlas.block_at(Address(value), event) {
                 *self.census.stores.entry(stack.frame).or_default() += u64::from(!target.is_live_at(self.last));
-                let holder = self.block_at(address, event);
+                let holder = self.atlas.block_at(address, event);
                 if holder.is_none_or(|holder| holder.is_live_at(event)) {
                     self.begin(Pointer { event, thread, stack, address, value, holder }, target);
                 }
             }
-            offset += WORD;
+        }
+    }
+
+    /// Takes the writes of `skim` before `end`, by the threads that `has_felt`.
+    fn take_writes(&mut self, skim: &mut Skim, end: EventId, has_felt: impl Fn(&Write) -> bool) {
+        while let Some(write) = skim.next_before(end, |span| self.places.may_have(span)) {
+            if has_felt(&write) {
+                self.on_write(&write);
+            }
         }
     }
 }
@@ -188,39 +188,40 @@ impl Recording {
         if let Sought::Into(bytes) = sought {
             bytes.iter().for_each(|span| values.add(span));
         }
-        let (blocks, hosts, words, places, targets, census) = Default::default();
-        let mut walk = Walk { sought, last, values, blocks, hosts, words, places, targets, census };
+        let (sought, (atlas, words, places, targets, census)) = (&Filter { sought, values }, Default::default());
+        let mut walk = Walk { sought, last, atlas, words, places, targets, census };
         let (start, end) = (self.history.count_through(first).saturating_sub(1), self.history.count_through(last));
-        let mut expected = None;
-        for number in start..end {
+        let has_felt = |write: &Write| write.event <= last && lineage.has_felt(write.thread, write.event);
+        let sift = |number, chunk: &Chunk| {
+            // The walk will need it, and this thread has the outline at hand.
+            self.turnover(number);
+            chunk.pick(|write| sought.among(write).next().is_some() && has_felt(&write))
+        };
+        let (mut expected, mut since) = (None, EventId(0));
+        self.history.sweep(&Vec::from_iter(start..end), sift, |number, loaded| {
             report(progress, number - start, end - start)?;
-            let (range, Some(chunk)) = (self.chunks()[number], self.history.whole(number)) else { continue };
+            let (range, Some((chunk, picked))) = (self.chunks()[number], loaded) else { return Ok(()) };
             if expected.replace(range.last.next()) != Some(range.first) {
                 // Any word may have changed in events that are missing.
                 walk.census.has_gaps |= number > start || range.first > first;
                 walk.words_in(Span::ALL).into_iter().for_each(|held| walk.end(held, held.pointer.event));
-                let live = self.live_in(space, range.first, Span::ALL, progress)?;
-                live.into_iter().filter(|it| it.allocated_at < range.first).for_each(|it| walk.on_birth(it, None));
+                since = range.first.previous();
             }
-            let ((born, index), mut felt) = (self.born_in(number, |_| true, progress)?, None);
-            let placement =
-                |id: BlockId| index.seen_by(&lineage, born.get(id.0.wrapping_sub(range.first_block.0) as usize)?);
-            for seen in chunk.events(range.first, last.min(range.last), false) {
-                let (event, thread, _) = seen.header();
-                let until = || (thread, self.space_of(thread).and_then(|space| lineage.last_of(space)));
-                let (_, until) = *felt.insert(felt.filter(|it: &(ThreadId, _)| it.0 == thread).unwrap_or_else(until));
-                match seen {
-                    _ if until.is_none_or(|until| until < event) => {}
-                    Seen::Write(write) if write.origin != Origin::Allocator => walk.on_write(&write),
-                    Seen::Block(&BlockEvent { block, change: BlockChange::Allocated { resized_from, .. }, .. }) => {
-                        let old = resized_from.filter(|_| !walk.words.is_empty());
-                        let old = old.and_then(|old| self.placement(old, progress).ok().flatten());
-                        placement(block).into_iter().for_each(|block| walk.on_birth(block, old));
-                    }
-                    _ => {}
-                }
+            let asked = picked.iter().map(|index| chunk.writes.get(*index)).flat_map(|write| {
+                sought
+                    .among(write)
+                    .flat_map(move |(address, value)| [address, Address(value)].map(|it| (it, write.event)))
+            });
+            let births =
+                walk.atlas.prepare((self, &lineage), (number, since), asked.take(MOST_ASKED).collect(), progress)?;
+            let mut skim = Skim::new(&chunk, &picked);
+            for (block, old) in births.into_iter().take_while(|it| it.0.allocated_at <= last) {
+                walk.take_writes(&mut skim, block.allocated_at, has_felt);
+                walk.on_birth(block, old.and_then(|old| walk.atlas.block(old)));
             }
-        }
+            walk.take_writes(&mut skim, last.next(), has_felt);
+            Ok(())
+        })?;
         walk.words_in(Span::ALL).into_iter().for_each(|held| walk.end(held, NEVER));
         walk.census.has_gaps |= expected.is_none_or(|expected| expected <= last.min(self.last_event()));
         Ok(walk.census)

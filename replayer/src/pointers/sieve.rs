@@ -8,6 +8,7 @@ const SIEVE_BITS: u64 = 1 << 22;
 const LONGEST: u64 = 4096;
 
 /// The addresses that may be in a watched block or word. Nearly all events end at this test.
+#[derive(Clone)]
 pub struct Sieve(Vec<u64>);
 
 impl Default for Sieve {
@@ -28,6 +29,10 @@ impl Sieve {
 
     #[inline]
     pub fn may_have(&self, span: Span) -> bool {
+        let (first, last) = (span.start.0 >> GRANULE_SHIFT, span.end.0.wrapping_sub(1) >> GRANULE_SHIFT);
+        if first == last {
+            return self.0[(first % SIEVE_BITS / 64) as usize] >> (first % 64) & 1 != 0;
+        }
         span.len() > LONGEST || bits(span).any(|(index, bit)| self.0[index] & bit != 0)
     }
 }

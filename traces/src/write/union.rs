@@ -7,26 +7,37 @@ use crate::{Footprint, Span, SpanSet};
 
 /// A reader goes through a footprint's long spans one by one.
 const MOST_SPANS: usize = 256;
+/// Most words have neighbours, so this many share a look-up.
+const PAGE: usize = 16;
 
 /// Each size of granule is kept apart, so that one scattered chunk does not blur the others.
 #[derive(Default)]
 pub(super) struct Union {
-    layers: [FxHashMap<u64, u64>; COARSEST_SHIFT as usize + 1],
+    layers: [FxHashMap<u64, [u64; PAGE]>; COARSEST_SHIFT as usize + 1],
     spans: SpanSet,
 }
 
 impl Union {
     pub fn add(&mut self, footprint: &Footprint) {
         let layer = &mut self.layers[footprint.shift as usize];
-        footprint.words.iter().for_each(|&(index, bits)| *layer.entry(index).or_default() |= bits);
+        let mut words = footprint.words.iter().peekable();
+        while let Some(number) = words.peek().map(|word| word.0 / PAGE as u64) {
+            let page = layer.entry(number).or_default();
+            while let Some(&(index, bits)) = words.next_if(|word| word.0 / PAGE as u64 == number) {
+                page[index as usize % PAGE] |= bits;
+            }
+        }
         footprint.spans.iter().for_each(|span| self.spans.insert(*span));
     }
 
     /// Writes a footprint for each size of granule, and starts the next union.
     pub fn finish(&mut self, most_words: usize, out: &mut Vec<u8>) {
         for (shift, layer) in (0..).zip(&mut self.layers).filter(|(_, layer)| !layer.is_empty()) {
-            let mut words = Vec::from_iter(layer.drain());
-            words.sort_unstable_by_key(|word| word.0);
+            let mut pages = Vec::from_iter(layer.iter());
+            pages.sort_unstable_by_key(|page| *page.0);
+            let words = pages.into_iter().flat_map(|(number, page)| (number * PAGE as u64..).zip(*page));
+            let words = words.filter(|word| word.1 != 0).collect();
+            layer.clear();
             coarsened(Footprint { shift, words, spans: Vec::new() }, 0, most_words).put(out);
         }
         let spans = fewer(std::mem::take(&mut self.spans).iter().collect());
