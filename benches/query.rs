@@ -4,13 +4,10 @@
 
 mod common;
 
-use std::io::Read;
-use std::mem::MaybeUninit;
-use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
-use common::percentile;
+use anyhow::{Context, Result};
+use common::{Run, percentile};
 use hunt_replayer::{OwnCode, Recording};
 
 const ROUNDS: u64 = 15;
@@ -22,22 +19,8 @@ const SCANS: [(&str, &str); 4] = [
     ("count in blocks", "SELECT count(block) FROM writes"),
 ];
 
-struct Run {
-    seconds: f64,
-    peak_mib: i64,
-    output: String,
-}
-
 fn hunt(arguments: &[&str]) -> Result<Run> {
-    let start = Instant::now();
-    let mut child = Command::new(env!("CARGO_BIN_EXE_hunt")).args(arguments).stdout(Stdio::piped()).spawn()?;
-    let (mut output, mut status, mut usage) = (String::new(), 0, MaybeUninit::<libc::rusage>::zeroed());
-    child.stdout.take().context("no pipe")?.read_to_string(&mut output)?;
-    // SAFETY: both pointers are valid for the kernel to write to, and all zeroes are a valid `rusage`.
-    let (reaped, usage) =
-        unsafe { (libc::wait4(child.id() as i32, &mut status, 0, usage.as_mut_ptr()), usage.assume_init()) };
-    ensure!(reaped > 0 && status == 0, "hunt {arguments:?} failed");
-    Ok(Run { seconds: start.elapsed().as_secs_f64(), peak_mib: usage.ru_maxrss / 1024, output })
+    common::run(Command::new(env!("CARGO_BIN_EXE_hunt")).args(arguments))
 }
 
 fn main() -> Result<()> {

@@ -21,6 +21,18 @@ pub fn exits_with(status: u8) {
     STATUS.store(status, Ordering::Relaxed);
 }
 
+/// A reader decodes megabytes for each chunk and soon drops them. glibc would hand those back to the kernel each time,
+/// and fresh pages cost as much as the decoding.
+pub fn keep_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    for (setting, value) in
+        [(libc::M_MMAP_THRESHOLD, 32 << 20), (libc::M_TRIM_THRESHOLD, 128 << 20), (libc::M_ARENA_MAX, 1)]
+    {
+        // SAFETY: it takes no pointer, and changes only where later blocks come from.
+        unsafe { libc::mallopt(setting, value) };
+    }
+}
+
 #[inline]
 fn checked(block: *mut u8) -> *mut u8 {
     if block.is_null() && !hunt_recorder::allocation_may_fail() { give_up() } else { block }

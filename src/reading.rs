@@ -37,6 +37,7 @@ impl Reading {
     }
 
     pub fn open_with(&self, trace: &Path, suppressions: Suppressions) -> Result<Recording> {
+        crate::allocator::keep_freed_memory();
         let recording = Recording::open(trace, OwnCode::under(self.own_code.iter().cloned()));
         let recording = recording.map_err(|error| anyhow!("cannot read {}: {error}", trace.display()))?;
         let recording = if self.check_all { recording.checking_all(true) } else { recording };

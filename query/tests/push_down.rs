@@ -18,7 +18,7 @@ fn for_each_trace(check: impl Fn(&dyn Fn(bool) -> Session, &mut Dice)) {
         for lost in [None, Some(dice.below(script.chunks.len() as u64 - 1) as usize)] {
             println!("seed {seed}, lost chunk {lost:?}");
             let path = folder.path().join(format!("{seed}-{}.hunt", lost.is_some()));
-            script.save(&path, lost);
+            script.save(&path, lost, [2, 64][seed as usize % 2]);
             let open = |push_down| {
                 let recording = Box::leak(Box::new(Recording::open(&path, OwnCode::default()).unwrap()));
                 let mut options = Options::default();

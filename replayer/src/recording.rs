@@ -26,7 +26,7 @@ use crate::stacks::stack::{Stack, Stacks};
 
 const LAYOUT_CACHE_BYTES: usize = 16 << 20;
 const PLACEMENT_CACHE_BYTES: usize = 64 << 20;
-const TURNOVER_CACHE_BYTES: usize = 192 << 20;
+const TURNOVER_CACHE_BYTES: usize = 128 << 20;
 /// A file up to this size is checked whole in a moment.
 const CHECKED_WHOLE: u64 = 256 << 20;
 

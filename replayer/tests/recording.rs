@@ -201,3 +201,17 @@ fn no_cut_or_changed_byte_passes_as_complete() {
         }
     }
 }
+
+#[test]
+fn a_brief_stack_leads_as_the_whole_one_does_at_any_depth() {
+    let mut sketch = Sketch::new();
+    let (inner, own, main) = (sketch.libc("sort"), sketch.own("arrange", 3), sketch.own("main", 5));
+    let ids =
+        [0, 1, 15, 16, 17, 400].map(|depth| sketch.stack(&[vec![inner; depth], vec![own; 300], vec![main]].concat()));
+    let recording = open(&sketch);
+    for id in ids {
+        let (brief, whole) = (recording.brief_stack(id), recording.stack(id));
+        assert_eq!((brief.lead(), brief.ends_in_library()), (whole.lead(), whole.ends_in_library()));
+        assert_eq!((brief.lead().unwrap().line, brief.frames.len()), (Some(3), 17));
+    }
+}

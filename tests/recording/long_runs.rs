@@ -214,3 +214,47 @@ fn a_recorder_killed_while_it_wraps_leaves_a_readable_trace() -> Result<()> {
     assert_eq!(live_sizes(&recording)?, [24, 16, 8000, 777]);
     Ok(())
 }
+
+/// Replaces a random one of its blocks again and again, now and then asks for a usable size, and forks once.
+const CHURNS: &str = r#"
+#include <malloc.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+int main(void) {
+    static unsigned long *blocks[4096];
+    unsigned long state = 1;
+    for (long round = 0; round < 4000000; round++) {
+        state = state * 6364136223846793005 + 1;
+        unsigned long **slot = &blocks[state >> 52 >> (state >> 30 & 7)];
+        if (round % 64 == 0 && *slot) malloc_usable_size(*slot);
+        else free(*slot), *slot = malloc(9 + (state >> 40 & 63)), **slot = state;
+        if (round == 3900000 && (fork() ? wait(NULL) < 0 : (free(blocks[4000]), 1))) _exit(0);
+    }
+}
+"#;
+
+#[test]
+fn summaries_give_the_blocks_that_the_index_gives() -> Result<()> {
+    let program = Program::from_c(CHURNS)?;
+    let recorded = program.record(&["--max-size", "32M"])?;
+    let open = || Recording::open(&recorded.trace, OwnCode::default());
+    let (sparing, whole) = (open()?, open()?);
+    whole.index_blocks(PATIENT)?;
+    assert!(whole.flaws().is_empty() && !whole.dropped().is_empty());
+    let before = sparing.bytes_read();
+    sparing.prepare_blocks(PATIENT)?;
+    assert!(sparing.bytes_read() - before < LIMIT / 8, "the summaries went unused");
+    for range in whole.chunks().iter().rev().step_by(9) {
+        for &space in whole.tables().spaces.keys() {
+            let live = whole.live_in(space, range.first, Span::ALL, PATIENT)?;
+            assert_eq!(sparing.live_in(space, range.first, Span::ALL, PATIENT)?, live);
+            for block in live.iter().step_by(1500) {
+                let around = |it: &Recording| it.blocks_in(space, range.first, block.span.aligned(512), PATIENT);
+                assert_eq!(around(&sparing)?, around(&whole)?);
+                assert_eq!(sparing.life(block.id, PATIENT)?, whole.life(block.id, PATIENT)?);
+            }
+        }
+    }
+    Ok(())
+}

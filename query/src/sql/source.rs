@@ -1,9 +1,11 @@
 //! What the tables and functions of one session share.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use hunt_replayer::{BlockReader, Locator, Recording, StackFrame, StackId, Stopped};
+use hunt_replayer::{BlockReader, Locator, ReadJoin, Recording, StackFrame, StackId, Stopped};
 use rusqlite::ffi;
+
+use super::tables::list::Listed;
 
 /// Called often while a query runs, with the share of a scan that is done where that is known. It returns whether to
 /// go on.
@@ -14,6 +16,8 @@ pub(super) struct Source {
     pub blocks: BlockReader<'static>,
     pub progress: Box<dyn Fn(f32) -> bool + Send + Sync>,
     pub push_down: bool,
+    pub findings: OnceLock<Arc<Listed>>,
+    pub reads: OnceLock<ReadJoin>,
     locator: Mutex<Locator<'static>>,
 }
 
@@ -24,6 +28,8 @@ impl Source {
             blocks: recording.block_reader(),
             progress: Box::new(move |share| watch(Some(share))),
             push_down,
+            findings: OnceLock::new(),
+            reads: OnceLock::new(),
             locator: Mutex::new(recording.locator()),
         }
     }

@@ -143,13 +143,13 @@ impl Inquest<'_> {
     }
 
     /// One for each block. The likely ones come first, and of those the earliest to die: the others follow from it.
-    pub(super) fn danglers(&self, scenes: &[Scene], frees: &Frees) -> Vec<Dangler> {
+    pub(super) fn danglers(&self, scenes: &[Scene], frees: &Frees, horizon: EventId) -> Vec<Dangler> {
         let (recording, mut bytes) = (self.recording, SpanSet::default());
         // A pointer may be to any part of the dead block, and that may have begun further down.
         scenes.iter().for_each(|it| bytes.insert(Span { start: it.span.start - 4096, end: it.span.start + 4096 }));
         let lone = frees.lone().take(MOST_LONE).filter_map(|id| recording.placement(id, PATIENT).ok()?);
         lone.for_each(|block| bytes.insert(block.extent()));
-        let events = self.horizon()..=self.crash.event;
+        let events = horizon..=self.crash.event;
         let census = recording.census(self.space, events, Sought::Into(&bytes), PATIENT).unwrap_or_default();
         self.is_cut_short.set(self.is_cut_short.get() || census.has_gaps);
         let mut tries = 0..MOST_WEIGHED;

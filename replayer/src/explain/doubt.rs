@@ -163,13 +163,19 @@ impl Inquest<'_> {
     }
 
     /// The free that left a pointer dangling may itself have gone through a stale one, so it is asked about in turn.
-    fn earliest_danglers(&self, scenes: &[Scene], frees: &Frees) -> Vec<Dangler> {
-        let mut found = if scenes.is_empty() { Vec::new() } else { self.danglers(scenes, frees) };
+    fn earliest_danglers(&self, scenes: &[Scene], frees: &Frees, is_proven: bool) -> Vec<Dangler> {
+        if scenes.is_empty() {
+            return Vec::new();
+        }
+        let horizon = if is_proven { self.horizon_of_doubt() } else { self.horizon() };
+        let mut found = self.danglers(scenes, frees, horizon);
         for _ in 0..MOST_GENERATIONS {
             let dead = found.first().filter(|it| it.is_likely && !frees.is_only_one(it.held.target.id));
             let Some(free) = dead.and_then(|it| Scene::free_of(&self.block(it.held.target)?, true)) else { break };
-            let earlier =
-                self.danglers(&[free], frees).into_iter().find(|it| it.is_likely && it.scene.event == free.event);
+            let earlier = self
+                .danglers(&[free], frees, horizon)
+                .into_iter()
+                .find(|it| it.is_likely && it.scene.event == free.event);
             let Some(earlier) = earlier else { break };
             found.insert(0, earlier);
         }
@@ -183,7 +189,9 @@ impl Inquest<'_> {
         self.widen(diagnosis);
         let scenes = self.scenes(diagnosis);
         let frees = self.frees_around(scenes.iter().map(|it| it.event).max().unwrap_or(self.crash.event));
-        let danglers = self.earliest_danglers(&scenes, &frees);
+        let is_proven =
+            diagnosis.unseen.is_some() || diagnosis.causes.last().is_some_and(|it| !it.evidence.is_circumstantial());
+        let danglers = self.earliest_danglers(&scenes, &frees, is_proven);
         let first_cause = diagnosis.causes.last().map(|it| &self.all[it.finding]);
         let is_own = |finding: usize| first_cause.is_some_and(|it| self.parts_of_overrun(it).contains(&finding));
         if let Some((finding, scene)) = self.earlier_use(&scenes).filter(|it| !is_own(it.0)) {

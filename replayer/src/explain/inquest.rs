@@ -14,6 +14,8 @@ use crate::{Direction, Finding, PATIENT, Placement, Recording, Search, Subject};
 pub(super) const MOST_TRIED: usize = 200;
 /// A search that no index helps reads this many events before the crash, unless it is told to read all.
 const MOST_SEARCHED: u64 = 1 << 25;
+/// Where that is not all, the search can rule nothing out. So a doubt about a proven cause gets only this many.
+const MOST_IN_DOUBT: u64 = 1 << 22;
 /// Addresses below this are a null pointer and an offset.
 pub(super) const NULL_PAGES: u64 = 1 << 16;
 
@@ -86,6 +88,12 @@ impl<'a> Inquest<'a> {
         }));
         self.is_cut_short.set(self.is_cut_short.get() || limit > start);
         start.max(limit)
+    }
+
+    /// Where the search for a rival of a proven cause begins.
+    pub fn horizon_of_doubt(&self) -> EventId {
+        let horizon = self.horizon();
+        if horizon > self.lineage().start { EventId(self.crash.event.0 - MOST_IN_DOUBT) } else { horizon }
     }
 
     pub fn is_out_of_stack(&self) -> bool {

@@ -11,7 +11,7 @@ use super::watch::Watch;
 use crate::history::chunks::Chunk;
 use crate::model::leak::{LastPointer, Leak, Loss};
 use crate::pointers::Sieve;
-use crate::pointers::stores::{Skim, words_of};
+use crate::pointers::stores::Skim;
 use crate::{PATIENT, Recording};
 
 /// Unless told otherwise, the search reads this many chunks, some 30 million events.
@@ -50,8 +50,7 @@ impl Recording {
                 }
             }
             let targets = sieve.clone();
-            let points_there = |(_, value)| value != 0 && targets.may_have(Span::at(Address(value), 1));
-            let sift = |_, chunk: &Chunk| chunk.pick(|write| words_of(write).any(points_there));
+            let sift = |_, chunk: &Chunk| chunk.pick(|_, value| value != 0 && targets.may_hold(Address(value)));
             let Ok(()) = self.history.sweep::<_, Infallible>(&Vec::from_iter(chunks), sift, |number, loaded| {
                 if loaded
                     .and_then(|(chunk, picked)| self.watch_chunk(&chunk, &picked, &mut watches, &mut sieve))

@@ -69,14 +69,18 @@ struct Filter<'a> {
 }
 
 impl Filter<'_> {
+    #[inline(always)]
+    fn may_want(&self, write: &Write, value: u64) -> bool {
+        match self.sought {
+            Sought::Into(_) => self.values.may_hold(Address(value)),
+            Sought::StoredBy(frames) => value >= LOWEST_POINTER && frames.contains(&write.stack.frame),
+        }
+    }
+
     /// The pointers of interest that a write stores, each with its address.
-    #[inline]
     fn among(&self, write: Write) -> impl Iterator<Item = (Address, u64)> {
-        let is_meant = !matches!(self.sought, Sought::StoredBy(frames) if !frames.contains(&write.stack.frame));
-        words_of(write).take_while(move |_| is_meant).filter(|&(_, value)| match self.sought {
-            Sought::Into(bytes) => self.values.may_have(Span::at(Address(value), 1)) && bytes.contains(Address(value)),
-            Sought::StoredBy(_) => value >= LOWEST_POINTER,
-        })
+        let is_outside = |value| matches!(self.sought, Sought::Into(bytes) if !bytes.contains(Address(value)));
+        words_of(write).filter(move |&(_, value)| self.may_want(&write, value) && !is_outside(value))
     }
 }
 
@@ -195,7 +199,9 @@ impl Recording {
         let sift = |number, chunk: &Chunk| {
             // The walk will need it, and this thread has the outline at hand.
             self.turnover(number);
-            chunk.pick(|write| sought.among(write).next().is_some() && has_felt(&write))
+            let mut picked = chunk.pick(|write, value| sought.may_want(write, value));
+            picked.retain(|index| has_felt(&chunk.writes.get(*index)));
+            picked
         };
         let (mut expected, mut since) = (None, EventId(0));
         self.history.sweep(&Vec::from_iter(start..end), sift, |number, loaded| {

@@ -10,6 +10,8 @@ use crate::{Finding, PATIENT, Recording};
 
 /// The search for the findings' keepers reads this many events, unless it is told to read all.
 const MOST_SEARCHED: u64 = 1 << 25;
+/// Of a life that is longer than what is left of those, it reads this many of the last.
+const MOST_OF_LONG_LIFE: u64 = 1 << 22;
 
 impl Recording {
     /// The words that hold a pointer made for this block just after `at`, also once it is dead. Oldest first.
@@ -35,7 +37,11 @@ impl Recording {
             let (from, to) = (block.allocated.event.min(*first), event.max(*last));
             let added = if self.searches_all { 0 } else { (first.0 - from.0).saturating_add(to.0 - last.0) };
             // Of a block that has lived long, the pointers that were stored last are still worth having.
-            let from = if added <= left { from } else { EventId(first.0.saturating_sub(left)).max(from) };
+            let from = if added <= left {
+                from
+            } else {
+                EventId(first.0.saturating_sub(left.min(MOST_OF_LONG_LIFE))).max(from)
+            };
             if to.0 - last.0 <= left || self.searches_all {
                 (*first, *last, left) = (from, to, left.saturating_sub(added));
                 bytes.insert(block.span);

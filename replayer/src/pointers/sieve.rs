@@ -1,6 +1,6 @@
 //! A quick test of whether an address can be among some.
 
-use hunt_traces::Span;
+use hunt_traces::{Address, Span};
 
 const GRANULE_SHIFT: u32 = 6;
 const SIEVE_BITS: u64 = 1 << 22;
@@ -27,12 +27,19 @@ impl Sieve {
         bits(span).for_each(|(index, bit)| self.0[index] |= bit);
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn may_hold(&self, address: Address) -> bool {
+        let granule = address.0 >> GRANULE_SHIFT;
+        self.0[(granule % SIEVE_BITS / 64) as usize] >> (granule % 64) & 1 != 0
+    }
+
+    #[inline(always)]
     pub fn may_have(&self, span: Span) -> bool {
-        let (first, last) = (span.start.0 >> GRANULE_SHIFT, span.end.0.wrapping_sub(1) >> GRANULE_SHIFT);
-        if first == last {
-            return self.0[(first % SIEVE_BITS / 64) as usize] >> (first % 64) & 1 != 0;
-        }
+        let is_in_one = (span.start.0 ^ span.end.0.wrapping_sub(1)) >> GRANULE_SHIFT == 0;
+        if is_in_one { self.may_hold(span.start) } else { self.may_have_long(span) }
+    }
+
+    fn may_have_long(&self, span: Span) -> bool {
         span.len() > LONGEST || bits(span).any(|(index, bit)| self.0[index] & bit != 0)
     }
 }

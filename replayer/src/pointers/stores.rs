@@ -24,11 +24,22 @@ pub(crate) fn words_of(Write { span, data, .. }: Write) -> impl Iterator<Item = 
 }
 
 impl Chunk {
-    /// The indices of the program's and the kernel's writes that pass a test.
+    /// The indices of the program's and the kernel's writes that store a word whose value passes a quick test.
     #[inline]
-    pub(crate) fn pick(&self, is_wanted: impl Fn(Write) -> bool) -> Vec<usize> {
-        let is_wanted = |write: Write| write.origin != Origin::Allocator && is_wanted(write);
-        (0..self.writes.len()).filter(|index| is_wanted(self.writes.get(*index))).collect()
+    pub(crate) fn pick(&self, may_be_wanted: impl Fn(&Write, u64) -> bool) -> Vec<usize> {
+        let mut picked = Vec::new();
+        for index in 0..self.writes.len() {
+            let write = self.writes.get(index);
+            let is_wanted = match write.data {
+                _ if write.span.len() < WORD => false,
+                Data::Word(word) if write.span.start.0.is_multiple_of(WORD) => may_be_wanted(&write, word),
+                _ => words_of(write).any(|word| may_be_wanted(&write, word.1)),
+            };
+            if is_wanted && write.origin != Origin::Allocator {
+                picked.push(index);
+            }
+        }
+        picked
     }
 }
 
@@ -37,18 +48,19 @@ pub(crate) struct Skim<'a> {
     chunk: &'a Chunk,
     picked: &'a [usize],
     next: usize,
+    count: usize,
 }
 
 impl<'a> Skim<'a> {
     pub fn new(chunk: &'a Chunk, picked: &'a [usize]) -> Skim<'a> {
-        Skim { chunk, picked, next: 0 }
+        Skim { chunk, picked, next: 0, count: chunk.writes.len() }
     }
 
     /// The next such write before `end`, but for the allocator's.
     #[inline]
     pub fn next_before(&mut self, end: EventId, is_of_interest: impl Fn(Span) -> bool) -> Option<Write<'a>> {
         let writes = &self.chunk.writes;
-        while self.next < writes.len() && writes.event_at(self.next) < end {
+        while self.next < self.count && writes.event_at(self.next) < end {
             let index = self.next;
             self.next += 1;
             let is_picked = self.picked.first() == Some(&index);

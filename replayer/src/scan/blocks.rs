@@ -32,7 +32,7 @@ pub struct BlockFilter {
 /// Answers questions about blocks, and turns from searches to tables once there have been many.
 pub struct BlockReader<'a> {
     pub(super) recording: &'a Recording,
-    searches: AtomicUsize,
+    pub(super) searches: AtomicUsize,
     far_frees: AtomicUsize,
     /// For each survivor of the index, where it was freed.
     free_stacks: OnceLock<Vec<StackId>>,

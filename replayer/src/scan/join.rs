@@ -85,7 +85,7 @@ pub struct BlockJoin<'a> {
     blames: (&'a Blames, &'a [Finding]),
     /// The first few writes do without.
     index: Option<&'a Index>,
-    searches: AtomicUsize,
+    searches: &'a AtomicUsize,
     /// What the last search found.
     last: Option<(SpaceId, Placement)>,
     has_forks: bool,
@@ -95,25 +95,24 @@ pub struct BlockJoin<'a> {
     old: FxHashMap<u64, Box<[Cell<'a>; CELLS_PER_PAGE]>>,
 }
 
-impl Recording {
-    /// Reads nothing yet.
-    pub fn block_join(&self) -> BlockJoin<'_> {
+impl BlockReader<'_> {
+    /// Reads no events yet.
+    pub fn join(&self) -> BlockJoin<'_> {
+        let recording = self.recording;
         BlockJoin {
-            recording: self,
-            blames: (self.blames(), self.findings()),
+            recording,
+            blames: (recording.blames(), recording.findings()),
             index: None,
-            searches: 0.into(),
+            searches: &self.searches,
             last: None,
-            has_forks: !self.forks.is_empty(),
+            has_forks: !recording.forks.is_empty(),
             chunk: None,
             lineage: None,
             young: Grid::default(),
             old: FxHashMap::default(),
         }
     }
-}
 
-impl BlockReader<'_> {
     /// Events and bytes that take in each write that [`BlockJoin::block_of`] gives to a block, if there can be any.
     pub fn reach_of(
         &self,
@@ -193,7 +192,7 @@ impl BlockJoin<'_> {
             *owner == space && block.is_live_at(write.event) && block.extent().contains(address)
         };
         if !self.last.as_ref().is_some_and(holds) || recording.has_own_pools() {
-            self.index = recording.index_after(&self.searches, progress)?;
+            self.index = recording.index_after(self.searches, progress)?;
             self.last =
                 recording.live_in(space, write.event, Span::at(address, 1), progress)?.pop().map(|it| (space, it));
         }

@@ -13,6 +13,7 @@ pub const EVENTS: u8 = 3;
 pub const CHECKPOINT: u8 = 4;
 pub const PADDING: u8 = 5;
 pub const HORIZON: u8 = 6;
+pub const SUMMARY: u8 = 7;
 pub const CHUNK_MAGIC: &[u8; 4] = b"\xc4HNK";
 
 /// A chunk with its sections unpacked.
@@ -91,12 +92,25 @@ impl Piece {
     }
 }
 
+/// Says that the chunk may free any of the first 4,096 blocks, and that one block of it is left.
+fn summary_of(events: &Piece) -> Option<Piece> {
+    let changed = [&[6, 0, 1, 0][..], &[0xff; 8]].concat();
+    let remains = postcard::to_stdvec(&(16u64, events.first, 1u64, 1u64 << 12, 1u64 << 47)).unwrap();
+    let sections = [events.sections.get(..2)?, &[changed.clone(), changed, remains]].concat();
+    let last = events.first.wrapping_add(events.count.into()).wrapping_sub(1);
+    Some(Piece { kind: SUMMARY, count: 1, first: events.first, first_block: last, sections })
+}
+
 /// Changes one number of a trace, mostly so that it still decodes.
-pub fn twist(pieces: &mut [Piece], random: &mut Rng) {
+pub fn twist(pieces: &mut Vec<Piece>, random: &mut Rng) {
     if random.u8(..3) > 0 {
         return twist_fact(pieces, random);
     }
-    let kind = [EVENTS, EVENTS, EVENTS, EVENTS, PATHS, CHECKPOINT, HORIZON][random.usize(..7)];
+    let kind = [EVENTS, EVENTS, EVENTS, EVENTS, PATHS, CHECKPOINT, HORIZON, SUMMARY, SUMMARY][random.usize(..9)];
+    // The samples are too short to have any.
+    if kind == SUMMARY && pieces.iter().all(|piece| piece.kind != SUMMARY) {
+        pieces.extend(Vec::from_iter(pieces.iter().filter(|piece| piece.kind == EVENTS).filter_map(summary_of)));
+    }
     let Some(piece) = pick(pieces.iter_mut().filter(|piece| piece.kind == kind), random) else { return };
     match random.u8(..12) {
         0 => piece.first = extreme(piece.first, random),

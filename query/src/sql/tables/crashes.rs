@@ -3,7 +3,7 @@
 use hunt_replayer::Story;
 use hunt_report::words;
 
-use super::facts::{FINDINGS, list};
+use super::list::{LIST, list};
 use crate::sql::source::Source;
 use crate::sql::table::{Cell, NULL, Table, integer, optional, owned, place, text};
 
@@ -26,7 +26,7 @@ pub const CRASHES: Table = Table {
         "verdict TEXT",
     ],
     open: |source| list(stories(source).map(|(id, story)| crash(source, id, story))),
-    ..FINDINGS
+    ..LIST
 };
 
 pub const CHAIN: Table = Table {
@@ -47,7 +47,7 @@ pub const CHAIN: Table = Table {
     ],
     key: "crash, step",
     open: |source| list(stories(source).flat_map(|(id, story)| steps(source, id, story))),
-    ..FINDINGS
+    ..LIST
 };
 
 fn stories(source: &'static Source) -> impl Iterator<Item = (u64, &'static Story)> {

@@ -1,13 +1,12 @@
 //! The small tables, whose rows need no events: `findings`, `processes`, `threads` and `modules`.
 
-use std::ops::Range;
-
-use hunt_replayer::{Direction, Ending, Stopped};
+use hunt_replayer::Ending;
 use hunt_report::words::shell_word;
 
 use super::blocks::Owners;
+use super::list::{LIST, Listed, Row, list};
 use crate::sql::source::Source;
-use crate::sql::table::{Bounds, Cell, NULL, Rows, Table, integer, optional, owned, place, text};
+use crate::sql::table::{NULL, Table, integer, optional, owned, place, text};
 
 pub const FINDINGS: Table = Table {
     name: "findings",
@@ -29,11 +28,11 @@ pub const FINDINGS: Table = Table {
         "routine TEXT",
         "field TEXT",
     ],
-    key: "id",
-    narrowed_by: &[],
-    ordered_by: &[],
-    rows: 20.0,
-    open: |source| list(findings(source)),
+    // Its id, event, address, block and stack.
+    narrowed_by: &[(0, 0.05), (2, 0.05), (5, 0.05), (7, 0.05), (10, 0.05)],
+    // A subquery opens its tables again for each row.
+    open: |source| source.findings.get_or_init(|| Listed::new(findings(source))).clone().open(),
+    ..LIST
 };
 
 pub const PROCESSES: Table = Table {
@@ -49,14 +48,14 @@ pub const PROCESSES: Table = Table {
         "signal INTEGER",
     ],
     open: |source| list(processes(source)),
-    ..FINDINGS
+    ..LIST
 };
 
 pub const THREADS: Table = Table {
     name: "threads",
     columns: &["id INTEGER", "process INTEGER", "tid INTEGER", "started_at INTEGER", "ended_at INTEGER"],
     open: |source| list(threads(source)),
-    ..FINDINGS
+    ..LIST
 };
 
 pub const MODULES: Table = Table {
@@ -73,10 +72,8 @@ pub const MODULES: Table = Table {
         "unloaded_at INTEGER",
     ],
     open: |source| list(modules(source)),
-    ..FINDINGS
+    ..LIST
 };
-
-type Row = Vec<Cell<'static>>;
 
 fn findings(source: &'static Source) -> impl Iterator<Item = Row> {
     (1u64..).zip(source.recording.findings()).map(|(id, finding)| {
@@ -147,30 +144,4 @@ fn modules(source: &'static Source) -> impl Iterator<Item = Row> {
             optional(mapping.unloaded_at.map(|event| event.0)),
         ]
     })
-}
-
-struct List {
-    rows: Vec<Row>,
-    left: Range<usize>,
-    row: Option<usize>,
-}
-
-pub(super) fn list(rows: impl Iterator<Item = Row>) -> Box<dyn Rows> {
-    Box::new(List { rows: rows.collect(), left: 0..0, row: None })
-}
-
-impl Rows for List {
-    fn start(&mut self, _: &Bounds, _: Direction) -> Result<(), Stopped> {
-        self.left = 0..self.rows.len();
-        Ok(())
-    }
-
-    fn advance(&mut self) -> Result<bool, Stopped> {
-        self.row = self.left.next();
-        Ok(self.row.is_some())
-    }
-
-    fn cell(&self, column: usize) -> Result<Cell<'_>, Stopped> {
-        Ok(self.row.map_or(NULL, |row| self.rows[row][column].clone()))
-    }
 }

@@ -2,7 +2,7 @@
 
 use hunt_replayer::Loss;
 
-use super::facts::{FINDINGS, list};
+use super::list::{LIST, list};
 use crate::sql::source::Source;
 use crate::sql::table::{Cell, NULL, Table, integer, optional, owned, place, text};
 
@@ -28,7 +28,7 @@ pub const LEAKS: Table = Table {
         "type TEXT",
     ],
     open: |source| list(rows(source)),
-    ..FINDINGS
+    ..LIST
 };
 
 fn rows(source: &'static Source) -> impl Iterator<Item = Vec<Cell<'static>>> {

@@ -6,6 +6,7 @@ mod facts;
 mod frames;
 mod heap_size;
 mod leaks;
+pub(super) mod list;
 mod pointers;
 mod reads;
 mod writes;

@@ -1,8 +1,6 @@
 //! `reads`.
 
-use std::cell::OnceCell;
-
-use hunt_replayer::{Charge, Direction, Read, ReadJoin, ReadScan, Stopped};
+use hunt_replayer::{Charge, Direction, Read, ReadScan, Stopped};
 
 use crate::sql::source::Source;
 use crate::sql::table::{Bounds, Cell, NULL, Rows, Table, integer, optional, owned, place, text};
@@ -45,19 +43,18 @@ pub const READS: Table = Table {
     narrowed_by: &[(EVENT, 1e-4)],
     ordered_by: &[EVENT],
     rows: 1e4,
-    open: |source| Box::new(Reads { source, scan: None, read: None, join: OnceCell::new() }),
+    open: |source| Box::new(Reads { source, scan: None, read: None }),
 };
 
 struct Reads {
     source: &'static Source,
     scan: Option<ReadScan<'static>>,
     read: Option<Read>,
-    join: OnceCell<ReadJoin>,
 }
 
 impl Reads {
     fn charge(&self, read: &Read) -> Option<Charge> {
-        self.join.get_or_init(|| self.source.recording.read_join()).charge_of(read)
+        self.source.reads.get_or_init(|| self.source.recording.read_join()).charge_of(read)
     }
 }
 

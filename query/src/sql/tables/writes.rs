@@ -83,10 +83,10 @@ impl Writes {
         if let Some(known) = self.owner.get() {
             return Ok(known);
         }
-        let Source { recording, progress, .. } = self.source;
+        let Source { blocks, progress, .. } = self.source;
         let owner = match &mut *self.join.borrow_mut() {
             Some(join) => join.block_of(write, progress)?,
-            none => none.insert(recording.block_join()).block_of(write, progress)?,
+            none => none.insert(blocks.join()).block_of(write, progress)?,
         };
         self.owner.set(Some(owner));
         Ok(owner)
