@@ -20,7 +20,7 @@ pub struct Reading {
     search_all: bool,
     /// Check the whole file for damage [default: up to 256 MiB; of a larger one, whatever is read]
     #[arg(long)]
-    pub check_all: bool,
+    check_all: bool,
 }
 
 impl Reading {
@@ -41,6 +41,10 @@ impl Reading {
         let recording = Recording::open(trace, OwnCode::under(self.own_code.iter().cloned()));
         let recording = recording.map_err(|error| anyhow!("cannot read {}: {error}", trace.display()))?;
         let recording = if self.check_all { recording.checking_all(true) } else { recording };
+        if self.check_all {
+            // The views that read nothing for their flaws then know them too.
+            recording.flaws();
+        }
         Ok(if self.search_all { recording.searching_all() } else { recording }.suppressing(suppressions))
     }
 }

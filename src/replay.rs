@@ -38,10 +38,6 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         ensure!((1..=last.0).contains(&at), "there is no event {at}: the trace has events 1 to {last}");
     }
     ensure!(hunt_tui::has_terminal(), "replay needs a terminal; `hunt report` prints the verdict without one");
-    if arguments.reading.check_all {
-        // The screens then know all damage as met.
-        recording.flaws();
-    }
     show(&recording, arguments.at.map(EventId))
 }
 

@@ -51,6 +51,8 @@ pub struct Recording {
     pub(crate) layouts: Cache<Birth, Option<(TypeId, u64, u64, bool)>>,
     pub(crate) searches_all: bool,
     pub(crate) checks_all: bool,
+    /// What the check of the whole file found.
+    pub(crate) checked: OnceLock<Vec<String>>,
 }
 
 impl Recording {
@@ -62,6 +64,7 @@ impl Recording {
         Ok(Recording {
             forks,
             checks_all: trace.file_len() <= CHECKED_WHOLE,
+            checked: OnceLock::new(),
             bridge: OnceLock::new(),
             outlook: OnceLock::new(),
             turnovers: Cache::new(TURNOVER_CACHE_BYTES, Turnover::weight),
@@ -230,6 +233,11 @@ impl Recording {
         self.history.trace.damage_met()
     }
 
+    /// Why the trace is incomplete, as far as that has shown. This reads nothing.
+    pub fn known_flaws(&self) -> Vec<String> {
+        [self.evident_flaws(), self.damage_met()].concat()
+    }
+
     /// How many stored bytes the questions so far have read.
     pub fn bytes_read(&self) -> u64 {
         self.history.trace.bytes_read()
@@ -238,8 +246,9 @@ impl Recording {
     /// Every known reason why the trace is incomplete. Unless it [checks all](Recording::checks_all), damage is known
     /// only where a question has met it, so ask this last.
     pub fn flaws(&self) -> Vec<String> {
-        let mut flaws = self.evident_flaws();
-        flaws.extend(if self.checks_all { self.history.trace.check() } else { self.damage_met() });
-        flaws
+        if !self.checks_all {
+            return self.known_flaws();
+        }
+        [&self.evident_flaws()[..], self.checked.get_or_init(|| self.history.trace.check())].concat()
     }
 }

@@ -177,3 +177,22 @@ fn any_numbers_behind_valid_checksums_get_an_answer() {
     };
     assert_eq!((first_seed..first_seed + 600).filter(fails).collect::<Vec<_>>(), [0; 0]);
 }
+
+#[test]
+fn a_report_that_checks_only_what_it_reads_tells_of_the_damage_that_it_meets() -> Result<()> {
+    let whole = sample("crash");
+    let mut changed = whole.clone();
+    let header = changed.windows(5).rposition(|it| it[..4] == *forge::CHUNK_MAGIC && it[4] == forge::EVENTS).unwrap();
+    // Behind the header and its sections' entries lies the footprint of the writes.
+    let footprint = header + 30 + 12 * usize::from(changed[header + 5]);
+    changed[footprint] ^= 1;
+    for (bytes, is_complete) in [(whole, true), (changed, false)] {
+        let (open, mut text, mut json) = (|| open(&bytes).unwrap().checking_all(false), Vec::new(), Vec::new());
+        hunt_report::write_text(&open(), hunt_report::Palette::Plain, &mut text)?;
+        hunt_report::write_json(&open(), &mut json)?;
+        let (text, json) = (String::from_utf8(text)?, serde_json::from_slice::<serde_json::Value>(&json)?);
+        assert!(text.contains("--check-all") && text.contains("incomplete:") != is_complete, "{text}");
+        assert!(json["complete"] == is_complete && json["checked_all"] == false, "{json}");
+    }
+    Ok(())
+}

@@ -20,6 +20,9 @@ const MOST_FAILURES: usize = 100;
 #[derive(Serialize)]
 struct Report<'a> {
     schema: u32,
+    /// Whether a trace that is checked whole is complete.
+    #[serde(flatten, serialize_with = "soundness")]
+    whole: Option<&'a Recording>,
     dropped: Vec<Value>,
     command: Vec<String>,
     status: Option<i32>,
@@ -39,9 +42,9 @@ struct Report<'a> {
     crash: Option<Value>,
     #[serde(serialize_with = "crash::crashes")]
     crashes: &'a Recording,
-    /// It comes last, to have the damage that the other members have met.
+    /// In place of `whole`. It comes last, to have the damage that the other members have met.
     #[serde(flatten, serialize_with = "soundness")]
-    soundness: &'a Recording,
+    as_read: Option<&'a Recording>,
 }
 
 /// Writes the report as one JSON object.
@@ -77,15 +80,19 @@ pub fn write_json(recording: &Recording, out: &mut dyn Write) -> io::Result<()> 
             .map(|it| crash::lead(recording, it)),
         crash: recording.story().map(|it| crash::crash(recording, it)),
         crashes: recording,
-        soundness: recording,
+        whole: recording.checks_all().then_some(recording),
+        as_read: (!recording.checks_all()).then_some(recording),
     };
     serde_json::to_writer_pretty(SafeJson(out), &report)?;
     writeln!(out)
 }
 
-fn soundness<S: Serializer>(recording: &&Recording, serializer: S) -> Result<S::Ok, S::Error> {
-    let flaws = recording.flaws();
-    json!({"complete": flaws.is_empty(), "flaws": flaws, "checked_all": recording.checks_all()}).serialize(serializer)
+fn soundness<S: Serializer>(recording: &Option<&Recording>, serializer: S) -> Result<S::Ok, S::Error> {
+    let members = recording.iter().flat_map(|recording| {
+        let (flaws, partly) = (recording.flaws(), (!recording.checks_all()).then_some(("checked_all", json!(false))));
+        [("complete", json!(flaws.is_empty())), ("flaws", json!(flaws))].into_iter().chain(partly)
+    });
+    serializer.collect_map(members)
 }
 
 /// One at a time: a long run can have very many, each with three stacks.

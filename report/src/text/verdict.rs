@@ -14,7 +14,9 @@ use crate::words::{explain, leaks, names, story, summary, titles};
 /// Writes how the run ended, what was found and the command to run next. Of a long trace it reads events only after
 /// a crash or a finding.
 pub fn write_verdict(recording: &Recording, trace: &Path, palette: Palette, out: &mut dyn Write) -> io::Result<()> {
-    let flaws = recording.evident_flaws();
+    // The stories may meet damage.
+    recording.stories();
+    let flaws = recording.known_flaws();
     let findings = recording.findings();
     let mut lines = vec![summary::ending(recording)];
     if let Some(frame) = recording.crash().and_then(|crash| recording.brief_stack(crash.stack).lead().copied()) {

@@ -67,7 +67,7 @@ pub fn last_pointer(leak: &Leak, last: &LastPointer) -> String {
 /// Why a leak has no such event.
 pub(crate) fn no_last_pointer(recording: &Recording, loss: &Loss) -> &'static str {
     match loss {
-        Loss::NotSearched if !recording.dropped().is_empty() || !recording.evident_flaws().is_empty() => {
+        Loss::NotSearched if !recording.dropped().is_empty() || !recording.known_flaws().is_empty() => {
             "not searched for, as the history since the allocation is incomplete or long"
         }
         Loss::NotSearched => "not searched for, as the history since the allocation is long; --search-all reads it",

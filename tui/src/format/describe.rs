@@ -35,8 +35,7 @@ pub fn reason(recording: &Recording, story: &Story) -> String {
 
 /// How the run ended, and what hunt found and could not see. Of several crashes, it tells the one of `story`.
 pub fn verdict(recording: &Recording, story: Option<usize>) -> [String; 2] {
-    let (is_complete, stories) =
-        (recording.evident_flaws().is_empty() && recording.damage_met().is_empty(), recording.stories());
+    let (stories, is_complete) = (recording.stories(), recording.known_flaws().is_empty());
     let [ending, mut outcome] = match story.and_then(|index| Some((index, stories.get(index)?))) {
         Some((index, story)) if stories.len() > 1 => {
             let which = format!("Crash {} of {} (C for the next)", index + 1, stories.len());
