@@ -20,8 +20,9 @@ const WORKLOADS: [(&str, [&str; 2], u32); 2] =
 const ENDINGS: [&str; 4] = ["well", "overflow", "stale", "leak"];
 /// Questions about blocks are asked at this many places of the trace.
 const PLACES: u64 = 7;
-/// Has this program show the first screen, so that its time and memory are those of a process.
+/// These have this program show the first screen, so that its time and memory are those of a process.
 const FIRST_SCREEN: &str = "--first-screen";
+const EVERY_BYTE: &str = "--every-byte";
 
 fn record(name: &str, rounds: Option<u32>, trace: &Path) -> Result<()> {
     let (workload, ending) = name.split_once('-').filter(|it| ENDINGS.contains(&it.1)).context("no such ending")?;
@@ -54,7 +55,9 @@ fn ask(trace: &str) -> Result<()> {
         Path::new(trace).metadata()?.len() >> 20
     );
     show("report", vec![run(Command::new(HUNT).args(["report", trace]))?]);
-    show("first screen", vec![run(Command::new(std::env::current_exe()?).args(["--bench", FIRST_SCREEN, trace]))?]);
+    for (name, how) in [("first screen", FIRST_SCREEN), ("its oldest byte", EVERY_BYTE)] {
+        show(name, vec![run(Command::new(std::env::current_exe()?).args(["--bench", how, trace]))?]);
+    }
 
     let query = |sql: String| run(Command::new(HUNT).args(["query", trace, &sql, "--format", "csv"]));
     let [mut by_id, mut by_address, mut writes] = [const { Vec::new() }; 3];
@@ -77,10 +80,14 @@ fn ask(trace: &str) -> Result<()> {
 
 fn main() -> Result<()> {
     let Some(mut words) = common::arguments() else { return Ok(()) };
-    if let [FIRST_SCREEN, trace] = Vec::from_iter(words.iter().map(String::as_str))[..] {
+    if let [how @ (FIRST_SCREEN | EVERY_BYTE), trace] = Vec::from_iter(words.iter().map(String::as_str))[..] {
         let recording = Recording::open(trace.as_ref(), OwnCode::default())?;
         return Ok(App::with(&recording, Options::sized((120, 40)), |app| {
-            app.settle();
+            if how == FIRST_SCREEN {
+                app.fill_panes()
+            } else {
+                app.settle()
+            }
             app.screen();
         })?);
     }

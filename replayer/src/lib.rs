@@ -68,6 +68,7 @@ pub use {
     findings::bugs::Bug,
     findings::suppress::{BadRule, Suppressions},
     history::chunks::Chunk,
+    history::effort::Effort,
     history::newest::newest_trace,
     hunt_traces::read::{ChunkRange, Outline, Tables, Writes},
     hunt_traces::{

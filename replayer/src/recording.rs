@@ -14,6 +14,7 @@ use crate::history::cache::Cache;
 use crate::history::chunks::{Chunk, History};
 use crate::model::account::Account;
 use crate::model::birth::Birth;
+use crate::model::blames::Blames;
 use crate::model::dropped::Bridge;
 use crate::model::index::{Index, Placement};
 use crate::model::known_calls::KnownCalls;
@@ -43,6 +44,8 @@ pub struct Recording {
     pub(crate) placements: Cache<usize, Vec<Placement>>,
     pub(crate) known_calls: KnownCalls,
     pub(crate) suppressions: Suppressions,
+    pub(crate) recorded: OnceLock<Vec<Finding>>,
+    pub(crate) blames: OnceLock<Blames>,
     pub(crate) account: OnceLock<Account>,
     pub(crate) leaks: OnceLock<Leaks>,
     pub(crate) losses: OnceLock<Vec<Loss>>,
@@ -74,6 +77,8 @@ impl Recording {
             placements: Cache::new(PLACEMENT_CACHE_BYTES, |blocks| size_of_val(blocks.as_slice())),
             known_calls: KnownCalls::default(),
             suppressions: Suppressions::default(),
+            recorded: OnceLock::new(),
+            blames: OnceLock::new(),
             account: OnceLock::new(),
             leaks: OnceLock::new(),
             losses: OnceLock::new(),
@@ -91,8 +96,8 @@ impl Recording {
     /// The recording without the findings and leaks that these rules cover.
     #[must_use]
     pub fn suppressing(self, suppressions: Suppressions) -> Recording {
-        let (account, leaks, losses) = Default::default();
-        Recording { suppressions, account, leaks, losses, ..self }
+        let (account, blames, leaks, losses) = Default::default();
+        Recording { suppressions, account, blames, leaks, losses, ..self }
     }
 
     /// Whether searches go through the whole history, however long that takes.

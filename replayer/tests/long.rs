@@ -5,7 +5,7 @@ mod script;
 
 use std::fs;
 
-use hunt_replayer::{OwnCode, PATIENT, Placement, Recording};
+use hunt_replayer::{Effort, OwnCode, PATIENT, Placement, Recording};
 use hunt_traces::*;
 use script::{Code, FREE, Script};
 use tempfile::NamedTempFile;
@@ -103,4 +103,21 @@ fn damage_is_listed_once_a_question_meets_it_or_all_is_checked() {
     assert!(recording.chunk(100).is_none());
     assert_eq!(recording.flaws(), flaw);
     assert_eq!(open(&bytes).checking_all(true).flaws(), flaw);
+}
+
+#[test]
+fn a_brief_search_gives_up_on_a_byte_beside_busy_ones() {
+    let mut script = Script::new(Allocator::Other);
+    script.write(Code::MAIN, Origin::Program, Shape::Scalar(2), HEAP, &[0, 7]);
+    for _ in 0..200 {
+        script.cut();
+        script.write(Code::MAIN, Origin::Program, Shape::Scalar(1), HEAP, &[1]);
+    }
+    let file = NamedTempFile::new().unwrap();
+    script.save(file.path(), None, 32);
+    let recording = open(&fs::read(file.path()).unwrap());
+    for (mut effort, second) in [(Effort::brief(), None), (Effort::full(), Some(7))] {
+        let bytes = recording.recall((SPACE, recording.last_event()), Span::at(HEAP, 2), &mut effort, PATIENT);
+        assert_eq!((bytes.unwrap(), effort.is_spent()), (vec![Some(1), second], second.is_none()));
+    }
 }

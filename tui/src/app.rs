@@ -184,11 +184,20 @@ impl<'a> App<'_, 'a> {
 
     /// As [`App::settle`], for at most `limit`. Says whether it has settled.
     pub fn settle_within(&mut self, limit: Duration) -> bool {
+        self.wait(limit, Scene::is_busy)
+    }
+
+    /// As [`App::settle`], but the memory pane may still be looking for bytes that were last written far back.
+    pub fn fill_panes(&mut self) {
+        while !self.wait(LONGEST_NAP, Scene::has_empty_pane) {}
+    }
+
+    fn wait(&mut self, limit: Duration, is_busy: fn(&Scene<'a>) -> bool) -> bool {
         let start = Instant::now();
         loop {
             self.update();
             match limit.checked_sub(start.elapsed()) {
-                _ if self.telling.is_none() && self.search.is_none() && !self.scene.is_busy() => return true,
+                _ if self.telling.is_none() && self.search.is_none() && !is_busy(&self.scene) => return true,
                 Some(left) => thread::park_timeout(left.min(LONGEST_NAP)),
                 None => return false,
             }

@@ -10,6 +10,7 @@ use hunt_traces::{
 use super::follow::{Known, reach};
 use crate::Recording;
 use crate::history::chunks::Touch;
+use crate::history::effort::Effort;
 use crate::history::lineage::Lineage;
 use crate::history::progress::{Progress, Stopped, report};
 use crate::history::sifter::Sifter;
@@ -190,6 +191,17 @@ impl Recording {
         span: Span,
         progress: Progress,
     ) -> Result<Vec<Placement>, Stopped> {
+        self.recall_blocks((space, at), span, &mut Effort::full(), progress)
+    }
+
+    /// As [`Recording::blocks_in`], less the freed blocks that take more than `effort` to find.
+    pub(crate) fn recall_blocks(
+        &self,
+        (space, at): (SpaceId, EventId),
+        span: Span,
+        effort: &mut Effort,
+        progress: Progress,
+    ) -> Result<Vec<Placement>, Stopped> {
         let mut found = self.live_in(space, at, span, progress)?;
         let (widest, lineage) = (self.widest(progress)?, Lineage::of(self.tables(), space));
         let mut bare = SpanSet::from(span);
@@ -213,7 +225,7 @@ impl Recording {
         let resumed = self.dropped().iter().rfind(|it| *it.end() < at).map(|it| it.end().next());
         let start = lineage.start.max(resumed.unwrap_or_default());
         for chunk in (0..count).rev().take_while(|chunk| self.chunks()[*chunk].last >= start) {
-            if bare.is_empty() {
+            if bare.is_empty() || effort.is_spent() {
                 break;
             }
             report(progress, count - chunk, count)?;
@@ -226,6 +238,9 @@ impl Recording {
                 it.allocated_at <= at && grown.overlaps(span) && bare.overlaps(grown)
             };
             let (near, index) = self.born_in(chunk, is_near, progress)?;
+            if near.is_empty() {
+                effort.waste_outline();
+            }
             for block in near.iter().rev().filter_map(|block| index.seen_by(&lineage, block)) {
                 if bare.overlaps(block.extent()) {
                     take(&mut bare, &block);

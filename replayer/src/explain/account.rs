@@ -16,26 +16,34 @@ use crate::{Recording, Stack};
 const MOST_TOLD: usize = 256;
 
 impl Recording {
-    pub(crate) fn account(&self) -> &Account {
-        self.account.get_or_init(|| {
+    /// The findings that need no story, suppressed or not, in order of first occurrence.
+    pub(crate) fn recorded_findings(&self) -> &[Finding] {
+        self.recorded.get_or_init(|| {
             let mut all =
                 finding::join(self.tables().parts.values(), |id| self.brief_stack(id), |thread| self.space_of(thread));
             self.follow_overflows(&mut all);
             all.extend(self.text_overflows(&all));
             all.sort_by_key(|finding| finding.event);
+            all
+        })
+    }
+
+    fn account(&self) -> &Account {
+        self.account.get_or_init(|| {
+            let all = self.recorded_findings();
             let (mut stories, mut added, mut kept) = (Vec::new(), Vec::new(), FxHashMap::default());
             for (number, crash) in self.tables().crashes.iter().enumerate() {
                 if number >= MOST_TOLD && self.crash().is_some_and(|main| main.event != crash.event) {
                     stories.push(Story::untold(crash));
                     continue;
                 }
-                let draft = Inquest::new(self, crash, &all).tell(all.len() + added.len());
+                let draft = Inquest::new(self, crash, all).tell(all.len() + added.len());
                 let cause = draft.story.cause.as_ref().and_then(|it| all.get(it.finding).or(draft.added.as_ref()));
                 kept.extend(cause.zip(draft.kept).map(|(finding, pointer)| (key(finding), pointer)));
                 added.extend(draft.added);
                 stories.push(draft.story);
             }
-            let mut numbered = Vec::from_iter(all.into_iter().chain(added).enumerate());
+            let mut numbered = Vec::from_iter(all.iter().cloned().chain(added).enumerate());
             numbered.sort_by_key(|(_, finding)| finding.event);
             // Each finding's list, and its index there.
             let (mut lists, mut places) = ([Vec::new(), Vec::new()], vec![(false, 0); numbered.len()]);
@@ -47,15 +55,7 @@ impl Recording {
             }
             stories.iter_mut().for_each(|story| renumber(story, &places));
             let ([findings, suppressed], lone_leads) = (lists, self.lone_growth().into_iter().collect());
-            Account {
-                findings,
-                suppressed,
-                stories,
-                lone_leads,
-                kept,
-                other_kept: Default::default(),
-                blames: Default::default(),
-            }
+            Account { findings, suppressed, stories, lone_leads, kept, other_kept: Default::default() }
         })
     }
 

@@ -119,8 +119,8 @@ impl Recording {
         };
         let (Some(first), Some(last)) = (marks.writes.first(), marks.writes.last()) else { return Vec::new() };
         let words = window.aligned(WORD);
-        let Ok(before) = self.view(space, first.0.previous(), words, PATIENT) else { return Vec::new() };
-        let after = self.memory(space, last.0, words, PATIENT).unwrap_or_default();
+        let Ok(before) = self.view_for_detail((space, first.0.previous()), words) else { return Vec::new() };
+        let after = self.recall((space, last.0), words, &mut self.effort_for_detail(), PATIENT).unwrap_or_default();
         let new = |address: Address| after.get(address.offset_from(words.start) as usize).copied().flatten();
 
         let mut hits: Vec<Hit> = Vec::new();
@@ -148,6 +148,6 @@ impl Recording {
     /// The word at an address just after an event, if it is known.
     pub(super) fn word_at(&self, space: SpaceId, at: EventId, address: Address) -> Option<u64> {
         let span = Some(Span::at(address, WORD)).filter(|span| span.len() == WORD)?;
-        number_in(self.memory(space, at, span, PATIENT).ok()?.into_iter())
+        number_in(self.recall((space, at), span, &mut self.effort_for_detail(), PATIENT).ok()?.into_iter())
     }
 }

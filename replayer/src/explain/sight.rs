@@ -46,7 +46,7 @@ impl Recording {
     /// What the first of those bytes was for.
     pub fn target_of(&self, finding: &Finding, sight: &Sight) -> Option<Target> {
         let word = Span::at(sight.span.start, 1).aligned(hunt_heap::glibc::WORD);
-        let view = self.view(self.space_of(finding.thread)?, sight.event, word, PATIENT).ok()?;
+        let view = self.view_for_detail((self.space_of(finding.thread)?, sight.event), word).ok()?;
         Some(target_at(&view, sight.span.start))
     }
 }

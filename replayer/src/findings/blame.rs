@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use hunt_traces::{EventId, Span, Write};
 use rustc_hash::FxHashMap;
 
+use super::cover::Cover;
 use crate::model::blames::Blames;
 use crate::model::boxes::Boxes;
 use crate::{Finding, Recording};
@@ -16,11 +17,13 @@ pub(crate) fn hull(a: Reach, b: Reach) -> Reach {
 }
 
 impl Recording {
+    /// Of [`Recording::recorded_findings`]. Those that a story adds change no write's block, and take long to find.
     pub(crate) fn blames(&self) -> &Blames {
-        self.account().blames.get_or_init(|| {
+        self.blames.get_or_init(|| {
             let (mut parts, mut followed) = (FxHashMap::<_, Vec<_>>::default(), Vec::new());
             let mut reaches = FxHashMap::<_, Reach>::default();
-            for (index, finding) in self.findings().iter().enumerate() {
+            let mut cover = Cover::new(self);
+            for (index, finding) in self.recorded_findings().iter().enumerate().filter(|it| !cover.has(it.1)) {
                 let reach = || (finding.event..=finding.last, finding.illegal);
                 if let Some(block) = finding.block {
                     reaches.entry(block.id).and_modify(|all| *all = hull(all.clone(), reach())).or_insert_with(reach);

@@ -49,8 +49,7 @@ impl History {
         History {
             trace,
             outlines: Cache::new(32 * MIB, |outline| outline.as_deref().map_or(0, outline_weight)),
-            // Room for the sixteen chunks before a crash, which its story goes through several times.
-            whole: Cache::new(256 * MIB, weigh),
+            whole: Cache::new(64 * MIB, weigh),
             partial: Cache::new(96 * MIB, weigh),
             footprints: Cache::new(96 * MIB, |footprint| footprint.as_ref().map_or(0, Footprint::weight)),
             summaries: Cache::new(96 * MIB, |all| all.iter().flatten().map(Footprint::weight).sum()),

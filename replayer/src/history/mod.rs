@@ -2,6 +2,7 @@
 
 pub mod cache;
 pub mod chunks;
+pub mod effort;
 pub mod lineage;
 pub mod newest;
 pub mod progress;

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::Recording;
 use crate::history::chunks::Touch;
+use crate::history::effort::Effort;
 use crate::history::lineage::Lineage;
 use crate::history::progress::{Progress, Stopped, report};
 use crate::history::sifter::Sifter;
@@ -121,7 +122,23 @@ impl Recording {
         span: Span,
         progress: Progress,
     ) -> Result<Vec<Option<u8>>, Stopped> {
-        self.memory_of(space, at, &[span], progress)
+        self.memory_of(space, at, &[span], &mut Effort::full(), progress)
+    }
+
+    /// As [`Recording::memory`], but the bytes that take more than `effort` to find are `None` too.
+    pub fn recall(
+        &self,
+        (space, at): (SpaceId, EventId),
+        span: Span,
+        effort: &mut Effort,
+        progress: Progress,
+    ) -> Result<Vec<Option<u8>>, Stopped> {
+        self.memory_of(space, at, &[span], effort, progress)
+    }
+
+    /// For bytes that only add detail to an answer.
+    pub(crate) fn effort_for_detail(&self) -> Effort {
+        if self.searches_all { Effort::full() } else { Effort::brief() }
     }
 
     /// As [`Recording::memory`], for sorted spans that do not overlap, one after another.
@@ -130,6 +147,7 @@ impl Recording {
         space: SpaceId,
         at: EventId,
         spans: &[Span],
+        effort: &mut Effort,
         progress: Progress,
     ) -> Result<Vec<Option<u8>>, Stopped> {
         let mut len = 0;
@@ -150,7 +168,7 @@ impl Recording {
         };
         let mut quests = vec![Quest { space, at: at.min(self.last_event()), pieces, moves: 0 }];
         while let Some(quest) = quests.pop() {
-            self.pursue(quest, &mut canvas, &mut quests, progress)?;
+            self.pursue(quest, &mut canvas, &mut quests, effort, progress)?;
         }
         Ok(canvas.bytes)
     }
@@ -160,6 +178,7 @@ impl Recording {
         quest: Quest,
         canvas: &mut Canvas,
         quests: &mut Vec<Quest>,
+        effort: &mut Effort,
         progress: Progress,
     ) -> Result<(), Stopped> {
         let Quest { space, mut at, mut pieces, moves } = quest;
@@ -185,7 +204,8 @@ impl Recording {
             if !sifter.may_touch(&self.history, (number, Touch::Bytes), || pieces.iter().map(|piece| piece.span)) {
                 continue;
             }
-            let Some(chunk) = self.history.around(number, hull) else { break };
+            let Some(chunk) = (!effort.is_spent()).then(|| self.history.around(number, hull)).flatten() else { break };
+            let open_before = canvas.open_count;
             for seen in chunk.changes(last, hull) {
                 match seen {
                     Seen::Write(write) if lineage.has_felt(write.thread, write.event) => {
@@ -222,6 +242,9 @@ impl Recording {
                 if canvas.open_count == 0 {
                     break;
                 }
+            }
+            if canvas.open_count == open_before {
+                effort.waste_writes();
             }
             if narrows {
                 pieces = canvas.still_open(pieces.iter().copied());

@@ -3,6 +3,7 @@
 use hunt_traces::{Address, Snapshot};
 
 use crate::Recording;
+use crate::history::effort::Effort;
 use crate::history::progress::PATIENT;
 
 /// How the bytes of live blocks compare.
@@ -22,7 +23,9 @@ pub struct Comparison {
 impl Comparison {
     /// Adds the bytes of one snapshot.
     pub fn add(&mut self, recording: &Recording, snapshot: &Snapshot) {
-        let rebuilt = recording.memory_of(snapshot.space, snapshot.at, &snapshot.spans, PATIENT).unwrap_or_default();
+        let rebuilt = recording
+            .memory_of(snapshot.space, snapshot.at, &snapshot.spans, &mut Effort::full(), PATIENT)
+            .unwrap_or_default();
         let addresses = snapshot.spans.iter().flat_map(|span| span.start.0..span.end.0);
         for ((address, rebuilt), &real) in addresses.zip(rebuilt).zip(&snapshot.bytes) {
             match rebuilt {

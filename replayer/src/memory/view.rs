@@ -6,7 +6,8 @@ use hunt_heap::glibc::{self, SizeField, WORD};
 use hunt_traces::{Address, Allocator, EventId, Pool, RoutineId, SpaceId, Span};
 
 use crate::Recording;
-use crate::history::progress::{Progress, Stopped};
+use crate::history::effort::Effort;
+use crate::history::progress::{PATIENT, Progress, Stopped};
 use crate::model::field::Field;
 use crate::model::index::Placement;
 
@@ -143,8 +144,21 @@ impl View {
 impl Recording {
     /// The memory of `span` just after the event `at`, with what each byte is for.
     pub fn view(&self, space: SpaceId, at: EventId, span: Span, progress: Progress) -> Result<View, Stopped> {
+        self.recall_view((space, at), span, &mut [Effort::full(), Effort::full()], progress)
+    }
+
+    /// As [`Recording::view`], with an allowance for the freed blocks and one for the bytes.
+    pub fn recall_view(
+        &self,
+        moment: (SpaceId, EventId),
+        span: Span,
+        [for_blocks, for_bytes]: &mut [Effort; 2],
+        progress: Progress,
+    ) -> Result<View, Stopped> {
+        let (space, at) = moment;
         let wider = Span::at(Address(span.start.0.saturating_sub(MARGIN)), span.len().saturating_add(2 * MARGIN));
-        let (blocks, bytes) = (self.blocks_in(space, at, wider, progress)?, self.memory(space, at, span, progress)?);
+        let (blocks, bytes) =
+            (self.recall_blocks(moment, wider, for_blocks, progress)?, self.recall(moment, span, for_bytes, progress)?);
         let mut view = View { span, at, bytes, blocks: blocks.clone(), fields: BTreeMap::new() };
         if self.has_glibc_layout(space) {
             blocks
@@ -154,6 +168,11 @@ impl Recording {
             view.follow_sizes();
         }
         Ok(view)
+    }
+
+    /// A view that only adds detail to an answer.
+    pub(crate) fn view_for_detail(&self, moment: (SpaceId, EventId), span: Span) -> Result<View, Stopped> {
+        self.recall_view(moment, span, &mut [self.effort_for_detail(), self.effort_for_detail()], PATIENT)
     }
 
     /// `--guard` changes the sizes of chunks, and holds freed ones back.

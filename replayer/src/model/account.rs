@@ -5,7 +5,6 @@ use std::sync::OnceLock;
 use hunt_traces::{BlockId, EventId};
 use rustc_hash::FxHashMap;
 
-use super::blames::Blames;
 use super::evidence::Lead;
 use super::pointer::Pointer;
 use super::story::Story;
@@ -23,5 +22,4 @@ pub(crate) struct Account {
     /// That of each cause, and then of the other findings, which takes a search.
     pub kept: Kept,
     pub other_kept: OnceLock<Kept>,
-    pub blames: OnceLock<Blames>,
 }

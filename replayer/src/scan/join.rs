@@ -101,7 +101,7 @@ impl BlockReader<'_> {
         let recording = self.recording;
         BlockJoin {
             recording,
-            blames: (recording.blames(), recording.findings()),
+            blames: (recording.blames(), recording.recorded_findings()),
             index: None,
             searches: &self.searches,
             last: None,

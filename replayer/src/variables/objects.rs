@@ -27,7 +27,12 @@ impl Recording {
         address: Address,
         progress: Progress,
     ) -> Result<Option<(Placement, bool)>, Stopped> {
-        let blocks = self.blocks_in(space, at, Span::at(Address(address.0.saturating_sub(1)), 2), progress)?;
+        let blocks = self.recall_blocks(
+            (space, at),
+            Span::at(Address(address.0.saturating_sub(1)), 2),
+            &mut self.effort_for_detail(),
+            progress,
+        )?;
         let inside = blocks.iter().rfind(|block| block.extent().contains(address));
         let block = inside.or_else(|| blocks.iter().rfind(|block| block.span.end == address));
         Ok(block.map(|block| (*block, block.is_live_at(at))))

@@ -104,6 +104,11 @@ impl Rows<'_, '_> {
         (0..len).map(|offset| self.view.byte(start + offset)).collect()
     }
 
+    /// Tells bytes that are still being looked for from those that the trace cannot know.
+    fn marked(&self, shown: String) -> String {
+        if self.memory.is_partial { shown.replace("??", "..") } else { shown }
+    }
+
     /// What `span` held before this event's write.
     fn old(&self, span: Span) -> Option<&[Option<u8>]> {
         let (part, bytes) = self.memory.before.as_ref()?;
@@ -122,7 +127,7 @@ impl Rows<'_, '_> {
         let (format, style) = (self.state.format, if self.state.now.finding.is_some() { BAD } else { STRONG });
         let mut line = Line::from(vec![
             styled("wrote ", FAINT),
-            styled(format.show_all(self.old(part)?), PLAIN),
+            styled(self.marked(format.show_all(self.old(part)?)), PLAIN),
             styled(" → ", STRONG),
             styled(format.show_all(&new), style),
         ]);
@@ -227,7 +232,7 @@ impl Rows<'_, '_> {
             // A block can end inside a word, and that must show without colour.
             let ends_here = matches!(role, Role::Live(block) if block.extent().end == start);
             let gap = if ends_here { styled("]", LIVE) } else { " ".into() };
-            let text = state.format.show(&bytes);
+            let text = self.marked(state.format.show(&bytes));
             let padding = " ".repeat((3 * size as usize - 1).saturating_sub(text.len()));
             let taken = canvas.line(rest, vec![gap, padding.into(), styled(text, self.style(span, &bytes))]);
             canvas.on_click(taken, Command::PointAt(start));

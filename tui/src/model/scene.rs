@@ -3,8 +3,8 @@
 use std::thread::Scope;
 
 use hunt_replayer::{
-    Address, Direction, Event, EventId, MemberValue, Placement, Progress, Recording, Role, Search, SourceId, SpaceId,
-    Span, StackFrame, Stopped, Variable, View,
+    Address, Direction, Effort, Event, EventId, MemberValue, Placement, Progress, Recording, Role, Search, SourceId,
+    SpaceId, Span, StackFrame, Stopped, Variable, View,
 };
 use hunt_report::words;
 
@@ -26,11 +26,15 @@ pub struct MemoryQuestion {
     written: Option<Span>,
     /// The same of its bad read.
     read: Option<Span>,
+    /// It takes as long as every byte needs.
+    is_patient: bool,
 }
 
 pub struct Memory<'a> {
     pub space: SpaceId,
     pub view: View,
+    /// Bytes that seem unknown may only lie far back, and the members are left out.
+    pub is_partial: bool,
     /// A part of the event's write, and what the whole rows of that part held before.
     pub before: Option<(Span, Vec<Option<u8>>)>,
     /// What a part of the event's bad read saw.
@@ -58,6 +62,8 @@ pub struct Scene<'a> {
     index: Slot<(), ()>,
     pub listing: Slot<SourceId, Listing<'a>>,
     pub memory: Slot<MemoryQuestion, Memory<'a>>,
+    /// The question that has a partial answer, and is being asked again.
+    hurried: Option<MemoryQuestion>,
     /// By event, filter, rows, and whether the findings are known.
     pub events: Slot<(EventId, Search, usize, bool), Vec<Listed<'a>>>,
     /// The live blocks around the cursor, by address.
@@ -90,9 +96,22 @@ impl<'a> Scene<'a> {
                 Span::at(start, SHOWN_OF_WRITE).intersect(span)
             });
             let (written, read) = if state.now.written().is_some() { (part, None) } else { (None, part) };
-            MemoryQuestion { space, at, span: Span::at(state.top, layout.memory_rows() * ROW), written, read }
+            MemoryQuestion {
+                space,
+                at,
+                span: Span::at(state.top, layout.memory_rows() * ROW),
+                written,
+                read,
+                is_patient: false,
+            }
         });
-        self.memory.ask(scope, question, |question, progress| memory(recording, question, progress));
+        // What is soon found is shown while the search for the rest goes on.
+        for _ in 0..2 {
+            let is_partial = |it: &MemoryQuestion| self.memory.answer_to(*it).is_some_and(|memory| memory.is_partial);
+            self.hurried = question.filter(|it| self.hurried == question || is_partial(it));
+            let question = question.map(|it| MemoryQuestion { is_patient: self.hurried.is_some(), ..it });
+            self.memory.ask(scope, question, |question, progress| memory(recording, question, progress));
+        }
 
         let around = state.cursor.unwrap_or_default().align_down(ROW);
         let question = rows(Pane::Heap).filter(|_| is_indexed).map(|rows| (space, at, around, rows));
@@ -115,9 +134,14 @@ impl<'a> Scene<'a> {
     }
 
     pub fn is_busy(&self) -> bool {
+        self.memory.is_busy() || self.has_empty_pane()
+    }
+
+    /// Whether a pane has yet to get any answer to its question.
+    pub fn has_empty_pane(&self) -> bool {
         self.index.is_busy()
             || self.listing.is_busy()
-            || self.memory.is_busy()
+            || (self.memory.is_busy() && self.hurried.is_none())
             || self.events.is_busy()
             || self.heap.is_busy()
             || self.variables.is_busy()
@@ -169,16 +193,21 @@ fn origins<'a>(recording: &'a Recording, blocks: &[Placement], progress: Progres
 }
 
 fn memory<'a>(recording: &'a Recording, question: MemoryQuestion, progress: Progress) -> Result<Memory<'a>, Stopped> {
-    let MemoryQuestion { space, at, span, written, read } = question;
-    let view = recording.view(space, at, span, progress)?;
-    let old = |part: Span| Ok((part, recording.memory(space, at.previous(), part.aligned(ROW), progress)?));
+    let MemoryQuestion { space, at, span, written, read, is_patient } = question;
+    let effort = if is_patient { Effort::full } else { Effort::brief };
+    let (mut for_view, mut for_old) = ([effort(), effort()], effort());
+    let view = recording.recall_view((space, at), span, &mut for_view, progress)?;
+    let old =
+        |part: Span| Ok((part, recording.recall((space, at.previous()), part.aligned(ROW), &mut for_old, progress)?));
+    let before = written.map(old).transpose()?;
+    let is_partial = for_view.iter().chain([&for_old]).any(Effort::is_spent);
     let seen = read.and_then(|part| Some(recording.seen_by(&recording.event(at)?.read()?, part, progress)));
     // Of the blocks that have had some bytes, the one that has them now or had them last.
     let owns = |block: &Placement, it: &MemberValue| {
         view.owner(it.span.start.max(span.start)).is_some_and(|owner| owner.id == block.id)
     };
     let mut members = Vec::new();
-    for block in &view.blocks {
+    for block in view.blocks.iter().filter(|_| !is_partial) {
         members
             .extend(recording.members_in((space, at), block, span, progress)?.into_iter().filter(|it| owns(block, it)));
     }
@@ -186,7 +215,8 @@ fn memory<'a>(recording: &'a Recording, question: MemoryQuestion, progress: Prog
         members,
         space,
         seen: seen.transpose()?,
-        before: written.map(old).transpose()?,
+        before,
+        is_partial,
         origins: origins(recording, &view.blocks, progress)?,
         view,
     })
