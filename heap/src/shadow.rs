@@ -29,6 +29,9 @@ const OUTSIDE: u32 = 0;
 const CLOSED: u32 = 1;
 const OPEN: u32 = 2;
 
+/// Pages of smaller blocks keep a leaf that they have. They soon need it again, and giving it up voids all claims.
+const SMALLEST_SHARING: u64 = 16 * PAGE;
+
 /// More than the widest store needs. Room also ends with its page.
 const MOST_ROOM: usize = 128;
 /// The rooms of the granules before an end, by how many bytes the last one lacks.
@@ -273,7 +276,7 @@ impl Shadow {
     pub fn set(&mut self, span: Span, number: u32) {
         for piece in pieces(span) {
             let Some(page) = self.make_page(piece.start) else { return };
-            if piece.len() == PAGE {
+            if piece.len() == PAGE && (self.leaves[page] <= OPEN || span.len() >= SMALLEST_SHARING) {
                 self.share_leaf(page, CLOSED, number);
             } else {
                 let leaf = self.own_leaf(page);

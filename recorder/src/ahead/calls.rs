@@ -152,7 +152,7 @@ impl Reading<'_> {
         self.levels.top().special = false;
         self.marks.truncate(place.marks as usize);
         self.changes.truncate(place.changes as usize);
-        self.locked.truncate(self.locked.partition_point(|it| it.end.rows <= place.rows));
+        self.locked.truncate(place.locked as usize);
     }
 }
 

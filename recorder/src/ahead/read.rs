@@ -145,20 +145,16 @@ impl Reader {
 impl Reading<'_> {
     #[inline(always)]
     pub fn place(&self) -> Place {
-        let (changes, marks) = (self.changes.len() as u32, self.marks.len() as u32);
-        Place { offset: self.thread.at as u32, rows: self.row as u32, changes, marks }
+        let (changes, marks, locked) = (self.changes.len() as u32, self.marks.len() as u32, self.locked.len() as u32);
+        Place { offset: self.thread.at as u32, rows: self.row as u32, changes, marks, locked }
     }
 
     #[inline(always)]
     pub fn note_stamp(&mut self, stamp: u32, offset: usize, row: usize) {
         if stamp != self.thread.key {
             self.thread.key = stamp;
-            self.marks.push(Mark {
-                stamp,
-                offset: offset as u32,
-                rows: row as u32,
-                changes: self.changes.len() as u32,
-            });
+            let (rows, changes, locked) = (row as u16, self.changes.len() as u16, self.locked.len() as u16);
+            self.marks.push(Mark { stamp, offset: offset as u32, rows, changes, locked });
         }
     }
 
@@ -327,7 +323,7 @@ impl Reading<'_> {
             self.rows.scalar(self.row, label, path, address, value);
             self.claims[self.row % Rows::CAPACITY] = claim;
             self.row += 1;
-            let end = Place { offset: (self.thread.at + len) as u32, ..self.place() };
+            let end = Place { offset: (self.thread.at + len) as u32, locked: self.locked.len() as u32 + 1, ..self.place() };
             if let Some(after) = store.aftermath(record) {
                 self.locked.push(Locked { end, value, after });
             }

@@ -17,6 +17,7 @@ pub struct Place {
     pub rows: u32,
     pub changes: u32,
     pub marks: u32,
+    pub locked: u32,
 }
 
 impl Place {
@@ -29,8 +30,9 @@ impl Place {
 pub struct Mark {
     pub stamp: u32,
     pub offset: u32,
-    pub rows: u32,
-    pub changes: u32,
+    pub rows: u16,
+    pub changes: u16,
+    pub locked: u16,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,13 +145,7 @@ impl Stretch {
     /// Where the mark with this index is, or else the end.
     #[inline]
     pub fn place_of(&self, mark: usize) -> Place {
-        let place = |it: &Mark| Place { offset: it.offset, rows: it.rows, changes: it.changes, marks: mark as u32 };
-        self.marks.get(mark).map_or(self.end, place)
-    }
-
-    /// The locked writes that are still to be committed, up to a place.
-    pub fn locked_until(&self, to: Place) -> &[Locked] {
-        let [start, end] = [self.done, to].map(|place| self.locked.partition_point(|it| it.end.rows <= place.rows));
-        &self.locked[start..end]
+        let Some(&Mark { offset, rows, changes, locked, .. }) = self.marks.get(mark) else { return self.end };
+        Place { offset, rows: rows.into(), changes: changes.into(), marks: mark as u32, locked: locked.into() }
     }
 }

@@ -66,7 +66,7 @@ impl Turn<'_> {
         if !races.are_possible() {
             return (to, None);
         }
-        let mut locked = stretch.locked_until(to);
+        let mut locked = &stretch.locked[stretch.done.locked as usize..to.locked as usize];
         let halt = locked.first().filter(|_| last_ticket.is_none());
         let rows = stretch.done.rows as usize..halt.map_or(to.rows, |it| it.end.rows - 1) as usize;
         let mut next = rows.start;

@@ -6,7 +6,7 @@
 //! STORE    base, [index], value            up to 8 bytes, or 16, 32 or 64
 //! CALL     rsp before the call
 //! RETURN   rsp, rax, [stamp]
-//! HOOK     rsp, pointer, size, count, and the 32-bit number of a free
+//! HOOK     rsp, pointer, size, count, [further words]
 //! SPECIAL  as the site says
 //! ```
 

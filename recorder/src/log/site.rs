@@ -49,8 +49,8 @@ pub enum SiteKind {
     Call {
         return_to: Address,
     },
-    /// An allocator's entry. The record holds rsp, the pointer or out-pointer, two factors of the size, the
-    /// number of a free, and the hook's further words.
+    /// An allocator's entry. The record holds rsp, the pointer or out-pointer, two factors of the size, and
+    /// the hook's further words.
     Hook(Arc<Hook>),
     /// An instruction that loads rsp. The record holds it before and after.
     Switch,
@@ -63,7 +63,7 @@ pub enum SiteKind {
 /// An aligned load of this size or more may be made for a part of its bytes.
 pub const SMALLEST_WIDENED: u8 = 4;
 
-pub const HOOK_LEN: usize = 40;
+pub const HOOK_LEN: usize = 36;
 pub const FRAME_LEN: usize = 20;
 pub const SWITCH_LEN: usize = 20;
 

@@ -46,9 +46,6 @@ impl Translator<'_> {
                 None => self.e.store_word(open.at(offset), otherwise),
             }
         }
-        if let Some(pointer) = argument(contract.pointer).filter(|_| releases) {
-            self.announce_free(pointer, open.at(36));
-        }
         let further = contract.further.words();
         further.iter().enumerate().for_each(|(index, word)| self.log_word(*word, open.at(HOOK_LEN + 8 * index)));
         self.publish(open, HOOK_LEN + 8 * further.len());
@@ -92,16 +89,6 @@ impl Translator<'_> {
             _ => {}
         }
         None
-    }
-
-    fn announce_free(&mut self, pointer: Reg, number: Mem) {
-        spill(self.e, RAX);
-        self.e.load_sized(Size::Word, RAX, field::FREES_AT);
-        self.e.store(Mem::from(field::FREES).indexed(RAX, 8), pointer);
-        self.e.store_dword(number, RAX);
-        self.e.lea(RAX, RAX.plus(1));
-        self.e.store(field::FREES_AT, RAX);
-        unspill(self.e, RAX);
     }
 
     /// The registers keep their new values. A signal that comes after this has the entry run again, which is harmless.

@@ -11,6 +11,8 @@ mod pack;
 mod pieces;
 mod ring;
 mod rows;
+mod summariser;
+mod union;
 mod wide;
 
 pub use batch::Batch;

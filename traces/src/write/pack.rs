@@ -1,9 +1,11 @@
 //! Compresses sections, and frames them as a chunk.
 
 use std::io;
+use std::sync::Arc;
 
 use zstd::zstd_safe::CParameter;
 
+use super::summariser::Digest;
 use crate::format::*;
 use crate::strides;
 
@@ -25,6 +27,8 @@ const SKIPPABLE_FRAME: u32 = 0x184d_2a50;
 /// A finished piece of a trace file.
 pub struct Chunk {
     pub(super) bytes: Vec<u8>,
+    /// Of a chunk of events.
+    pub(super) digest: Option<Arc<Digest>>,
 }
 
 pub(super) struct Packer {
@@ -68,7 +72,7 @@ impl Packer {
             };
         }
         bytes[..header.len()].copy_from_slice(&header.to_bytes());
-        Ok(Chunk { bytes })
+        Ok(Chunk { bytes, digest: None })
     }
 
     /// `column` names a section that is much the same from one chunk to the next.
