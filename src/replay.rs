@@ -8,7 +8,7 @@ use hunt_replayer::{EventId, Recording};
 use hunt_report::Palette;
 use hunt_tui::Options;
 
-use crate::reading::{Reading, expect_unchanged, named_or_newest};
+use crate::reading::{Reading, expect_unchanged, named_or_newest, tell_damage};
 use crate::status;
 
 const EXAMPLES: &str = "\
@@ -47,5 +47,6 @@ pub fn show(recording: &Recording, at: Option<EventId>) -> Result<ExitCode> {
     (options.at, options.colour) = (at, colour);
     let signal = hunt_tui::run(recording, options)?;
     expect_unchanged(recording)?;
+    tell_damage(recording);
     Ok(signal.map_or(ExitCode::SUCCESS, status::after_signal))
 }

@@ -15,6 +15,7 @@ mod model;
 mod modules;
 mod opaque;
 mod overrun;
+mod plain;
 mod reads;
 mod runs;
 mod sizes;

@@ -135,7 +135,11 @@ impl Model {
     /// Ends a call's hold on the block that it resizes, and gives that block if it is still live.
     #[inline]
     pub fn abandon(&mut self, call: &OpenCall) -> Option<Slot> {
-        let (slot, id) = call.resizing?;
+        self.end_resize(call.resizing?)
+    }
+
+    #[inline]
+    pub(super) fn end_resize(&mut self, (slot, id): (Slot, BlockId)) -> Option<Slot> {
         self.resizes.retain(|resize| resize.0 != id);
         self.heap.get(slot).filter(|entry| entry.block.id == id && entry.is_live()).map(|_| slot)
     }

@@ -57,7 +57,7 @@ pub mod scratch {
     use super::{Field, PAGE, field};
 
     /// At most 128 bytes.
-    pub const STRUCTURE: Field = Field(field::FREES.0 + (8 << 16));
+    pub const STRUCTURE: Field = Field(field::QUARANTINE.0 + super::QUARANTINE_LEN + super::RETURNS_LEN);
     pub const TIMEOUT: Field = Field(STRUCTURE.0 + 128);
     /// As many `iovec`s as the kernel takes.
     pub const VECTORS: Field = Field(STRUCTURE.0 + PAGE);
@@ -84,6 +84,8 @@ pub mod field {
     pub const READING: Field = Field(128);
     /// The thread sleeps until a segment is free. Only it clears this, or a wake could come before the sleep and be lost.
     pub const WAITING: Field = Field(136);
+    /// How many segments the thread may use. It only grows.
+    pub const RING_SEGMENTS: Field = Field(144);
 
     /// Past this the cursor must move to the next segment.
     pub const LIMIT: Field = Field(256);
@@ -130,8 +132,6 @@ pub mod field {
     pub const HOME: Field = Field(464);
     /// The next place in the quarantine, in bytes.
     pub const QUARANTINE_AT: Field = Field(448);
-    /// The next place in `FREES`, in its low 16 bits.
-    pub const FREES_AT: Field = Field(456);
 
     /// The slot of the innermost call whose return is [awaited](super::awaited), or 0; and its offset in `CALLS`.
     pub const AWAITED: Field = Field(472);
@@ -177,8 +177,6 @@ pub mod field {
     /// By the low 16 bits of a return address's slot: the translated code to return to. It starts in the middle of a
     /// page, since processors take accesses at the same offset of two pages to depend on each other.
     pub const RETURNS: Field = Field(QUARANTINE.0 + super::QUARANTINE_LEN + super::PAGE / 2);
-    /// The pointers of the last frees. They tell the consumer, which is far behind, what to fetch into its cache.
-    pub const FREES: Field = Field(QUARANTINE.0 + super::QUARANTINE_LEN + super::RETURNS_LEN);
 }
 
 /// A call of an allocator or of a string routine, as the runtime notes it: its slot, 32 bits of order, its site, a
@@ -231,6 +229,8 @@ pub const RETURNS_LEN: usize = (1 << 16) + PAGE;
 pub const RING_START: usize = scratch::END;
 pub const SEGMENT_LEN: usize = 256 << 10;
 pub const SEGMENTS: usize = 16;
+/// A thread starts with these, and gets more when it has to wait.
+pub const FIRST_SEGMENTS: usize = 2;
 /// Room past a segment's limit: for what two basic blocks log between checks, and for notices.
 pub const SLACK: usize = 32 << 10;
 /// A page follows the ring so that a reader can look a fixed distance past any record.

@@ -49,8 +49,8 @@ pub enum SiteKind {
     Call {
         return_to: Address,
     },
-    /// An allocator's entry. The record holds rsp, the pointer or out-pointer, two factors of the size, the
-    /// number of a free, and the hook's further words.
+    /// An allocator's entry. The record holds rsp, the pointer or out-pointer, two factors of the size, and
+    /// the hook's further words.
     Hook(Arc<Hook>),
     /// An instruction that loads rsp. The record holds it before and after.
     Switch,
@@ -63,7 +63,7 @@ pub enum SiteKind {
 /// An aligned load of this size or more may be made for a part of its bytes.
 pub const SMALLEST_WIDENED: u8 = 4;
 
-pub const HOOK_LEN: usize = 40;
+pub const HOOK_LEN: usize = 36;
 pub const FRAME_LEN: usize = 20;
 pub const SWITCH_LEN: usize = 20;
 
@@ -141,7 +141,7 @@ impl Store {
         Some(Aftermath { stamp: record.half_word(at), number: record.half_word(at + 4), word: record.word(at + 8) })
     }
 
-    /// The header of its records. Only those of kind `STORE` are for the consumer's fast loop.
+    /// The header of its records. Only those of kind `STORE` give their length.
     pub fn header(&self, site: u32) -> u32 {
         match (self.value, self.size) {
             (Value::Source | Value::ReadBack, ..=8 | 16 | 32 | 64) if !self.is_locked => {

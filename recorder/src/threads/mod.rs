@@ -15,8 +15,8 @@ mod written;
 pub use call::{Entrance, OpenCall};
 pub use flow::Landing;
 pub use names::{DetailId, Names, UNNAMED};
-pub use recent_paths::RecentPaths;
-pub use stack::{Ground, Host, Level, Stack, Use, name_from};
+pub use recent_paths::{RecentPaths, RecentView};
+pub use stack::{Ground, Host, Level, Stack, Use};
 pub use written::Written;
 
 /// A function may use this much below the stack pointer.

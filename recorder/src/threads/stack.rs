@@ -114,6 +114,13 @@ impl Stack {
         }
     }
 
+    /// A routine of an allocator's is entered. The top level must have its path.
+    #[inline]
+    pub fn enter(&mut self, call: OpenCall) {
+        self.expect_return(call.slot);
+        self.calls.push(call);
+    }
+
     /// The callers of the running function.
     #[inline]
     pub fn path(&mut self, recent: &mut RecentPaths, names: &mut impl Names) -> PathId {
@@ -128,7 +135,7 @@ impl Stack {
         let named = self.levels.iter().rposition(|level| level.path != UNNAMED).unwrap_or(0);
         let mut callers = self.levels[named].path;
         for level in &mut self.levels[named + 1..] {
-            let known = recent.get(level.site, callers).or_else(|| {
+            let known = recent.view().get(level.site, callers).or_else(|| {
                 let (path, detail) = names.call(level.site, callers)?;
                 recent.put(level.site, callers, path, detail.0);
                 Some((path, detail.0))
@@ -172,11 +179,11 @@ impl Stack {
 
 /// Gives the levels their paths as far as those are recent, and gives the top one's or else [`UNNAMED`].
 #[inline(always)]
-pub fn name_from(recent: &RecentPaths, levels: &mut [Level]) -> PathId {
+fn name_from(recent: &RecentPaths, levels: &mut [Level]) -> PathId {
     let Some(named) = levels.iter().rposition(|level| level.path != UNNAMED) else { return UNNAMED };
     let mut callers = levels[named].path;
     for level in &mut levels[named + 1..] {
-        let Some(known) = recent.get(level.site, callers) else { return UNNAMED };
+        let Some(known) = recent.view().get(level.site, callers) else { return UNNAMED };
         (level.path, level.site) = known;
         callers = level.path;
     }

@@ -138,9 +138,17 @@ pub(super) fn make_room(e: &mut Emitter) {
     e.alu(Alu::Sub, RDX, field::RING);
     e.shift(Shift::Right, RDX, SEGMENT_LEN.ilog2());
     e.alu_constant(Alu::Add, Size::Dword, RDX, 1);
-    e.alu_constant(Alu::And, Size::Dword, RDX, SEGMENTS as i32 - 1);
+    e.alu(Alu::Cmp, RDX, field::RING_SEGMENTS);
+    let is_in_ring = e.branch(Branch::If(Cc::BELOW));
+    e.load_constant(RDX, 0);
+    e.bind_here(is_in_ring);
     e.alu(Alu::Cmp, RDX, field::READING);
     let free = e.branch(Branch::If(Cc::NOT_EQUAL));
+    // Without a ticket, its last writes would count as unsettled for as long as it sleeps.
+    e.alu_constant(Alu::Cmp, Size::Qword, field::WAITING, 0);
+    let has_ticket = e.branch(Branch::If(Cc::NOT_EQUAL));
+    log_ticket(e);
+    e.bind_here(has_ticket);
     e.store_constant(Size::Qword, field::WAITING, 1);
     e.push(RDX);
     let reader_awake = {
@@ -151,12 +159,14 @@ pub(super) fn make_room(e: &mut Emitter) {
     e.bind_here(reader_awake);
     e.pop(RDX);
     wait_on(e, field::READING);
-    e.store_constant(Size::Qword, field::WAITING, 0);
     e.branch_to(Branch::Jump, top);
 
     e.bind_here(free);
-    e.store_constant(Size::Dword, RAX.plus(0), record::END);
-    e.shift(Shift::Left, RDX, SEGMENT_LEN.ilog2());
+    e.store_constant(Size::Qword, field::WAITING, 0);
+    e.shift(Shift::Left, RDX, record::SITE_SHIFT);
+    e.store_dword(RAX.plus(0), RDX);
+    e.alu_constant(Alu::Or, Size::Dword, RAX.plus(0), record::END as i32);
+    e.shift(Shift::Left, RDX, SEGMENT_LEN.ilog2() - record::SITE_SHIFT);
     e.alu(Alu::Add, RDX, field::RING);
     e.store_constant(Size::Qword, field::BEGUN, 0);
     publish_up_to(e, RDX, e.state().fix);
@@ -179,6 +189,11 @@ pub(super) fn next_segment(e: &mut Emitter) {
 /// Logs a ticket, so that whatever follows is ordered after the thread's stores.
 pub(super) fn fence(e: &mut Emitter) {
     make_room(e);
+    log_ticket(e);
+}
+
+/// Changes rax and rdi.
+fn log_ticket(e: &mut Emitter) {
     e.load_constant(RAX, record::TICKET_STEP.into());
     e.fetch_add(Size::Dword, control_word(e, control::COUNTER), RAX);
     e.alu_constant(Alu::Or, Size::Dword, RAX, record::TICKET_BIT as i32);

@@ -82,7 +82,7 @@ impl Recording {
         // Those of a library call that fell wholly into a live neighbour looked legal, and are in no part.
         let is_of_call =
             |write: &hunt_traces::Write| write.thread == finding.thread && write.stack.callers == finding.stack.callers;
-        let is_library_call = self.stack(finding.stack).ends_in_library();
+        let is_library_call = self.brief_stack(finding.stack).ends_in_library();
         let search = Search::of(Subject::Bytes(space, window));
         _ = self.scan(&search, (finding.event, finding.last), Direction::Forward, PATIENT, |seen| {
             let is_of_part = parts.iter().any(|part| seen.is_of_part(part));
@@ -119,8 +119,8 @@ impl Recording {
         };
         let (Some(first), Some(last)) = (marks.writes.first(), marks.writes.last()) else { return Vec::new() };
         let words = window.aligned(WORD);
-        let Ok(before) = self.view(space, first.0.previous(), words, PATIENT) else { return Vec::new() };
-        let after = self.memory(space, last.0, words, PATIENT).unwrap_or_default();
+        let Ok(before) = self.view_for_detail((space, first.0.previous()), words) else { return Vec::new() };
+        let after = self.recall((space, last.0), words, &mut self.effort_for_detail(), PATIENT).unwrap_or_default();
         let new = |address: Address| after.get(address.offset_from(words.start) as usize).copied().flatten();
 
         let mut hits: Vec<Hit> = Vec::new();
@@ -148,6 +148,6 @@ impl Recording {
     /// The word at an address just after an event, if it is known.
     pub(super) fn word_at(&self, space: SpaceId, at: EventId, address: Address) -> Option<u64> {
         let span = Some(Span::at(address, WORD)).filter(|span| span.len() == WORD)?;
-        number_in(self.memory(space, at, span, PATIENT).ok()?.into_iter())
+        number_in(self.recall((space, at), span, &mut self.effort_for_detail(), PATIENT).ok()?.into_iter())
     }
 }

@@ -2,6 +2,9 @@
 
 pub mod cache;
 pub mod chunks;
+pub mod effort;
 pub mod lineage;
 pub mod newest;
 pub mod progress;
+pub mod sifter;
+pub mod sweep;

@@ -7,8 +7,10 @@ use rustc_hash::FxHashMap;
 
 use crate::Recording;
 use crate::history::chunks::Touch;
+use crate::history::effort::Effort;
 use crate::history::lineage::Lineage;
 use crate::history::progress::{Progress, Stopped, report};
+use crate::history::sifter::Sifter;
 use crate::scan::event::Seen;
 
 /// Up to this many bytes, the search narrows to those that are still open after each chunk.
@@ -120,7 +122,23 @@ impl Recording {
         span: Span,
         progress: Progress,
     ) -> Result<Vec<Option<u8>>, Stopped> {
-        self.memory_of(space, at, &[span], progress)
+        self.memory_of(space, at, &[span], &mut Effort::full(), progress)
+    }
+
+    /// As [`Recording::memory`], but the bytes that take more than `effort` to find are `None` too.
+    pub fn recall(
+        &self,
+        (space, at): (SpaceId, EventId),
+        span: Span,
+        effort: &mut Effort,
+        progress: Progress,
+    ) -> Result<Vec<Option<u8>>, Stopped> {
+        self.memory_of(space, at, &[span], effort, progress)
+    }
+
+    /// For bytes that only add detail to an answer.
+    pub(crate) fn effort_for_detail(&self) -> Effort {
+        if self.searches_all { Effort::full() } else { Effort::brief() }
     }
 
     /// As [`Recording::memory`], for sorted spans that do not overlap, one after another.
@@ -129,6 +147,7 @@ impl Recording {
         space: SpaceId,
         at: EventId,
         spans: &[Span],
+        effort: &mut Effort,
         progress: Progress,
     ) -> Result<Vec<Option<u8>>, Stopped> {
         let mut len = 0;
@@ -149,7 +168,7 @@ impl Recording {
         };
         let mut quests = vec![Quest { space, at: at.min(self.last_event()), pieces, moves: 0 }];
         while let Some(quest) = quests.pop() {
-            self.pursue(quest, &mut canvas, &mut quests, progress)?;
+            self.pursue(quest, &mut canvas, &mut quests, effort, progress)?;
         }
         Ok(canvas.bytes)
     }
@@ -159,6 +178,7 @@ impl Recording {
         quest: Quest,
         canvas: &mut Canvas,
         quests: &mut Vec<Quest>,
+        effort: &mut Effort,
         progress: Progress,
     ) -> Result<(), Stopped> {
         let Quest { space, mut at, mut pieces, moves } = quest;
@@ -172,7 +192,7 @@ impl Recording {
         }
 
         let lineage = Lineage::of(self.tables(), space);
-        let count = self.history.count_through(at);
+        let (count, mut sifter) = (self.history.count_through(at), Sifter::default());
         for (number, range) in self.history.ranges()[..count].iter().enumerate().rev() {
             canvas.go_back_to(at);
             // Anything may have been written in a stretch that is missing.
@@ -181,10 +201,11 @@ impl Recording {
             }
             report(progress, count - number, count)?;
             let last = std::mem::replace(&mut at, range.first.previous());
-            if !self.history.may_touch(number, Touch::Bytes, pieces.iter().map(|piece| piece.span)) {
+            if !sifter.may_touch(&self.history, (number, Touch::Bytes), || pieces.iter().map(|piece| piece.span)) {
                 continue;
             }
-            let Some(chunk) = self.history.around(number, hull) else { break };
+            let Some(chunk) = (!effort.is_spent()).then(|| self.history.around(number, hull)).flatten() else { break };
+            let open_before = canvas.open_count;
             for seen in chunk.changes(last, hull) {
                 match seen {
                     Seen::Write(write) if lineage.has_felt(write.thread, write.event) => {
@@ -221,6 +242,9 @@ impl Recording {
                 if canvas.open_count == 0 {
                     break;
                 }
+            }
+            if canvas.open_count == open_before {
+                effort.waste_writes();
             }
             if narrows {
                 pieces = canvas.still_open(pieces.iter().copied());

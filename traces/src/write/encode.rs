@@ -1,10 +1,12 @@
 //! Packs events, call paths and facts into chunks.
 
+use std::hint::select_unpredictable;
 use std::io;
 
-use super::batch::Batch;
+use super::batch::{Batch, BlockRow};
 use super::columns::{Column, Columns, room};
 use super::pack::{Chunk, Packer};
+use super::summariser::Digest;
 use crate::footprint::FootprintBuilder;
 use crate::format::*;
 use crate::varint::{put_varint, zigzag};
@@ -13,11 +15,31 @@ use crate::*;
 /// An event takes a tag and five numbers, which have at most 29 bytes.
 type BlockColumn = Column<{ room(32) }>;
 
+const SPELT_CALLS: usize = 128;
+
+/// A routine and a stack, with their varints.
+#[derive(Clone, Copy)]
+struct SpeltCall {
+    routine: RoutineId,
+    stack: StackId,
+    bytes: [u8; 16],
+    len: usize,
+}
+
+impl SpeltCall {
+    fn of(routine: RoutineId, stack: StackId) -> SpeltCall {
+        let (mut spelt, mut bytes) = (Vec::with_capacity(16), [0; 16]);
+        [routine.0.into(), stack.frame.0, stack.callers.0].into_iter().for_each(|it| put_varint(&mut spelt, it.into()));
+        bytes[..spelt.len()].copy_from_slice(&spelt);
+        SpeltCall { routine, stack, bytes, len: spelt.len() }
+    }
+}
+
 /// Holds the buffers that packing needs. Each thread that packs has its own.
 pub struct Encoder {
     packer: Packer,
-    written: FootprintBuilder,
-    touched_blocks: FootprintBuilder,
+    written: Box<FootprintBuilder>,
+    touched_blocks: Box<FootprintBuilder>,
     /// Those that come before the blocks.
     sections: [Vec<u8>; Section::Blocks as usize],
     /// What repeats from one round of a loop to the next, and the addresses and ids, which do not.
@@ -29,12 +51,17 @@ impl Encoder {
     pub fn new() -> io::Result<Encoder> {
         Ok(Encoder {
             packer: Packer::new()?,
-            written: FootprintBuilder::new(),
-            touched_blocks: FootprintBuilder::new(),
+            written: FootprintBuilder::new().into(),
+            touched_blocks: FootprintBuilder::new().into(),
             sections: Default::default(),
             blocks: [Column::new(), Column::new()],
             columns: Columns::new(),
         })
+    }
+
+    /// In a hurry, events take less time and more bytes.
+    pub fn set_hurry(&mut self, is_in_hurry: bool) {
+        self.packer.is_in_hurry = is_in_hurry;
     }
 
     /// `number` counts the trace's chunks of facts from 0, so that a reader can order them and miss none.
@@ -56,7 +83,7 @@ impl Encoder {
     pub fn events(&mut self, batch: &Batch) -> io::Result<Chunk> {
         self.sections.iter_mut().for_each(Vec::clear);
         super::wide::fill(&mut self.columns, batch, &mut self.written);
-        self.put_blocks(batch);
+        let digest = self.put_blocks(batch);
         self.put_threads(batch);
         self.put_ties(batch);
         for incident in &batch.incidents {
@@ -70,49 +97,54 @@ impl Encoder {
         self.touched_blocks.finish(batch.len() / 8, &mut self.sections[Section::BlockFootprint as usize]);
 
         let (outline, blocks) = (self.sections.iter().map(Vec::as_slice), self.blocks.iter().map(Column::bytes));
-        let sections: Vec<_> = outline.chain(blocks).chain(self.columns.sections()).chain([&batch.data[..]]).collect();
-        self.packer.pack(ChunkKind::Events, (batch.first.0, batch.len(), batch.first_block.0), &sections)
+        let sections: Vec<_> = outline.chain(blocks).chain(self.columns.sections()).collect();
+        let chunk =
+            self.packer.pack(ChunkKind::Events, (batch.first.0, batch.len(), batch.first_block.0), &sections)?;
+        Ok(Chunk { digest: digest.finish([sections[0], sections[1]]), ..chunk })
     }
 
-    fn put_blocks(&mut self, batch: &Batch) {
+    fn put_blocks(&mut self, batch: &Batch) -> Digest {
+        let mut digest = Digest::new(batch.first, batch.len(), batch.first_block, batch.blocks.len());
         let [steady, varying] = &mut self.blocks;
         (steady.len, varying.len) = (0, 0);
-        let (mut previous_event, mut previous_address, mut previous_block) = (batch.first.0, 0, batch.first_block.0);
-        let mut put_block = |out: &mut BlockColumn, block: BlockId| {
-            out.put_varint(zigzag(block.0.wrapping_sub(std::mem::replace(&mut previous_block, block.0))));
-        };
-        for &(event, address) in &batch.blocks {
-            let tag = match event.change {
-                BlockChange::Allocated { resized_from: None, .. } => block_tag::ALLOCATED,
-                BlockChange::Allocated { .. } => block_tag::RESIZED,
-                BlockChange::Freed => block_tag::FREED,
-                BlockChange::Widened { .. } => block_tag::WIDENED,
-            };
-            steady.put(tag.into(), 1);
-            steady.put_varint(event.event.0 - std::mem::replace(&mut previous_event, event.event.0));
-            steady.put_varint(event.routine.0.into());
-            steady.put_varint(event.stack.frame.0.into());
-            steady.put_varint(event.stack.callers.0.into());
-            let mut len = 1;
-            match event.change {
-                BlockChange::Allocated { span, resized_from } => {
-                    len = span.len();
-                    steady.put_varint(len);
-                    let step = address.0.wrapping_sub(std::mem::replace(&mut previous_address, address.0));
-                    varying.put_varint(zigzag(step));
-                    if let Some(old) = resized_from {
-                        put_block(varying, old);
-                    }
-                }
-                BlockChange::Freed => put_block(varying, event.block),
-                BlockChange::Widened { size } => {
-                    len = size;
-                    steady.put_varint(size);
-                    put_block(varying, event.block);
-                }
+        let (mut previous_position, mut previous_address, mut previous_block) = (0, 0, batch.first_block.0);
+        let mut calls = [SpeltCall::of(RoutineId(0), StackId::default()); SPELT_CALLS];
+        // Allocations and frees come in no pattern, so what only one of them has is written for both, and left out.
+        for &BlockRow { position, tag, routine, stack, span, block } in &batch.blocks {
+            let step = position - std::mem::replace(&mut previous_position, position);
+            if step < 0x80 {
+                steady.put(u64::from(tag) | u64::from(step) << 8, 2);
+            } else {
+                steady.put(tag.into(), 1);
+                steady.put_varint(step.into());
             }
-            self.touched_blocks.add(address, len);
+            let call = &mut calls[(stack.callers.0 ^ stack.frame.0 << 3) as usize % SPELT_CALLS];
+            if (call.routine, call.stack) != (routine, stack) {
+                *call = SpeltCall::of(routine, stack);
+            }
+            steady.spare()[..call.bytes.len()].copy_from_slice(&call.bytes);
+            steady.len += call.len;
+            let without_size = steady.len;
+            steady.put_varint(span.len());
+            steady.len = select_unpredictable(tag == block_tag::FREED, without_size, steady.len);
+            if tag == block_tag::RESIZED {
+                varying.put_varint(zigzag(
+                    span.start.0.wrapping_sub(std::mem::replace(&mut previous_address, span.start.0)),
+                ));
+            }
+            let is_new = tag == block_tag::ALLOCATED;
+            let steps = (span.start.0.wrapping_sub(previous_address), block.0.wrapping_sub(previous_block));
+            varying.put_varint(zigzag(select_unpredictable(is_new, steps.0, steps.1)));
+            previous_address = select_unpredictable(is_new, span.start.0, previous_address);
+            previous_block = select_unpredictable(is_new, previous_block, block.0);
+            self.touched_blocks.add(span.start, span.len());
+            digest.add(block, match tag {
+                block_tag::FREED => BlockChange::Freed,
+                block_tag::WIDENED => BlockChange::Widened { size: span.len() },
+                _ => BlockChange::Allocated { span, resized_from: None },
+            });
         }
+        digest
     }
 
     fn put_ties(&mut self, batch: &Batch) {

@@ -8,8 +8,11 @@ mod encode;
 mod extents;
 mod file;
 mod pack;
+mod pieces;
 mod ring;
 mod rows;
+mod summariser;
+mod union;
 mod wide;
 
 pub use batch::Batch;
@@ -17,3 +20,4 @@ pub use checkpoint::pack_checkpoint;
 pub use encode::Encoder;
 pub use file::TraceFile;
 pub use pack::Chunk;
+pub use rows::{Label, Row, RowWriter, Rows};

@@ -1,42 +1,50 @@
-//! Fills the columns four writes at a time, with AVX2. `columns` says the same more plainly.
+//! Fills the columns many writes at a time, with AVX2. `columns` says the same more plainly.
 
 use super::batch::Batch;
 use super::columns::Columns;
-use super::rows::Rows;
+use super::rows::Row;
 use crate::footprint::FootprintBuilder;
 
-/// Replaces the columns' contents with the batch. What the vector code cannot take is left to the plain code.
-pub(super) fn fill(columns: &mut Columns, batch: &Batch, footprint: &mut FootprintBuilder) {
-    columns.clear();
-    let done = fill_in_fours(columns, &batch.writes, footprint);
-    columns.fill_after(done, batch, footprint);
+/// Each pass takes this many writes, which then are in the first-level cache for the next.
+const STRIDE: usize = 64;
+/// The place of the write before them. It leaves the others aligned.
+const BEFORE: usize = 3;
+
+/// The addresses, values and tags of some writes.
+#[repr(align(32))]
+struct Stride([[u64; BEFORE + 1 + STRIDE]; 3]);
+
+impl Stride {
+    /// Index 0 is the write before.
+    #[inline(always)]
+    fn row(&self, index: usize) -> Row {
+        let [addresses, values, tags] = &self.0;
+        Row { address: addresses[BEFORE + index], value: values[BEFORE + index], tag: tags[BEFORE + index] }
+    }
 }
 
-/// Says how many of the writes it has done.
-fn fill_in_fours(columns: &mut Columns, rows: &Rows, footprint: &mut FootprintBuilder) -> usize {
+/// Replaces the columns' contents with the batch.
+pub(super) fn fill(columns: &mut Columns, batch: &Batch, footprint: &mut FootprintBuilder) {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("popcnt") {
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("bmi2") {
         #[allow(unsafe_code, reason = "safe code, compiled for a newer processor")]
         // SAFETY: the processor has just been found to have these instructions.
-        return unsafe { avx2::fill(columns, rows, footprint) };
+        return unsafe { avx2::fill(columns, batch, footprint) };
     }
-    0
+    columns.fill(batch, footprint);
 }
 
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
     use std::arch::x86_64::*;
 
-    use bytemuck::cast;
+    use bytemuck::{cast, cast_slice};
 
-    use super::super::columns::{Column, Columns};
-    use super::super::rows::{Rows, Stretch, class};
-    use crate::footprint::FootprintBuilder;
-    use crate::format::{LONG_SITE, MAX_CHUNK_EVENTS, NEW_CALLERS};
+    use super::super::rows::class;
+    use super::*;
+    use crate::format::{LONG_SITE, NEW_CALLERS};
     use crate::{Address, SiteId};
 
-    /// Each pass takes this many writes, which then are in the first-level cache for the next.
-    const STRIDE: usize = 64;
     const CLASS: u64 = (1 << class::BITS) - 1;
 
     /// For each set of four lanes: the 32-bit words that are their upper halves.
@@ -53,35 +61,50 @@ mod avx2 {
         table
     };
 
-    #[target_feature(enable = "avx2,bmi2,popcnt")]
-    pub fn fill(columns: &mut Columns, rows: &Rows, footprint: &mut FootprintBuilder) -> usize {
-        let end = rows.len().min(MAX_CHUNK_EVENTS) / STRIDE * STRIDE;
-        for start in (0..end).step_by(STRIDE) {
-            let stretch = rows.stretch(start, STRIDE);
-            let [addresses, values, tags] =
-                [stretch.addresses, stretch.values, stretch.tags].map(|it| it.try_into().expect("a whole stride"));
-            let stride = Stride { addresses, values, tags };
-            put_residuals(columns, stride);
-            put_tokens(columns, stride);
-            add_footprints(footprint, stride);
+    #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+    pub fn fill(columns: &mut Columns, batch: &Batch, footprint: &mut FootprintBuilder) {
+        columns.clear();
+        let (mut stride, mut len) = (Stride([[0; BEFORE + 1 + STRIDE]; 3]), 0);
+        let mut misses =
+            Misses { errors: [each(0); STRIDE], zeroes: [0; STRIDE], plans: [each(0); STRIDE / 8], wrong: [0; 2] };
+        for (from, all) in batch.writes.after(0) {
+            let mut rows = all.clone();
+            while !rows.is_empty() {
+                let count = rows.len().min(STRIDE - len);
+                for (own, words) in stride.0.iter_mut().zip(from.arrays(rows.start..rows.start + count)) {
+                    match words.first_chunk::<STRIDE>() {
+                        Some(whole) => own[BEFORE + 1..].copy_from_slice(whole),
+                        None => own[BEFORE + 1 + len..][..count].copy_from_slice(words),
+                    }
+                    // Another core has written them.
+                    for line in (STRIDE..2 * STRIDE).step_by(8) {
+                        _mm_prefetch::<_MM_HINT_T0>(words.as_ptr().wrapping_add(line).cast());
+                    }
+                }
+                (rows.start, len) = (rows.start + count, (len + count) % STRIDE);
+                if len == 0 {
+                    find_misses(columns, &stride, &mut misses);
+                    put_tokens(columns, &stride);
+                    put_controls(columns, &mut misses);
+                    add_footprints(footprint, &stride);
+                    put_errors(columns, &misses);
+                    stride.0.iter_mut().for_each(|words| words[BEFORE] = words[BEFORE + STRIDE]);
+                }
+            }
+            columns.put_wide_values(from, all);
         }
-        end
+        (0..len).for_each(|index| columns.put_row(stride.row(index), stride.row(index + 1), footprint));
     }
 
-    /// A [`Stretch`] whose length the compiler knows.
-    #[derive(Clone, Copy)]
-    struct Stride<'a> {
-        addresses: &'a [u64; STRIDE + 1],
-        values: &'a [u64; STRIDE + 1],
-        tags: &'a [u64; STRIDE + 1],
-    }
-
-    impl<'a> Stride<'a> {
-        /// The four writes after the one at `before`.
-        fn four(self, before: usize) -> Stretch<'a> {
-            let four = |words: &'a [u64; STRIDE + 1]| &words[before..][..5];
-            Stretch { addresses: four(self.addresses), values: four(self.values), tags: four(self.tags) }
-        }
+    /// For each write, the errors of both guesses at its address and of both at its value.
+    struct Misses {
+        errors: [__m256i; STRIDE],
+        /// A bit for each of their bytes that is 0.
+        zeroes: [u32; STRIDE],
+        /// For each address and value: the length of its error, and in the next byte which of `errors` that is.
+        plans: [__m256i; STRIDE / 8],
+        /// A bit for each address, and for each value, that has an error.
+        wrong: [u64; 2],
     }
 
     fn groups() -> impl Iterator<Item = usize> {
@@ -89,8 +112,8 @@ mod avx2 {
     }
 
     #[inline(always)]
-    fn load(words: &[u64; STRIDE + 1], at: usize) -> __m256i {
-        cast::<[u64; 4], _>(words[at..][..4].try_into().expect("they are four"))
+    fn load(words: &[u64; BEFORE + 1 + STRIDE], at: usize) -> __m256i {
+        cast::<[u64; 4], _>(words[BEFORE + at..][..4].try_into().expect("they are four"))
     }
 
     #[inline(always)]
@@ -130,12 +153,12 @@ mod avx2 {
     }
 
     #[target_feature(enable = "avx2,popcnt")]
-    fn put_tokens(columns: &mut Columns, stride: Stride) {
+    fn put_tokens(columns: &mut Columns, stride: &Stride) {
         for at in groups() {
-            let (previous, tags) = (load(stride.tags, at), load(stride.tags, at + 1));
+            let (previous, tags) = (load(&stride.0[2], at), load(&stride.0[2], at + 1));
             let sites = _mm256_and_si256(_mm256_srli_epi32::<{ class::BITS as i32 }>(tags), each(u32::MAX.into()));
             if lanes(_mm256_cmpgt_epi64(sites, each(u64::from(LONG_SITE) - 1))) != 0 {
-                stride.four(at).neighbours().for_each(|[previous, row]| columns.put_token(previous, row));
+                (at..at + 4).for_each(|at| columns.put_token(stride.row(at), stride.row(at + 1)));
                 continue;
             }
             let stayed = _mm256_cmpeq_epi32(previous, tags);
@@ -147,89 +170,91 @@ mod avx2 {
         }
     }
 
-    /// The errors and controls of the better guesses.
-    #[target_feature(enable = "avx2")]
-    fn residuals(plain: __m256i, anchored: __m256i) -> [__m256i; 2] {
-        let zigzag = |miss| _mm256_xor_si256(_mm256_add_epi64(miss, miss), _mm256_cmpgt_epi64(each(0), miss));
-        let (plain, anchored) = (zigzag(plain), zigzag(anchored));
-        // Where only one has its top bit set, that is the larger. Else the difference cannot overflow.
-        let is_anchored = select(_mm256_xor_si256(plain, anchored), plain, _mm256_sub_epi64(anchored, plain));
-        let error = select(is_anchored, anchored, plain);
-        let mut len = _mm256_andnot_si256(_mm256_cmpeq_epi8(error, each(0)), each(0x0707_0605_0403_0201));
-        len = _mm256_max_epu8(len, _mm256_srli_epi64::<32>(len));
-        len = _mm256_max_epu8(len, _mm256_srli_epi64::<16>(len));
-        len = _mm256_max_epu8(len, _mm256_srli_epi64::<8>(len));
-        [error, select(is_anchored, _mm256_or_si256(len, each(8)), len)]
-    }
-
-    /// `controls` has a byte for each lane.
-    #[inline(always)]
-    fn put_errors(column: &mut Column, errors: __m256i, controls: u32) {
-        let codes = controls & 0x0707_0707;
-        let lens = codes + ((codes + 0x0101_0101) >> 3 & 0x0101_0101);
-        let [a, b, c, end] = lens.wrapping_mul(0x0101_0101).to_le_bytes();
-        let spare = column.spare();
-        for (start, error) in [0, a, b, c].into_iter().zip(cast::<_, [[u8; 8]; 4]>(errors)) {
-            spare[start.into()..][..8].copy_from_slice(&error);
-        }
-        column.len += usize::from(end);
-    }
-
     #[target_feature(enable = "avx2,bmi2")]
     #[inline(never)]
-    fn put_residuals(columns: &mut Columns, stride: Stride) {
+    fn find_misses(columns: &mut Columns, stride: &Stride, misses: &mut Misses) {
         for at in groups() {
-            let (addresses, tags) = (load(stride.addresses, at + 1), load(stride.tags, at + 1));
+            let (addresses, tags) = (load(&stride.0[0], at + 1), load(&stride.0[2], at + 1));
             let bits = _mm256_slli_epi64::<3>(_mm256_and_si256(tags, each(CLASS)));
-            let values = _mm256_andnot_si256(_mm256_sllv_epi64(each(u64::MAX), bits), load(stride.values, at + 1));
-            let steps = _mm256_sub_epi64(addresses, load(stride.addresses, at));
-            let mut slots = transpose([addresses, steps, values, _mm256_sub_epi64(values, addresses)]);
-            for (lane, new) in slots.iter_mut().enumerate() {
-                let slot = columns.predictor.slot(SiteId(stride.tags[at + 1 + lane] as u32 >> class::BITS));
-                let old = std::mem::replace(bytemuck::cast_mut(slot), *new);
-                *new = _mm256_sub_epi64(*new, old);
+            let values = _mm256_andnot_si256(_mm256_sllv_epi64(each(u64::MAX), bits), load(&stride.0[1], at + 1));
+            let steps = _mm256_sub_epi64(addresses, load(&stride.0[0], at));
+            let slots = transpose([addresses, steps, values, _mm256_sub_epi64(values, addresses)]);
+            for (row, new) in (at..).zip(slots) {
+                let slot = columns.predictor.slot(SiteId(stride.0[2][BEFORE + row + 1] as u32 >> class::BITS));
+                let miss = _mm256_sub_epi64(new, std::mem::replace(bytemuck::cast_mut(slot), new));
+                let zigzag = _mm256_xor_si256(_mm256_add_epi64(miss, miss), _mm256_cmpgt_epi64(each(0), miss));
+                misses.errors[row] = zigzag;
+                misses.zeroes[row] = _mm256_movemask_epi8(_mm256_cmpeq_epi8(zigzag, each(0))) as u32;
             }
-            let misses = transpose(slots);
-            let [addresses, low] = residuals(misses[0], misses[1]);
-            let [values, high] = residuals(misses[2], misses[3]);
-            let both = _mm256_or_si256(low, _mm256_slli_epi64::<4>(high));
-            // The first byte of each lane, side by side.
-            let picks = cast::<[u64; 4], _>([0xffff_0800, u64::MAX, 0x0800_ffff, u64::MAX]);
-            let [first, second] = cast::<_, [__m128i; 2]>(_mm256_shuffle_epi8(both, picks));
-            let controls = _mm_cvtsi128_si32(_mm_or_si128(first, second)) as u32;
-            columns.controls.put(controls.into(), 4);
-            put_errors(&mut columns.addresses, addresses, controls);
-            put_errors(&mut columns.values, values, controls >> 4);
         }
+    }
+
+    /// Gives a 16-bit control for each address and each value of eight writes.
+    #[target_feature(enable = "avx2")]
+    fn controls(zeroes: __m256i) -> __m256i {
+        let (nibble, byte) = (_mm256_set1_epi8(15), _mm256_set1_epi16(255));
+        // By the zero bytes in a half of an error: its length code, or 0 if all four are.
+        let table = |base: u8| {
+            cast(std::array::from_fn::<u8, 32, _>(|at| match !at as u8 % 16 {
+                0 => 0,
+                used => (base + used.ilog2() as u8).min(7),
+            }))
+        };
+        let low = _mm256_shuffle_epi8(table(1), _mm256_and_si256(zeroes, nibble));
+        let high = _mm256_shuffle_epi8(table(5), _mm256_and_si256(_mm256_srli_epi16::<4>(zeroes), nibble));
+        let codes = _mm256_max_epu8(low, high);
+        let (plain, anchored) = (_mm256_and_si256(codes, byte), _mm256_srli_epi16::<8>(codes));
+        let is_anchored = _mm256_and_si256(_mm256_cmpgt_epi16(plain, anchored), _mm256_set1_epi16(8));
+        _mm256_or_si256(_mm256_min_epi16(plain, anchored), is_anchored)
     }
 
     #[target_feature(enable = "avx2,bmi2")]
     #[inline(never)]
-    fn add_footprints(footprint: &mut FootprintBuilder, stride: Stride) {
-        let shift = each(footprint.shift().into());
-        let (mut indices, mut bits, mut crossing) = ([each(0); STRIDE / 4], [each(0); STRIDE / 4], 0u64);
-        for at in groups() {
-            let (starts, classes) =
-                (load(stride.addresses, at + 1), _mm256_and_si256(load(stride.tags, at + 1), each(CLASS)));
-            let is_long = _mm256_cmpgt_epi64(classes, each(class::PAIR.into()));
-            let lens = select(is_long, load(stride.values, at + 1), classes);
-            let first = _mm256_srlv_epi64(starts, shift);
-            let last = _mm256_srlv_epi64(_mm256_add_epi64(starts, _mm256_sub_epi64(lens, each(1))), shift);
-            let index = _mm256_srli_epi64::<6>(first);
-            // For a write that runs on into the next word of the bitmap, these are some of its bits or none.
-            let from_first = _mm256_sllv_epi64(each(u64::MAX), _mm256_and_si256(first, each(63)));
-            let to_last = _mm256_srlv_epi64(each(u64::MAX), _mm256_andnot_si256(last, each(63)));
-            (indices[at / 4], bits[at / 4]) = (index, _mm256_and_si256(from_first, to_last));
-            crossing |= (lanes(_mm256_cmpeq_epi64(index, _mm256_srli_epi64::<6>(last))) as u64 ^ 15) << at;
+    fn put_controls(columns: &mut Columns, misses: &mut Misses) {
+        misses.wrong = [0; 2];
+        for (index, (zeroes, plan)) in misses.zeroes.as_chunks::<8>().0.iter().zip(&mut misses.plans).enumerate() {
+            let controls = controls(cast(*zeroes));
+            let codes = _mm256_and_si256(controls, _mm256_set1_epi16(7));
+            let lens = _mm256_sub_epi16(codes, _mm256_cmpeq_epi16(codes, _mm256_set1_epi16(7)));
+            let plain = cast(std::array::from_fn::<u16, 16, _>(|at| ((32 * index + 2 * at) << 8) as u16));
+            let guess = _mm256_slli_epi16::<5>(_mm256_and_si256(controls, _mm256_set1_epi16(8)));
+            *plan = _mm256_or_si256(_mm256_or_si256(plain, guess), lens);
+            let is_wrong = _mm256_cmpgt_epi16(codes, each(0));
+            for (wrong, signs) in misses.wrong.iter_mut().zip([_mm256_slli_epi32::<16>(is_wrong), is_wrong]) {
+                *wrong |= (_mm256_movemask_ps(cast(signs)) as u64) << (8 * index);
+            }
+            let both = _mm256_or_si256(controls, _mm256_srli_epi32::<12>(controls));
+            // The first byte of each write, side by side.
+            let picks = cast::<[u64; 4], _>([0xffff_ffff_0c08_0400, u64::MAX, 0x0c08_0400_ffff_ffff, u64::MAX]);
+            let [first, _, second, _] = cast::<_, [u64; 4]>(_mm256_shuffle_epi8(both, picks));
+            columns.controls.put(first | second, 8);
         }
-        for (index, bits) in bytemuck::cast_slice::<_, u64>(&indices).iter().zip(bytemuck::cast_slice(&bits)) {
-            footprint.set(*index, *bits);
+    }
+
+    /// Stores that overlap are slow, so only those are made that have a byte.
+    #[target_feature(enable = "bmi1")]
+    #[inline(never)]
+    fn put_errors(columns: &mut Columns, misses: &Misses) {
+        let errors: &[u64; 4 * STRIDE] = bytemuck::cast_ref(&misses.errors);
+        let plans: &[[[u8; 2]; 2]] = cast_slice(&misses.plans);
+        for (which, column) in [&mut columns.addresses, &mut columns.values].into_iter().enumerate() {
+            let (spare, mut end, mut left) = (column.spare(), 0, misses.wrong[which]);
+            while left != 0 {
+                let [len, error] = plans[left.trailing_zeros() as usize % STRIDE][which];
+                spare[end % (8 * STRIDE)..][..8].copy_from_slice(&errors[usize::from(error)].to_le_bytes());
+                (end, left) = (end + usize::from(len), left & (left - 1));
+            }
+            column.len += end;
         }
-        while crossing != 0 {
-            let row =
-                stride.four(crossing.trailing_zeros() as usize / 4 * 4).row(crossing.trailing_zeros() as usize % 4 + 1);
-            footprint.add(Address(row.address), row.len());
-            crossing &= crossing - 1;
+    }
+
+    #[target_feature(enable = "bmi1,bmi2")]
+    #[inline(never)]
+    fn add_footprints(footprint: &mut FootprintBuilder, stride: &Stride) {
+        let shift = footprint.shift();
+        for index in 1..STRIDE + 1 {
+            let row = stride.row(index);
+            footprint.add_at(shift, Address(row.address), row.size());
         }
     }
 }
