@@ -20,6 +20,29 @@ unsafe impl Send for Shared {}
 // SAFETY: as above.
 unsafe impl Sync for Shared {}
 
+pub const HUGE_PAGE: usize = 2 << 20;
+
+/// As `shmat`, at the start of a huge page where there is room for that.
+fn attach(id: i32, len: usize) -> *mut libc::c_void {
+    use libc::*;
+    let (flags, reserved) = (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, len + HUGE_PAGE);
+    // SAFETY: only the addresses that are reserved here are replaced or unmapped.
+    unsafe {
+        let room = mmap(ptr::null_mut(), reserved, PROT_NONE, flags, -1, 0);
+        if room != MAP_FAILED {
+            let skipped = room.addr().wrapping_neg() % HUGE_PAGE;
+            let start = shmat(id, room.wrapping_byte_add(skipped), SHM_REMAP);
+            if start as isize != -1 {
+                munmap(room, skipped);
+                munmap(start.wrapping_byte_add(len), HUGE_PAGE - skipped);
+                return start;
+            }
+            munmap(room, reserved);
+        }
+        shmat(id, ptr::null(), 0)
+    }
+}
+
 impl Shared {
     /// A zeroed segment that processes of user `owner` may attach.
     pub fn new(len: usize, owner: u32) -> io::Result<Shared> {
@@ -29,7 +52,7 @@ impl Shared {
             if id < 0 {
                 return Err(io::Error::last_os_error());
             }
-            let start = libc::shmat(id, ptr::null(), 0);
+            let start = attach(id, len);
             let error = io::Error::last_os_error();
             // Linux still lets others attach it, and it cannot outlive a killed recorder.
             libc::shmctl(id, libc::IPC_RMID, ptr::null_mut());
@@ -86,6 +109,17 @@ impl Shared {
     pub fn write(&self, offset: usize, bytes: &[u8]) {
         // SAFETY: in bounds, and `bytes` are not in the segment.
         unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), self.pointer(offset, bytes.len(), 1), bytes.len()) }
+    }
+
+    /// Asks for one huge page at `offset`, for all who attach the segment. Kernels before 6.1 refuse.
+    pub fn make_huge(&self, offset: usize) {
+        const MADV_COLLAPSE: i32 = 25;
+        if offset + HUGE_PAGE <= self.len {
+            // The kernel passes over a range that has no page at all.
+            self.byte(offset).fetch_or(0, Ordering::Relaxed);
+            // SAFETY: in bounds, and the advice changes no byte.
+            unsafe { libc::madvise(self.pointer(offset, HUGE_PAGE, HUGE_PAGE).cast(), HUGE_PAGE, MADV_COLLAPSE) };
+        }
     }
 
     pub fn fill_words(&self, offset: usize, count: usize, value: u64) {

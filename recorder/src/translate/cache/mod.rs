@@ -28,7 +28,7 @@ use super::{Code, Mode};
 use crate::log::layout::*;
 use crate::log::record::MAX_SITES;
 use crate::log::shadow::Shadow;
-use crate::log::shared::Shared;
+use crate::log::shared::{HUGE_PAGE, Shared};
 use crate::log::site::Sites;
 
 /// More than any one region, or the stubs that unlinking one can need.
@@ -223,7 +223,9 @@ impl Cache {
         let index = self.probes.binary_search_by_key(&from, |probe| probe.from).ok()?;
         let (probe, state) = (self.probes[index], self.state_at(self.address(from))?);
         if !std::mem::replace(&mut self.probes[index].has_stub, true) {
-            let start = state.address - u64::from(probe.into_block);
+            // Code is fetched a page at a time.
+            let start = Some(probe.into_block.into()).filter(|distance| *distance <= state.address % PAGE as u64);
+            let start = state.address - start.unwrap_or(0);
             let (mut e, mode, first_site) = (self.emitter(), self.mode, self.sites.len());
             let (runtime, guarded_free) = (&self.runtime, &mut self.guarded_free);
             let surroundings = Surroundings { runtime, mode, first_site, guarded_free, known: &|_| false };
@@ -394,6 +396,11 @@ impl Cache {
     }
 
     fn commit(&mut self, e: Emitter) {
+        // Much code runs from far more pages than the processor can keep the addresses of.
+        let [old, new] = [self.used, e.offset()].map(|offset| offset as usize / HUGE_PAGE);
+        if old != new {
+            (if old == 0 { 0 } else { new }..=new).for_each(|page| self.memory.make_huge(page * HUGE_PAGE));
+        }
         self.memory.write(e.start as usize, &e.bytes);
         self.used = e.offset();
         self.homes.note(&e.movables);
