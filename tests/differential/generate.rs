@@ -20,10 +20,11 @@ enum Needs {
 type Step = fn(&mut Builder);
 
 /// Each kind of step, after how often it is chosen.
-const STEPS: [(usize, Needs, Step); 38] = [
+const STEPS: [(usize, Needs, Step); 39] = [
     (12, Needs::Nothing, integer::compute),
     (4, Needs::Nothing, integer::load),
     (10, Needs::Nothing, loads::integer),
+    (6, Needs::Nothing, loads::fields),
     (1, Needs::Nothing, loads::distant_bit),
     (3, Needs::Nothing, loads::string),
     (4, Needs::Nothing, loads::wide),

@@ -55,6 +55,44 @@ pub fn integer(b: &mut Builder) {
     loaded_whole(b, memory, size);
 }
 
+/// Loads through one register, which share a probe, among stores whose records are published together.
+pub fn fields(b: &mut Builder) {
+    const SPREAD: usize = 96;
+    let (base, origin, end) = (b.register(&[]), offset(b, SPREAD, 1), b.label());
+    let (outer, target) = (b.certainty, b.register(&[base]));
+    let (stored_at, before) = (b.offset(SPREAD, 1), b.random.pick(&[0, 0, 5, 40]));
+    b.set(base, WINDOW + (origin + before) as u64);
+    b.set(target, WINDOW + stored_at as u64);
+    for _ in 0..b.random.within(2..9) {
+        let size = b.random.pick(&[1, 2, 4, 8, 8]);
+        let (at, data) = (b.random.within(0..SPREAD / size) * size, b.register(&[base, target]));
+        match b.random.within(0..8) {
+            0 => {
+                emit!(b, "j{} {end}", b.random.choose(CONDITIONS));
+                b.certainty = outer.min(Written::Perhaps);
+            }
+            1..4 => {
+                emit!(b, "{} [{} + {at}], {}", b.random.choose("mov mov mov add"), REGISTERS[target], name(data, size));
+                b.wrote(stored_at + at..stored_at + at + size, Written::Surely);
+            }
+            _ => {
+                let displacement = at as i64 - before as i64;
+                emit!(
+                    b,
+                    "{} {}, [{}{displacement:+}]",
+                    b.random.choose("mov mov add adc"),
+                    name(data, size),
+                    REGISTERS[base]
+                );
+                b.forget(&[data]);
+                note(b, origin + at..origin + at + size, Written::Surely);
+            }
+        }
+    }
+    b.certainty = outer;
+    b.join(&end);
+}
+
 pub fn distant_bit(b: &mut Builder) {
     let size = b.random.pick(&[2, 4, 8]);
     let (from, register) = (FREED_OFFSET + b.random.within(0..FREED_LEN / 8) * 8, b.register(&[]));

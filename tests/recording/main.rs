@@ -6,6 +6,7 @@ mod inheritance;
 mod job_control;
 mod limits;
 mod long_runs;
+mod probes;
 mod processes;
 mod races;
 mod relayed_signals;

@@ -151,6 +151,9 @@ pub mod field {
     /// Set from when the supervisor has completed the thread's records until the thread runs again.
     pub const RECOVERED: Field = Field(800);
 
+    /// Some value that `PUBLISHED` has had. Among several threads that word is polled, and so is slow to read.
+    pub const ONCE_PUBLISHED: Field = Field(808);
+
     /// Not 0 from before a string instruction until what it has read is checked: the registers that it reads through.
     pub const REPEATING: Field = Field(784);
 

@@ -1,8 +1,8 @@
 //! The thread that answers a space's requests.
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use hunt_traces::{Address, Registers};
@@ -21,13 +21,16 @@ use crate::translate::routines::SAVED_REGISTERS;
 /// Requests come in bursts while new code runs, and waking from a sleep takes longer than most of them.
 const SPIN: Duration = Duration::from_micros(30);
 
+/// Finding out takes several files.
+static HAS_SPARE_CORE: LazyLock<bool> =
+    LazyLock::new(|| std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1));
+
 impl Space {
     /// Serves requests until the last thread is dismissed.
     pub fn serve(self) -> io::Result<Arc<Space>> {
         let common = self.lock().common.clone();
         let space = Arc::new(self);
         let served = space.clone();
-        let has_spare_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
         let serve = move || {
             let _failure = common.directives.on_panic();
             let word = |offset| space.data.half_word(offset);
@@ -40,7 +43,7 @@ impl Space {
                     common.reader.thread.unpark();
                 }
                 let (was_asked, holds_tick) = space.lock().answer_all();
-                if was_asked && has_spare_core {
+                if was_asked && *HAS_SPARE_CORE {
                     let since = Instant::now();
                     while word(control::DOORBELL).load(Ordering::Relaxed) == rung && since.elapsed() < SPIN {
                         std::hint::spin_loop();

@@ -13,7 +13,7 @@ use super::effect::Effect;
 use super::emit::*;
 use super::operand::{Location, general};
 use super::region::{Cold, Exit, Holds, Link, Translator};
-use super::routines::{control_word, jump_to_chain, looking_up, publish_up_to, spill, unspill};
+use super::routines::{control_word, jump_to_chain, looking_up, spill, unspill};
 use super::state::{Fix, Pc, State};
 use crate::log::layout::{control, field};
 use crate::log::record::{self, header};
@@ -286,12 +286,12 @@ impl Translator<'_> {
             self.watch_return();
         }
         self.hold(Holds::Cursor);
+        let known = self.mode.stamped.then(|| self.jump_if_equal(field::ONCE_PUBLISHED, R11, 0));
         let published = self.jump_if_equal(field::PUBLISHED, R11, 0);
         self.e.load(RCX, field::IS_HOME);
         let elsewhere = self.e.jump_if_rcx_zero();
         let own_call = self.jump_if_equal(R11.plus(-8), RSP, 8);
-        self.e.bind_short_here(published);
-        self.e.bind_short_here(elsewhere);
+        known.into_iter().chain([published, elsewhere]).for_each(|hole| self.e.bind_short_here(hole));
         let check = check_due.then(|| self.check_room_near());
         let len = record::RETURN_LEN + if self.mode.stamped { 4 } else { 0 };
         self.e.store_constant(Size::Dword, R11.plus(0), header(record::RETURN, len, 0));
@@ -302,7 +302,7 @@ impl Translator<'_> {
             self.e.store_dword(R11.plus(record::RETURN_LEN), RCX);
         }
         self.e.lea(R11, R11.plus(len));
-        publish_up_to(self.e, R11, Fix::Nothing);
+        self.publish_at(R11);
         // Stepping forward and back again is quicker than a jump.
         self.e.lea(R11, R11.plus(record::CALL_LEN));
         self.e.bind_short_here(own_call);

@@ -95,9 +95,16 @@ impl Translator<'_> {
         unspill(self.e, stamp);
     }
 
+    pub(super) fn publish_at(&mut self, end: Reg) {
+        publish_up_to(self.e, end, Fix::Nothing);
+        if self.mode.stamped {
+            self.e.store(field::ONCE_PUBLISHED, end);
+        }
+    }
+
     pub(super) fn publish(&mut self, open: Open, len: usize) {
         self.e.lea(open.cursor, open.at(len));
-        publish_up_to(self.e, open.cursor, Fix::Nothing);
+        self.publish_at(open.cursor);
         if open.cursor != R11 {
             unspill(self.e, open.cursor);
         }
