@@ -323,7 +323,8 @@ impl Reading<'_> {
             self.rows.scalar(self.row, label, path, address, value);
             self.claims[self.row % Rows::CAPACITY] = claim;
             self.row += 1;
-            let end = Place { offset: (self.thread.at + len) as u32, locked: self.locked.len() as u32 + 1, ..self.place() };
+            let end =
+                Place { offset: (self.thread.at + len) as u32, locked: self.locked.len() as u32 + 1, ..self.place() };
             if let Some(after) = store.aftermath(record) {
                 self.locked.push(Locked { end, value, after });
             }

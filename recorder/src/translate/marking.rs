@@ -51,6 +51,7 @@ impl Translator<'_> {
         e.lea(RCX, RDX.plus(-8));
         e.test(RCX);
         let is_covered = e.short_jump_if(Cc::SIGN);
+        e.store_constant(Size::Dword, R11.plus(4), value);
         let top = e.offset();
         e.store_constant(Size::Dword, R11.plus(1).indexed(RCX, 1), value);
         e.store_constant(Size::Dword, R11.plus(5).indexed(RCX, 1), value);

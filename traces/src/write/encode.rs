@@ -138,11 +138,14 @@ impl Encoder {
             previous_address = select_unpredictable(is_new, span.start.0, previous_address);
             previous_block = select_unpredictable(is_new, previous_block, block.0);
             self.touched_blocks.add(span.start, span.len());
-            digest.add(block, match tag {
-                block_tag::FREED => BlockChange::Freed,
-                block_tag::WIDENED => BlockChange::Widened { size: span.len() },
-                _ => BlockChange::Allocated { span, resized_from: None },
-            });
+            digest.add(
+                block,
+                match tag {
+                    block_tag::FREED => BlockChange::Freed,
+                    block_tag::WIDENED => BlockChange::Widened { size: span.len() },
+                    _ => BlockChange::Allocated { span, resized_from: None },
+                },
+            );
         }
         digest
     }
