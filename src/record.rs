@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use clap::ValueHint;
-use hunt_recorder::{MaxSize, Options, Recorded, Rescue, Routine, Snapshots};
+use hunt_recorder::{MaxSize, Options, Recorded, Rescue, Routine, Snapshots, Timing};
 use hunt_replayer::{Comparison, Recording};
 use hunt_report::words::counted;
 
@@ -67,6 +67,9 @@ pub struct Arguments {
     /// Compare the memory rebuilt from the trace with the real live blocks at each process's end
     #[arg(long)]
     verify: bool,
+    /// Say how much CPU time the recorder took, and how much of that more cores could not share
+    #[arg(long)]
+    timing: bool,
     #[command(flatten)]
     reading: Reading,
     /// The program and its arguments
@@ -144,6 +147,14 @@ fn loss(recorded: &Recorded, recording: &Result<Recording>) -> Option<String> {
 fn conclude(arguments: &Arguments, recorded: Recorded, recording: Result<Recording>) -> Result<ExitCode> {
     if recorded.stopped {
         say("killed the program after its first finding");
+    }
+    if arguments.timing {
+        let Timing { total, ordering, storing } = recorded.timing;
+        let [ordering, storing] = [ordering, storing].map(|part| 100.0 * part.div_duration_f64(total));
+        let total = total.as_secs_f64();
+        say(format_args!(
+            "the recorder took {total:.2} s of CPU time: {ordering:.1}% to order events, {storing:.1}% to store them"
+        ));
     }
     let mut name = &recorded.trace;
     if let Some(rescue) = &recorded.rescue {

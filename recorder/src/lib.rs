@@ -30,6 +30,7 @@ mod space;
 mod supervise;
 mod tables;
 mod threads;
+mod timing;
 mod translate;
 
 use std::ffi::OsString;
@@ -83,6 +84,7 @@ pub use self::output::MaxSize;
 pub use {
     self::output::{Rescue, Snapshots},
     self::tables::described::{BadRoutine, Routine},
+    self::timing::Timing,
     hunt_symbols::allocation_may_fail,
 };
 
@@ -122,6 +124,8 @@ pub struct Recorded {
     pub stopped: bool,
     /// For [`Options::verify`].
     pub snapshots: Option<Snapshots>,
+    #[doc(hidden)]
+    pub timing: Timing,
 }
 
 impl Recorded {
@@ -140,7 +144,7 @@ pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<R
     if !procfs::is_of_own_namespace() {
         return Err(Error::ForeignProc);
     }
-    let signals = Signals::block();
+    let (signals, cpu_before) = (Signals::block(), timing::of_process());
     let mut launch = Launch::fork(&program, &options.command, &signals)?;
     let _limits = limits::Raised::now()?;
     if options.hand_over_descriptors {
@@ -195,7 +199,8 @@ pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<R
     if was_slow {
         progress(Progress::Finished);
     }
-    let written = consumer.join().unwrap_or(Ok(()));
+    let written = consumer.join().unwrap_or(Ok(Timing::default()));
+    let timing = Timing { total: timing::of_process() - cpu_before, ..written.as_ref().copied().unwrap_or_default() };
 
     let (ending, outcome) = supervised?;
     if !outcome.started {
@@ -213,5 +218,6 @@ pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<R
         interrupted: outcome.interrupted,
         stopped: outcome.stopped,
         snapshots,
+        timing,
     })
 }

@@ -1,12 +1,19 @@
 //! Reads the logs of several busy threads at once.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
 use super::read::{Reader, Start, Tables};
 use super::stretch::{Next, Stretch};
+use crate::timing;
+
+/// More could not be kept busy by the one thread that commits what they read.
+const MOST_HELPERS: usize = 7;
+
+type Spare = Mutex<Vec<Box<Stretch>>>;
 
 /// One thread's log, of which about `most` bytes are to be read.
 pub struct Job<'a> {
@@ -17,17 +24,18 @@ pub struct Job<'a> {
 }
 
 pub struct Workers {
-    /// They start when they are first needed. Where they cannot, the caller does their work.
+    /// The caller's helpers. They start when they are first needed, and where they cannot it does without.
     pool: Option<Option<ThreadPool>>,
+    /// The CPU time that the caller has spent on jobs.
+    pub callers_share: Duration,
     /// For the caller's own use.
     pub reader: Reader,
-    #[allow(clippy::vec_box, reason = "they move between queues, and are large")]
-    spare: Mutex<Vec<Box<Stretch>>>,
+    spare: Spare,
 }
 
 impl Workers {
     pub fn new() -> Workers {
-        Workers { pool: None, reader: Reader::new(), spare: Mutex::default() }
+        Workers { pool: None, callers_share: Duration::ZERO, reader: Reader::new(), spare: Mutex::default() }
     }
 
     pub fn stretch(&mut self) -> Box<Stretch> {
@@ -40,26 +48,37 @@ impl Workers {
 
     /// Returns when all are done.
     pub fn run(&mut self, jobs: Vec<Job>) {
-        let spare = &self.spare;
-        let work = move |Job { tables, mut thread, mut most, out }: Job| {
-            let mut reader = Reader::new();
-            while thread.at != thread.until && most > 0 && out.back().is_none_or(|last| last.next == Next::More) {
-                let mut stretch = spare.lock().pop().unwrap_or_default();
-                match out.is_empty() {
-                    true => reader.first(tables, &mut thread, most, &mut stretch),
-                    false => reader.next(tables, &mut thread, most, &mut stretch),
-                }
-                most = most.saturating_sub(stretch.len);
-                out.push_back(stretch);
+        let (before, helpers, jobs, spare) =
+            (timing::of_thread(), jobs.len().saturating_sub(1), Mutex::new(jobs), &self.spare);
+        let next = || jobs.lock().pop();
+        let work = |reader: &mut Reader| std::iter::from_fn(next).for_each(|job| job.run(reader, spare));
+        match (helpers > 0).then(|| self.pool.get_or_insert_with(start_pool).as_ref()).flatten() {
+            Some(pool) => pool.in_place_scope(|scope| {
+                (0..helpers.min(pool.current_num_threads())).for_each(|_| scope.spawn(|_| work(&mut Reader::new())));
+                work(&mut self.reader);
+            }),
+            None => work(&mut self.reader),
+        }
+        self.callers_share += timing::of_thread() - before;
+    }
+}
+
+fn start_pool() -> Option<ThreadPool> {
+    let others = std::thread::available_parallelism().ok().map(|cores| cores.get() - 1).filter(|others| *others > 0)?;
+    ThreadPoolBuilder::new().num_threads(others.min(MOST_HELPERS)).thread_name(|_| "reader".into()).build().ok()
+}
+
+impl Job<'_> {
+    fn run(self, reader: &mut Reader, spare: &Spare) {
+        let Job { tables, mut thread, mut most, out } = self;
+        while thread.at != thread.until && most > 0 && out.back().is_none_or(|last| last.next == Next::More) {
+            let mut stretch = spare.lock().pop().unwrap_or_default();
+            match out.is_empty() {
+                true => reader.first(tables, &mut thread, most, &mut stretch),
+                false => reader.next(tables, &mut thread, most, &mut stretch),
             }
-        };
-        let start = || {
-            let cores = std::thread::available_parallelism().map_or(1, usize::from);
-            ThreadPoolBuilder::new().num_threads(cores).thread_name(|_| "reader".into()).build().ok()
-        };
-        match self.pool.get_or_insert_with(start) {
-            Some(pool) => pool.scope(|scope| jobs.into_iter().for_each(|job| scope.spawn(move |_| work(job)))),
-            None => jobs.into_iter().for_each(work),
+            most = most.saturating_sub(stretch.len);
+            out.push_back(stretch);
         }
     }
 }

@@ -30,6 +30,7 @@ use crate::directives::{Directive, Directives};
 use crate::log::notice::Newcomer;
 use crate::output::{Ledger, Sink, Snapshots};
 use crate::tables::described::Routine;
+use crate::timing::{self, Timing};
 
 /// What a killed recorder can lose.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
@@ -66,17 +67,17 @@ pub fn start(
     mut sink: Sink,
     first: Receiver<Newcomer>,
     gone: Arc<AtomicBool>,
-) -> io::Result<JoinHandle<io::Result<()>>> {
+) -> io::Result<JoinHandle<io::Result<Timing>>> {
     thread::Builder::new().name("consumer".into()).spawn(move || {
         let (leaving, _failure) = (Leaving(gone), settings.directives.on_panic());
-        let Ok(first) = first.recv() else { return sink.finish(false) };
+        let Ok(first) = first.recv() else { return sink.finish(false).map(|_| Timing::default()) };
         sink.begin();
         let mut ledger =
             Ledger::new(settings.run.clone(), sink, settings.snapshots.clone(), settings.directives.clone());
         ledger.note(Fact::Checks(settings.checks));
         let process = ledger.new_process(first.tid, None);
         let mut spaces = vec![LiveSpace::after_exec(first, process, &mut ledger)];
-        consume(&mut spaces, &mut ledger, &settings, &leaving.0);
+        let spread = consume(&mut spaces, &mut ledger, &settings, &leaving.0);
         for (index, routine) in settings.described.iter().enumerate() {
             if !ledger.described.contains(&index) {
                 let detail = format!(
@@ -86,11 +87,13 @@ pub fn start(
                 ledger.gap(Gap::new(GapKind::NoSuchRoutine, detail));
             }
         }
-        ledger.finish(spaces.is_empty())
+        let ordering = timing::of_thread().saturating_sub(spread);
+        ledger.finish(spaces.is_empty()).map(|storing| Timing { ordering, storing, ..Timing::default() })
     })
 }
 
-fn consume(spaces: &mut Vec<LiveSpace>, ledger: &mut Ledger, settings: &Settings, gone: &AtomicBool) {
+/// Gives the CPU time that it has spent as one of the workers.
+fn consume(spaces: &mut Vec<LiveSpace>, ledger: &mut Ledger, settings: &Settings, gone: &AtomicBool) -> Duration {
     let (mut idle_rounds, mut found_at) = (0, None);
     let (mut leftovers, mut readers) = (checkpoint::Leftovers::default(), Readers::new());
     while !spaces.is_empty() {
@@ -122,7 +125,7 @@ fn consume(spaces: &mut Vec<LiveSpace>, ledger: &mut Ledger, settings: &Settings
         }
         idle_rounds = if backlog == 0 { idle_rounds + 1 } else { 0 };
         if is_final && backlog == 0 {
-            return;
+            break;
         } else if idle_rounds > NAPS_BEFORE_SLEEP {
             let announce = |asleep| spaces.iter().for_each(|live| live.threads[0].log.set_reader_asleep(asleep));
             announce(true);
@@ -132,4 +135,5 @@ fn consume(spaces: &mut Vec<LiveSpace>, ledger: &mut Ledger, settings: &Settings
             thread::park_timeout(NAP);
         }
     }
+    readers.workers.callers_share
 }

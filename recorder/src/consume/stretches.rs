@@ -34,7 +34,7 @@ pub struct Streaks {
 
 /// Who reads ahead.
 pub struct Readers {
-    workers: Workers,
+    pub workers: Workers,
     /// Several threads are busy.
     are_needed: bool,
 }

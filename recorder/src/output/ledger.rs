@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use hunt_traces::write::{Batch, Label};
 use hunt_traces::*;
@@ -180,7 +180,7 @@ impl Ledger {
         self.sink.checkpoint(self.last_event(), live);
     }
 
-    pub fn finish(mut self, in_good_order: bool) -> io::Result<()> {
+    pub fn finish(mut self, in_good_order: bool) -> io::Result<Duration> {
         if self.findings.overflowed {
             let detail = "there were too many findings to list; further ones from the same call stacks were left out";
             self.gap(Gap::new(GapKind::TooManyFindings, detail));

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::store::Store;
 
 /// One consumer cannot keep more packers than this busy.
-const MOST: usize = 3;
+const MOST: usize = 6;
 /// With no more than these, the program and the consumer leave none, and time spent on packing is the user's.
 const FEW_CORES: usize = 3;
 const NICENESS: i32 = 10;

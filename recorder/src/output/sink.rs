@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use hunt_traces::write::{Batch, Encoder, TraceFile, pack_checkpoint};
 use hunt_traces::{EventId, Fact, LiveBlock, MAX_CHUNK_EVENTS, PathId, StackId};
@@ -128,8 +129,8 @@ impl Sink {
         batch.set_capacity(*events_per_chunk);
     }
 
-    /// Waits until all is stored, and marks the trace as whole if it is.
-    pub fn finish(self, in_good_order: bool) -> io::Result<()> {
+    /// Waits until all is stored, and marks the trace as whole if it is. Gives the CPU time that storing took.
+    pub fn finish(self, in_good_order: bool) -> io::Result<Duration> {
         let Sink { store, mut encoder, packers, places, describer, .. } = self;
         drop(places);
         while let Some(batch) = packers.as_ref().and_then(Packers::take_back) {
@@ -145,6 +146,6 @@ impl Sink {
         if in_good_order {
             store.put_facts(&mut encoder, &[Fact::End]);
         }
-        store.error.take().map_or(Ok(()), Err)
+        store.error.take().map_or(Ok(store.busy), Err)
     }
 }

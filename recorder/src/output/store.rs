@@ -11,6 +11,7 @@ use hunt_traces::{Earlier, Fact};
 use parking_lot::Mutex;
 
 use super::MaxSize;
+use crate::timing;
 
 /// Keeps a chunk of facts well under the format's limit.
 const FACTS_PER_CHUNK: usize = 1 << 14;
@@ -25,6 +26,8 @@ pub(super) struct Store {
     fact_chunks: u64,
     earlier: Earlier,
     pub error: Option<io::Error>,
+    /// The CPU time spent in [`Store::put`].
+    pub busy: Duration,
     /// Dropping it wakes the [`Meter`].
     _open: Sender<()>,
 }
@@ -48,7 +51,8 @@ impl Meter {
 impl Store {
     pub fn new() -> (Arc<Mutex<Store>>, Meter) {
         let (_open, closed) = mpsc::channel();
-        let store = Store { file: None, fact_chunks: 0, earlier: Earlier::default(), error: None, _open };
+        let store =
+            Store { file: None, fact_chunks: 0, earlier: Earlier::default(), error: None, busy: Duration::ZERO, _open };
         let store = Arc::new(Mutex::new(store));
         let meter = Meter { store: Arc::downgrade(&store), closed };
         (store, meter)
@@ -67,7 +71,9 @@ impl Store {
 
     pub fn put(&mut self, chunk: io::Result<Chunk>) {
         if let Some(file) = self.file.as_mut().filter(|_| self.error.is_none()) {
+            let before = timing::of_thread();
             self.error = chunk.and_then(|chunk| file.store(&chunk)).err();
+            self.busy += timing::of_thread() - before;
         }
     }
 

@@ -16,7 +16,7 @@ const COLUMN_LEVEL: i32 = -1;
 /// zstd's time goes by what it leaves. In a hurry, a byte that it saves is worth that time only where few are left.
 const HURRIED_LEVEL: i32 = -3;
 const LEAST_RATIO: usize = 2;
-const LEAST_HURRIED_RATIO: usize = 5;
+const LEAST_HURRIED_RATIO: usize = 3;
 /// A section of events that shrinks by less is taken for noise, and spared zstd in this many more chunks.
 const NOISY_CHUNKS: u8 = 15;
 /// A section shorter than this takes no time either way.
