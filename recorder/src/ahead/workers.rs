@@ -26,6 +26,7 @@ pub struct Job<'a> {
 pub struct Workers {
     /// The caller's helpers. They start when they are first needed, and where they cannot it does without.
     pool: Option<Option<ThreadPool>>,
+    most_helpers: usize,
     /// The CPU time that the caller has spent on jobs.
     pub callers_share: Duration,
     /// For the caller's own use.
@@ -34,8 +35,9 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn new() -> Workers {
-        Workers { pool: None, callers_share: Duration::ZERO, reader: Reader::new(), spare: Mutex::default() }
+    pub fn new(cores: usize) -> Workers {
+        let most_helpers = (cores - 1).min(MOST_HELPERS);
+        Workers { pool: None, most_helpers, callers_share: Duration::ZERO, reader: Reader::new(), spare: Mutex::default() }
     }
 
     pub fn stretch(&mut self) -> Box<Stretch> {
@@ -49,12 +51,12 @@ impl Workers {
     /// Returns when all are done.
     pub fn run(&mut self, jobs: Vec<Job>) {
         let (before, helpers, jobs, spare) =
-            (timing::of_thread(), jobs.len().saturating_sub(1), Mutex::new(jobs), &self.spare);
+            (timing::of_thread(), jobs.len().saturating_sub(1).min(self.most_helpers), Mutex::new(jobs), &self.spare);
         let next = || jobs.lock().pop();
         let work = |reader: &mut Reader| std::iter::from_fn(next).for_each(|job| job.run(reader, spare));
-        match (helpers > 0).then(|| self.pool.get_or_insert_with(start_pool).as_ref()).flatten() {
+        match (helpers > 0).then(|| self.pool.get_or_insert_with(|| start_pool(self.most_helpers)).as_ref()).flatten() {
             Some(pool) => pool.in_place_scope(|scope| {
-                (0..helpers.min(pool.current_num_threads())).for_each(|_| scope.spawn(|_| work(&mut Reader::new())));
+                (0..helpers).for_each(|_| scope.spawn(|_| work(&mut Reader::new())));
                 work(&mut self.reader);
             }),
             None => work(&mut self.reader),
@@ -63,9 +65,8 @@ impl Workers {
     }
 }
 
-fn start_pool() -> Option<ThreadPool> {
-    let others = std::thread::available_parallelism().ok().map(|cores| cores.get() - 1).filter(|others| *others > 0)?;
-    ThreadPoolBuilder::new().num_threads(others.min(MOST_HELPERS)).thread_name(|_| "reader".into()).build().ok()
+fn start_pool(threads: usize) -> Option<ThreadPool> {
+    ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "reader".into()).build().ok()
 }
 
 impl Job<'_> {

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::read::Pause;
+use super::rings;
 use super::state::{LiveSpace, Thread, Turn};
 use super::stretches::Readers;
 use crate::log::layout::{SEGMENT_LEN, field};
@@ -59,7 +60,9 @@ impl LiveSpace {
         born: &mut Vec<LiveSpace>,
     ) -> Progress {
         let logs: Vec<_> = self.threads.iter().map(|thread| thread.log.clone()).collect();
-        self.space.races.set_possible(self.threads.len() > 1);
+        let is_alone = self.threads.len() == 1;
+        self.threads.iter_mut().for_each(|thread| thread.is_alone = is_alone);
+        self.space.races.set_possible(!is_alone);
         let mut progress = Progress { backlog: self.threads.iter().map(Thread::backlog).sum(), interrupted: false };
         while let Some(grant) = round.grant(&self.space.ties).filter(|_| !progress.interrupted) {
             let (index, thread) = (grant.thread, &mut self.threads[grant.thread]);
@@ -92,7 +95,10 @@ impl LiveSpace {
         self.threads.iter().filter(has_lost_notice).for_each(|thread| thread.log.set_overwritten());
         self.abandon_if_overwritten(ledger, born);
         self.threads.retain(|thread| thread.fact.ended_at.is_none());
-        self.threads.iter().for_each(|thread| thread.log.wake_writer());
+        match self.threads.as_mut_slice() {
+            [alone] => alone.log.wake_writer(),
+            threads => rings::wake(threads, readers.cores),
+        }
         progress
     }
 }

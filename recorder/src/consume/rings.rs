@@ -1,21 +1,44 @@
-//! Gives the busy threads longer rings. All of a ring is touched in time, so most threads keep a short one.
+//! Looks after the threads that wait for room in their rings.
 
-use super::state::LiveSpace;
+use std::time::{Duration, Instant};
+
+use super::state::{LiveSpace, Thread};
 use crate::log::layout::{FIRST_SEGMENTS, SEGMENT_LEN, SEGMENTS, field};
 
 /// What all threads together may have beyond their first segments.
 const MOST_ADDED: usize = (64 << 20) / SEGMENT_LEN;
+/// A thread that was woken may be blocked by one that was not, so it has its core to itself only for this long.
+const SLICE: Duration = Duration::from_millis(3);
 
-/// Doubles the ring of each thread that waits for room.
+/// Doubles the ring of each thread that waits. All of a ring is touched in time, so the others keep a short one.
 pub fn enlarge(spaces: &mut [LiveSpace]) {
     let threads = spaces.iter().flat_map(|live| &live.threads);
     let mut left = MOST_ADDED.saturating_sub(threads.map(|thread| thread.segments - FIRST_SEGMENTS).sum());
     for thread in spaces.iter_mut().flat_map(|live| &mut live.threads) {
-        if thread.segments < SEGMENTS && thread.segments <= left && thread.log.get(field::WAITING) != 0 {
+        if thread.segments < SEGMENTS && thread.segments <= left && thread.log.is_waiting() {
             left -= thread.segments;
             thread.segments *= 2;
             thread.log.set(field::RING_SEGMENTS, thread.segments as u64);
             thread.log.wake_writer();
         }
+    }
+}
+
+/// Wakes as many of a space's waiting threads as the recorder leaves cores, those that have waited longest first.
+///
+/// More would get no further, and would take the counter's cache line from each other at every ticket.
+pub fn wake(threads: &mut [Thread], cores: usize) {
+    let now = Instant::now();
+    let runs = |thread: &&Thread| {
+        thread.woken.is_some_and(|(when, cursor)| {
+            now - when < SLICE && (!thread.log.is_waiting() || thread.log.get(field::PUBLISHED) == cursor)
+        })
+    };
+    let free = (cores / 2).max(1).saturating_sub(threads.iter().filter(runs).count());
+    let mut waiting = Vec::from_iter(threads.iter_mut().filter(|it| it.log.is_waiting() && it.has_room()));
+    waiting.sort_by_key(|thread| thread.woken.map(|woken| woken.0));
+    for thread in waiting.into_iter().take(free) {
+        thread.woken = Some((now, thread.log.get(field::PUBLISHED)));
+        thread.log.wake_writer();
     }
 }

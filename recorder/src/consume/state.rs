@@ -41,6 +41,10 @@ pub struct Thread {
     pub until: usize,
     /// How many segments its ring has.
     pub segments: usize,
+    /// No other thread shares its space.
+    pub is_alone: bool,
+    /// When it was last woken in its turn, and its cursor then.
+    pub woken: Option<(Instant, u64)>,
     /// What has been read from `at` on. The first may be partly committed.
     pub ahead: VecDeque<Box<Stretch>>,
     pub streaks: Streaks,
@@ -112,6 +116,8 @@ impl Thread {
             at: 0,
             until: 0,
             segments: FIRST_SEGMENTS,
+            is_alone: true,
+            woken: None,
             ahead: VecDeque::new(),
             streaks: Streaks::default(),
             notices_met: 0,
@@ -143,14 +149,18 @@ impl Thread {
             .unwrap_or_else(|| (self.until + self.segments * SEGMENT_LEN).saturating_sub(self.at))
     }
 
+    /// Whether it is worth waking. A writer that was woken for each segment would spend its time going back to sleep.
+    pub fn has_room(&self) -> bool {
+        2 * self.backlog() <= self.segments * SEGMENT_LEN
+    }
+
     /// All before this offset is read.
     #[inline]
     pub fn move_to(&mut self, at: usize) {
         let [old, new] = [std::mem::replace(&mut self.at, at), at].map(|at| at / SEGMENT_LEN);
         if old != new {
             self.log.set_reading(new);
-            // A writer that was woken for each segment would spend its time going back to sleep.
-            if 2 * old / self.segments != 2 * new / self.segments {
+            if self.is_alone && 2 * old / self.segments != 2 * new / self.segments {
                 self.log.wake_writer();
             }
         }

@@ -35,6 +35,7 @@ pub struct Streaks {
 /// Who reads ahead.
 pub struct Readers {
     pub workers: Workers,
+    pub cores: usize,
     /// Several threads are busy.
     are_needed: bool,
 }
@@ -65,7 +66,8 @@ impl Thread {
 
 impl Readers {
     pub fn new() -> Readers {
-        Readers { workers: Workers::new(), are_needed: false }
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Readers { workers: Workers::new(cores), cores, are_needed: false }
     }
 
     /// Has the workers read the logs of the busy threads, if there are several.

@@ -159,9 +159,13 @@ impl<Notice> Log<Notice> {
         self.futex(field::READING).store(segment as u32, Ordering::SeqCst);
     }
 
-    /// Wakes the thread if it sleeps for lack of room.
+    /// Whether the thread sleeps for lack of room, or has not run since.
+    pub fn is_waiting(&self) -> bool {
+        self.get(field::WAITING) != 0
+    }
+
     pub fn wake_writer(&self) {
-        if self.get(field::WAITING) != 0 {
+        if self.is_waiting() {
             shared::wake(self.futex(field::READING));
         }
     }
