@@ -181,7 +181,10 @@ impl Space {
         let data = segment_for(fit.user, DATA_LEN)?;
         let (cache, mut programs) = match tree.spares.take(fit, program) {
             Some(Spare { cache, programs, .. }) => (cache, programs),
-            None => (Cache::new(segment_for(fit.user, fit.len)?, base, mode), Vec::new()),
+            None => (
+                Cache::new(segment_for(fit.user, fit.len)?, base, Mode { spins: service::has_spare_cores(), ..mode }),
+                Vec::new(),
+            ),
         };
         programs.retain(|other| Some(*other) != program);
         programs.extend(program);

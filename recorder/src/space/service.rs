@@ -22,8 +22,12 @@ use crate::translate::routines::SAVED_REGISTERS;
 const SPIN: Duration = Duration::from_micros(30);
 
 /// Finding out takes several files.
-static HAS_SPARE_CORE: LazyLock<bool> =
-    LazyLock::new(|| std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1));
+static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, |cores| cores.get()));
+
+/// Whether the program and the service thread can spin through a translation, and leave the consumer a core.
+pub(super) fn has_spare_cores() -> bool {
+    *CORES > 2
+}
 
 impl Space {
     /// Serves requests until the last thread is dismissed.
@@ -42,8 +46,8 @@ impl Space {
                 if word(control::READER_ASLEEP).load(Ordering::SeqCst) != 0 {
                     common.reader.thread.unpark();
                 }
-                let (was_asked, holds_tick) = space.lock().answer_all();
-                if was_asked && *HAS_SPARE_CORE {
+                let (expects_more, holds_tick) = space.lock().answer_all();
+                if expects_more && *CORES > 1 {
                     let since = Instant::now();
                     while word(control::DOORBELL).load(Ordering::Relaxed) == rung && since.elapsed() < SPIN {
                         std::hint::spin_loop();
@@ -70,7 +74,7 @@ fn saved_registers(log: &ThreadLog) -> Registers {
 }
 
 impl State {
-    /// Says whether there was a request, and whether one must be looked at again soon.
+    /// Says whether another request is worth spinning for, and whether one must be looked at again soon.
     fn answer_all(&mut self) -> (bool, bool) {
         let asking = self.threads.iter().filter(|(_, thread)| !thread.referred).filter_map(|(tid, thread)| {
             Request::from_word(thread.log.get(field::REQUEST)).map(|request| (*tid, thread.log.clone(), request))
@@ -90,7 +94,8 @@ impl State {
                 log.answer();
             }
         }
-        (!asking.is_empty(), holds_tick)
+        let is_quick = |request: &Request| !matches!(request, Request::Link | Request::Lookup);
+        (asking.iter().any(|(.., request)| is_quick(request) || has_spare_cores()), holds_tick)
     }
 
     /// Says whether the thread may go on.

@@ -44,6 +44,8 @@ pub struct Mode {
     pub guard: bool,
     /// Loads look up the shadow.
     pub reads: bool,
+    /// A thread spins while it waits for a translation.
+    pub spins: bool,
 }
 
 impl Mode {

@@ -112,9 +112,13 @@ pub(super) fn ring_doorbell(e: &mut Emitter) {
 
 /// Keeps rbx, r8 and r9.
 pub(super) fn ask(e: &mut Emitter, request: Request) {
+    ask_and_wait(e, request, true);
+}
+
+pub(super) fn ask_and_wait(e: &mut Emitter, request: Request, spins: bool) {
     e.store_constant(Size::Qword, field::REQUEST, request as u32);
     ring_doorbell(e);
-    e.load_constant(RCX, REQUEST_SPINS);
+    e.load_constant(RCX, if spins { REQUEST_SPINS } else { 1 });
     let top = e.offset();
     e.load(RDX, field::REQUEST);
     e.test(RDX);

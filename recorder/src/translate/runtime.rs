@@ -79,7 +79,7 @@ impl Runtime {
 
         let lookup_miss = e.offset();
         save(e);
-        ask(e, Request::Lookup);
+        ask_and_wait(e, Request::Lookup, mode.spins);
         restore(e);
         e.branch_to(Branch::Jump, lookup);
 
@@ -89,7 +89,7 @@ impl Runtime {
         e.load(R11, field::TARGET);
         jump_to_chain(e);
 
-        let link = detour(e, |e| ask(e, Request::Link));
+        let link = detour(e, |e| ask_and_wait(e, Request::Link, mode.spins));
         let settle = detour(e, |e| ask(e, Request::Settle));
         let (room, string) = (detour(e, next_segment), detour(e, string));
 
