@@ -160,8 +160,9 @@ pub enum Probe {
 /// Which pages are heap. Other threads can ask it.
 #[derive(Clone, Copy)]
 pub struct Pages<'a> {
-    top: &'a [u32; DIRECTORIES],
-    leaves: &'a [u32],
+    /// Where each directory starts among the leaves, which hold all of it. A leaf of 0 is no heap.
+    pub top: &'a [u32; DIRECTORIES],
+    pub leaves: &'a [u32],
     /// The answers are the same for as long as this is.
     pub edition: u64,
     /// Its claims hold for as long as this is the same.
@@ -170,12 +171,16 @@ pub struct Pages<'a> {
 
 /// Where a store's room is kept, with the store's first byte and its length. It makes checking the store quick.
 #[derive(Clone, Copy, Default)]
+#[repr(transparent)]
 pub struct Claim(u64);
 
 #[cold]
 fn cold() {}
 
 impl Pages<'_> {
+    pub const DIRECTORIES: usize = DIRECTORIES;
+    pub const DIRECTORY_LEN: usize = DIRECTORY_LEN;
+
     #[inline(always)]
     fn page(&self, address: Address) -> usize {
         // No program has addresses beyond the top but by asking for them, so a branch is cheaper than a clamp.

@@ -68,7 +68,7 @@ impl Reading<'_> {
                         StackId { frame: self.tables.sites.frame_of_call(&top)?, callers }
                     }
                 };
-                let start = (self.place(), self.levels.top, self.thread.serial, self.thread.key);
+                let start = (self.place(), self.levels.top, self.machine.serial, self.machine.key);
                 self.outermost = Some(Outermost { start, slot: rsp, of: *of, stack, pointer, size, working: None });
             }
             Some(Outermost { working: Some(outer), .. }) => {
@@ -111,7 +111,7 @@ impl Reading<'_> {
     #[inline(always)]
     pub fn awaited_return(&mut self, record: Record) -> Option<()> {
         let (rsp, result) = (record.word(4), record.word(12));
-        let call = self.outermost.as_mut().filter(|_| self.levels.top().slot == rsp)?;
+        let call = self.outermost.as_mut()?;
         let ends_outermost = call.slot == rsp;
         if let Some(working) = call.working {
             let own_rows = working.first_row..self.row as u32;
@@ -130,7 +130,7 @@ impl Reading<'_> {
             if !is_free {
                 let change = call.change(Deed::Allocate, result, self.thread.at, own_rows);
                 if record.half_word(0) == STAMPED_RETURN {
-                    self.note_stamp(record.half_word(record::RETURN_LEN), self.thread.at, self.row);
+                    self.note_stamp(record.half_word(record::RETURN_LEN));
                 }
                 self.changes.push(change);
             }
@@ -140,14 +140,13 @@ impl Reading<'_> {
         if ends_outermost {
             self.outermost = None;
         }
-        self.levels.top -= 1;
         Some(())
     }
 
     /// Goes back to before a call that has not returned.
     pub fn leave_unfinished_call(&mut self) {
         let Some(Outermost { start: (place, top, serial, key), .. }) = self.outermost.take() else { return };
-        (self.thread.at, self.thread.serial, self.thread.key) = (place.offset as usize, serial, key);
+        (self.thread.at, self.machine.serial, self.machine.key) = (place.offset as usize, serial, key);
         (self.row, self.levels.top) = (place.rows as usize, top);
         self.levels.top().special = false;
         self.marks.truncate(place.marks as usize);

@@ -5,6 +5,7 @@
 //! Whether the writes and frees were lawful is seen when the stretch is committed.
 
 mod calls;
+mod commonest;
 mod levels;
 mod read;
 mod stretch;

@@ -1,4 +1,4 @@
-//! The loop that takes 100 million records a second.
+//! Reads the usual records into a stretch.
 
 use std::sync::Arc;
 
@@ -7,18 +7,17 @@ use hunt_traces::write::{Label, RowWriter, Rows};
 use hunt_traces::{Address, PathId};
 
 use super::calls::Outermost;
+use super::commonest::{Machine, SCALAR_LEN};
 use super::levels::{Levels, ROOM};
 use super::stretch::{Change, Edition, Locked, Mark, Next, Place, Stretch};
-use crate::log::layout::{Ring, SEGMENT_LEN, SEGMENTS};
+use crate::log::layout::{Ring, SEGMENT_LEN};
 use crate::log::record::{self, Record};
 use crate::output::PathSet;
-use crate::sites::{Kind, SiteTable};
-use crate::threads::{Level, RecentPaths, RecentView, Stack, UNNAMED};
+use crate::sites::{Hot, Kind, SiteTable};
+use crate::threads::{Level, RecentPaths, Stack, UNNAMED};
 
-/// The headers are told apart by tests, since a jump table predicts worse. A test also spares the wait for the length.
-const SCALAR: u8 = record::header(record::STORE, SCALAR_LEN, 0) as u8;
-const SCALAR_LEN: usize = 20;
-const CALL: u8 = record::header(record::CALL, record::CALL_LEN, 0) as u8;
+/// The first byte of the header of a scalar with an index.
+const WIDEST_COMMON: u8 = record::header(record::STORE, SCALAR_LEN + 8, 0) as u8;
 const RETURN: u32 = record::header(record::RETURN, record::RETURN_LEN, 0);
 pub(super) const STAMPED_RETURN: u32 = record::header(record::RETURN, record::RETURN_LEN + 4, 0);
 
@@ -58,22 +57,26 @@ pub struct Start<'a> {
 }
 
 /// Reads one stretch after another.
-pub struct Reader(Box<Levels>);
+pub struct Reader {
+    levels: Box<Levels>,
+    /// The commonest records go the quicker way. Tests hold that against the other.
+    pub(super) is_quick: bool,
+}
 
 /// A stretch while it is read.
 pub(super) struct Reading<'a> {
     pub tables: Tables<'a>,
-    /// Its offset, serial and stamp move on.
+    /// Only its offset moves on.
     pub thread: Start<'a>,
     pub levels: &'a mut Levels,
-    floor: u64,
-    paths: RecentView<'a>,
+    pub machine: Machine,
+    is_quick: bool,
     /// Writes are the allocator's own.
     pub inside: bool,
     pub outermost: Option<Outermost>,
     pub row: usize,
-    rows: RowWriter<'a>,
-    claims: &'a mut [Claim; Rows::CAPACITY],
+    pub rows: RowWriter<'a>,
+    pub claims: &'a mut [Claim; Rows::CAPACITY],
     pub marks: &'a mut Vec<Mark>,
     pub changes: &'a mut Vec<Change>,
     pub locked: &'a mut Vec<Locked>,
@@ -81,18 +84,18 @@ pub(super) struct Reading<'a> {
 
 impl Reader {
     pub fn new() -> Reader {
-        Reader(Box::new(Levels::new()))
+        Reader { levels: Box::new(Levels::new()), is_quick: true }
     }
 
     /// Reads the first stretch from `thread` on, of about `most` bytes at most, and moves `thread` to its end.
     pub fn first<'a>(&mut self, tables: Tables<'a>, thread: &mut Start<'a>, most: usize, out: &mut Stretch) {
-        self.0.start(&thread.stack.levels);
+        self.levels.start(&thread.stack.levels);
         self.read(tables, thread, most, out);
     }
 
     /// The same for the one that follows. The thread's stack stays the one that it had before the first.
     pub fn next<'a>(&mut self, tables: Tables<'a>, thread: &mut Start<'a>, most: usize, out: &mut Stretch) {
-        self.0.centre();
+        self.levels.centre();
         self.read(tables, thread, most, out);
     }
 
@@ -106,14 +109,14 @@ impl Reader {
         marks.clear();
         changes.clear();
         locked.clear();
-        let (levels, inside) = (&mut *self.0, thread.stack.is_inside_allocator());
+        let (levels, inside) = (&mut *self.levels, thread.stack.is_inside_allocator());
         let (outermost, writer) = (None, rows.writer());
         let mut reading = Reading {
             tables,
             thread: *thread,
             levels,
-            floor: thread.stack.ground.floor,
-            paths: tables.paths.view(),
+            machine: Machine::new(&tables, thread),
+            is_quick: self.is_quick,
             inside,
             outermost,
             row: 0,
@@ -128,13 +131,13 @@ impl Reader {
             true => reading.records::<true>(most.min(LONGEST)),
         };
         reading.leave_unfinished_call();
-        let (end, Start { at, serial, key, .. }) = (reading.place(), reading.thread);
+        let (end, at, Machine { serial, key, .. }) = (reading.place(), reading.thread.at, reading.machine);
         rows.truncate(end.rows as usize);
         out.levels.clear();
-        out.levels.extend_from_slice(self.0.fetched());
+        out.levels.extend_from_slice(self.levels.fetched());
         let next = if at == thread.at && next == Next::More { Next::Unusual } else { next };
         (out.start, out.end, out.len, out.next) = (thread.at, end, len, next);
-        (out.edition, out.levels_kept, out.serial) = (tables.edition(), self.0.unfetched, serial);
+        (out.edition, out.levels_kept, out.serial) = (tables.edition(), self.levels.unfetched, serial);
         (out.done, out.resizing) = (Place { offset: thread.at as u32, ..Place::default() }, None);
         out.claims_edition = tables.pages.claims_edition;
         out.checked = if inside { end.rows } else { 0 };
@@ -150,11 +153,10 @@ impl Reading<'_> {
     }
 
     #[inline(always)]
-    pub fn note_stamp(&mut self, stamp: u32, offset: usize, row: usize) {
-        if stamp != self.thread.key {
-            self.thread.key = stamp;
-            let (rows, changes, locked) = (row as u16, self.changes.len() as u16, self.locked.len() as u16);
-            self.marks.push(Mark { stamp, offset: offset as u32, rows, changes, locked });
+    pub fn note_stamp(&mut self, stamp: u32) {
+        if std::mem::replace(&mut self.machine.key, stamp) != stamp {
+            let (rows, changes, locked) = (self.row as u16, self.changes.len() as u16, self.locked.len() as u16);
+            self.marks.push(Mark { stamp, offset: self.thread.at as u32, rows, changes, locked });
         }
     }
 
@@ -190,15 +192,22 @@ impl Reading<'_> {
     /// Says whether it got to `end`.
     #[inline(always)]
     fn usual_records<const ALL_WRITES: bool>(&mut self, end: usize) -> bool {
-        while self.changes.len() < ENOUGH_CHANGES {
-            match self.inside {
-                false => self.commonest_records::<ALL_WRITES, false>(end),
-                true => self.commonest_records::<ALL_WRITES, true>(end),
+        // A bit for each kind that the quicker way may take.
+        const COMMON: u32 = 1 << record::STORE | 1 << record::CALL | 1 << record::RETURN;
+        while self.thread.at < end && self.changes.len() < ENOUGH_CHANGES {
+            let header = Record::in_ring(self.thread.ring, self.thread.at).half_word(0);
+            let is_awaited = (header & record::KIND_MASK == record::RETURN) & self.levels.top().special;
+            let is_wide = header as u8 > WIDEST_COMMON;
+            if (COMMON >> (header & record::KIND_MASK) & 1 != 0) & !is_awaited & !is_wide & self.is_quick {
+                match self.inside {
+                    false => self.commonest_records::<ALL_WRITES, false>(end),
+                    true => self.commonest_records::<ALL_WRITES, true>(end),
+                }
+                if self.thread.at >= end {
+                    break;
+                }
             }
-            if self.thread.at >= end {
-                break;
-            }
-            match self.rarer_record(Record::in_ring(self.thread.ring, self.thread.at)) {
+            match self.record(Record::in_ring(self.thread.ring, self.thread.at)) {
                 Some(len) => self.thread.at += len,
                 None => return false,
             }
@@ -206,141 +215,112 @@ impl Reading<'_> {
         true
     }
 
-    /// Takes stamps, calls, returns and stores, up to any other record or anything odd about them.
-    #[inline(never)]
-    fn commonest_records<const ALL_WRITES: bool, const INSIDE: bool>(&mut self, end: usize) {
-        let (ring, hot, pages) = (self.thread.ring, self.tables.sites.hot.as_slice(), self.tables.pages);
-        let (mut at, mut row, end) = (self.thread.at, self.row, end.min(SEGMENTS * SEGMENT_LEN));
-        let mut path = self.levels.top().path;
-        while at < end {
-            let record = Record::in_ring(ring, at);
-            let header = record.half_word(0);
-            if header as u8 == SCALAR {
-                let Some(site) = hot.get(record::site_of(header)).filter(|it| it.takes == SCALAR) else { break };
-                let address = Address(record.word(4).wrapping_add(site.displacement as u64));
-                let (claim, is_heap) = pages.claim(address, site.size);
-                if ALL_WRITES || is_heap {
-                    let label = site.labels[usize::from(INSIDE)];
-                    if label == Label::default() || path == UNNAMED {
-                        break;
-                    }
-                    self.rows.scalar(row, label, path, address, record.word(12));
-                    if !INSIDE {
-                        self.claims[row % Rows::CAPACITY] = claim;
-                    }
-                    row += 1;
-                }
-                at += SCALAR_LEN;
-            } else if header & record::KIND_MASK == record::STAMP {
-                self.note_stamp(header, at, row);
-                at += 4;
-            } else if header as u8 == CALL {
-                let (slot, site, top) =
-                    (record.word(4).wrapping_sub(8), record::site_of(header) as u32, self.levels.top);
-                if !(self.floor..self.levels.top().slot).contains(&slot) || top >= ROOM - 1 {
-                    break;
-                }
-                if ALL_WRITES {
-                    if !self.return_address(row, (site as usize, path), Address(slot)) {
-                        break;
-                    }
-                    row += 1;
-                }
-                let (callee, site) = self.paths.get(site, path).unwrap_or((UNNAMED, site));
-                (self.levels.top, path, self.thread.serial) = (top + 1, callee, self.thread.serial.wrapping_add(1));
-                self.levels.items[top + 1] = Level { slot, site, path, serial: self.thread.serial, special: false };
-                at += record::CALL_LEN;
-            } else if header & record::KIND_MASK == record::RETURN {
-                let level = self.levels.top();
-                if level.slot != record.word(4) || level.special || self.levels.top <= self.levels.guard {
-                    break;
-                }
-                match header {
-                    RETURN => at += record::RETURN_LEN,
-                    STAMPED_RETURN => at += record::RETURN_LEN + 4,
-                    _ => break,
-                }
-                self.levels.top -= 1;
-                path = self.levels.top().path;
-            } else if header & record::KIND_MASK == record::STORE {
-                let Some(site) = hot.get(record::site_of(header)).filter(|it| it.takes == header as u8) else { break };
-                let offset = record.word(12).wrapping_mul(site.scale.into()).wrapping_add(site.displacement as u64);
-                let (address, len) = (Address(record.word(4).wrapping_add(offset)), record::len_of(header));
-                let (claim, is_heap) = pages.claim(address, site.size);
-                if ALL_WRITES || is_heap {
-                    let label = site.labels[usize::from(INSIDE)];
-                    if label == Label::default() || path == UNNAMED {
-                        break;
-                    }
-                    self.claims[row % Rows::CAPACITY] = claim;
-                    // The value ends the record.
-                    let value = |size: usize| len.wrapping_sub(size);
-                    match site.size {
-                        ..=8 => self.rows.scalar(row, label, path, address, record.word(value(8))),
-                        16 => {
-                            self.rows.pair(row, label, path, address, [record.word(value(16)), record.word(value(8))])
-                        }
-                        32 => self.rows.long(row, label, path, (address, 32), record.bytes::<32>(value(32))),
-                        _ => self.rows.long(row, label, path, (address, 64), record.bytes::<64>(value(64))),
-                    }
-                    row += 1;
-                }
-                at += len;
-            } else {
-                break;
-            }
-        }
-        (self.thread.at, self.row) = (at, row);
-    }
-
     /// Gives how far to go on, unless the record is unusual.
     #[inline(always)]
-    fn rarer_record(&mut self, record: Record) -> Option<usize> {
+    fn record(&mut self, record: Record) -> Option<usize> {
         let header = record.half_word(0);
-        match header & record::KIND_MASK {
-            record::HOOK => self.hook(record),
-            record::RETURN if header != RETURN && header != STAMPED_RETURN => None,
-            record::RETURN if self.levels.top <= self.levels.guard => {
-                self.levels.fetch(&self.thread.stack.levels).then_some(0)
-            }
-            record::RETURN => self.awaited_return(record).map(|()| record::len_of(header)),
-            record::SPECIAL => self.exchange(record),
-            _ => (header == record::FENCE).then_some(4),
+        // A jump table would predict worse.
+        if header & record::KIND_MASK == record::HOOK {
+            self.hook(record)
+        } else if header == RETURN || header == STAMPED_RETURN {
+            self.ret(record)
+        } else if header & record::KIND_MASK == record::STAMP {
+            self.note_stamp(header);
+            Some(4)
+        } else if header & record::KIND_MASK == record::STORE {
+            self.store(record)
+        } else if header & record::KIND_MASK == record::SPECIAL {
+            self.exchange(record)
+        } else if header & record::KIND_MASK == record::CALL {
+            self.call(record)
+        } else {
+            (header == record::FENCE).then_some(4)
         }
+    }
+
+    #[inline(always)]
+    fn ret(&mut self, record: Record) -> Option<usize> {
+        let (header, level) = (record.half_word(0), *self.levels.top());
+        if self.levels.top <= self.levels.guard {
+            return self.levels.fetch(&self.thread.stack.levels).then_some(0);
+        } else if level.slot != record.word(4) {
+            return None;
+        } else if level.special {
+            self.awaited_return(record)?;
+        } else {
+            self.machine.expect_returns_like(header);
+        }
+        self.levels.top -= 1;
+        Some(record::len_of(header))
+    }
+
+    #[inline(never)]
+    fn call(&mut self, record: Record) -> Option<usize> {
+        let (slot, number, caller) =
+            (record.word(4).wrapping_sub(8), record::site_of(record.half_word(0)), *self.levels.top());
+        if !(self.thread.stack.ground.floor..caller.slot).contains(&slot) || self.levels.top >= ROOM - 1 {
+            return None;
+        }
+        if self.tables.all_writes {
+            let Kind::Call { return_to, .. } = self.tables.sites.known(number)?.1.kind else { return None };
+            let (label, path) = self.claim(&self.tables.sites.hot[number], Address(slot), 8)??;
+            self.rows.scalar(self.row, label, path, Address(slot), return_to.0);
+            self.row += 1;
+        }
+        let (path, site) = self.tables.paths.get(number as u32, caller.path).unwrap_or((UNNAMED, number as u32));
+        (self.levels.top, self.machine.serial) = (self.levels.top + 1, self.machine.serial.wrapping_add(1));
+        *self.levels.top() = Level { slot, site, path, serial: self.machine.serial, special: false };
+        Some(record::CALL_LEN)
+    }
+
+    /// Makes the next row's claim. Gives its label and its callers if the write is to be kept, unless they are unknown.
+    #[inline(always)]
+    fn claim(&mut self, site: &Hot, address: Address, len: u8) -> Option<Option<(Label, PathId)>> {
+        let (claim, is_heap) = self.tables.pages.claim(address, len);
+        if !(is_heap || self.tables.all_writes) {
+            return Some(None);
+        }
+        self.claims[self.row % Rows::CAPACITY] = claim;
+        let (label, path) = (site.labels[usize::from(self.inside)], self.levels.top().path);
+        (label != Label::default() && path != UNNAMED).then_some(Some((label, path)))
+    }
+
+    #[inline(always)]
+    fn store(&mut self, record: Record) -> Option<usize> {
+        let header = record.half_word(0);
+        let site = self.tables.sites.hot.get(record::site_of(header)).filter(|it| it.takes == header as u8)?;
+        let offset = record.word(12).wrapping_mul(site.scale.into()).wrapping_add(site.displacement as u64);
+        let (address, len) = (Address(record.word(4).wrapping_add(offset)), record::len_of(header));
+        if let Some((label, path)) = self.claim(site, address, site.size)? {
+            // The value ends the record.
+            let (row, value) = (self.row, |size: usize| len.wrapping_sub(size));
+            match site.size {
+                32 => self.rows.long(row, label, path, (address, 32), record.bytes::<32>(value(32))),
+                ..=8 => self.rows.scalar(row, label, path, address, record.word(value(8))),
+                16 => self.rows.pair(row, label, path, address, [record.word(value(16)), record.word(value(8))]),
+                _ => self.rows.long(row, label, path, (address, 64), record.bytes::<64>(value(64))),
+            }
+            self.row += 1;
+        }
+        Some(len)
     }
 
     /// A locked instruction, or one whose value takes more than a load.
     #[inline(always)]
     fn exchange(&mut self, record: Record) -> Option<usize> {
-        let (number, path) = (record::site_of(record.half_word(0)), self.levels.top().path);
-        let site = self.tables.sites.hot.get(number).filter(|it| it.takes == record.half_word(0) as u8)?;
-        let Kind::Store(store) = &self.tables.sites.known(number)?.1.kind else { return None };
+        let (number, sites) = (record::site_of(record.half_word(0)), self.tables.sites);
+        let site = sites.hot.get(number).filter(|it| it.takes == record.half_word(0) as u8)?;
+        let Kind::Store(store) = &sites.known(number)?.1.kind else { return None };
         let (address, len) = (store.address(record), store.record_len());
-        let (claim, is_heap) = self.tables.pages.claim(address, store.size);
-        if let Some(value) = store.word(record).filter(|_| is_heap || self.tables.all_writes) {
-            let label =
-                Some(site.labels[usize::from(self.inside)]).filter(|it| *it != Label::default() && path != UNNAMED)?;
+        let Some(value) = store.word(record) else { return Some(len) };
+        if let Some((label, path)) = self.claim(site, address, store.size)? {
             self.rows.scalar(self.row, label, path, address, value);
-            self.claims[self.row % Rows::CAPACITY] = claim;
             self.row += 1;
-            let end =
-                Place { offset: (self.thread.at + len) as u32, locked: self.locked.len() as u32 + 1, ..self.place() };
             if let Some(after) = store.aftermath(record) {
-                self.locked.push(Locked { end, value, after });
+                let (offset, locked) = ((self.thread.at + len) as u32, self.locked.len() as u32 + 1);
+                self.locked.push(Locked { end: Place { offset, locked, ..self.place() }, value, after });
             }
         }
         Some(len)
-    }
-
-    /// Where all writes are kept, a call is one too.
-    fn return_address(&mut self, row: usize, (number, path): (usize, PathId), slot: Address) -> bool {
-        let sites = self.tables.sites;
-        let Some(Kind::Call { return_to, .. }) = sites.known(number).map(|(_, detail)| detail.kind) else {
-            return false;
-        };
-        let label = sites.hot[number].labels[usize::from(self.inside)];
-        self.rows.scalar(row, label, path, slot, return_to.0);
-        self.claims[row % Rows::CAPACITY] = self.tables.pages.claim(slot, 8).0;
-        label != Label::default() && path != UNNAMED
     }
 }

@@ -37,7 +37,13 @@ pub struct Workers {
 impl Workers {
     pub fn new(cores: usize) -> Workers {
         let most_helpers = (cores - 1).min(MOST_HELPERS);
-        Workers { pool: None, most_helpers, callers_share: Duration::ZERO, reader: Reader::new(), spare: Mutex::default() }
+        Workers {
+            pool: None,
+            most_helpers,
+            callers_share: Duration::ZERO,
+            reader: Reader::new(),
+            spare: Mutex::default(),
+        }
     }
 
     pub fn stretch(&mut self) -> Box<Stretch> {

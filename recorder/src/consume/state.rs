@@ -12,6 +12,7 @@ use crate::allocators::Allocators;
 use crate::check::{Candidate, Check, Model, Recent, Remap, Walks};
 use crate::log::layout::{FIRST_SEGMENTS, SEGMENT_LEN};
 use crate::log::notice::ThreadLog;
+use crate::log::record;
 use crate::log::site::Sites;
 use crate::order::{Parked, Races, Ties};
 use crate::output::Ledger;
@@ -122,7 +123,7 @@ impl Thread {
             streaks: Streaks::default(),
             notices_met: 0,
             notices_due: 0,
-            key: 0,
+            key: record::STAMP,
             serial: stack.levels.iter().map(|level| level.serial).max().unwrap_or(0),
             stack,
             yielded_at: EventId(0),

@@ -6,4 +6,4 @@ pub mod dummy;
 mod table;
 
 pub use caller::Caller;
-pub use table::{Kind, SiteTable, shape_of};
+pub use table::{Hot, Kind, SiteTable, shape_of};

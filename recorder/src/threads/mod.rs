@@ -15,7 +15,7 @@ mod written;
 pub use call::{Entrance, OpenCall};
 pub use flow::Landing;
 pub use names::{DetailId, Names, UNNAMED};
-pub use recent_paths::{RecentPaths, RecentView};
+pub use recent_paths::RecentPaths;
 pub use stack::{Ground, Host, Level, Stack, Use};
 pub use written::Written;
 

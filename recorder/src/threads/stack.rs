@@ -13,6 +13,7 @@ const NO_SITE: u32 = u32::MAX;
 
 /// One call.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub struct Level {
     /// Where its return address lies.
     pub slot: u64,
@@ -135,7 +136,7 @@ impl Stack {
         let named = self.levels.iter().rposition(|level| level.path != UNNAMED).unwrap_or(0);
         let mut callers = self.levels[named].path;
         for level in &mut self.levels[named + 1..] {
-            let known = recent.view().get(level.site, callers).or_else(|| {
+            let known = recent.get(level.site, callers).or_else(|| {
                 let (path, detail) = names.call(level.site, callers)?;
                 recent.put(level.site, callers, path, detail.0);
                 Some((path, detail.0))
@@ -183,7 +184,7 @@ fn name_from(recent: &RecentPaths, levels: &mut [Level]) -> PathId {
     let Some(named) = levels.iter().rposition(|level| level.path != UNNAMED) else { return UNNAMED };
     let mut callers = levels[named].path;
     for level in &mut levels[named + 1..] {
-        let Some(known) = recent.view().get(level.site, callers) else { return UNNAMED };
+        let Some(known) = recent.get(level.site, callers) else { return UNNAMED };
         (level.path, level.site) = known;
         callers = level.path;
     }

@@ -116,8 +116,9 @@ impl Columns {
 
     /// Adds what these writes have beyond a word.
     pub fn put_wide_values(&mut self, from: &Rows, rows: Range<usize>) {
-        for &(row, second) in from.seconds(&rows) {
-            self.put_second_word(from.get(row).site(), [from.get(row).value, second]);
+        for &[row, second] in from.pairs(&rows) {
+            let row = from.get(row as usize);
+            self.put_second_word(row.site(), [row.value, second]);
         }
         std::iter::zip(&mut self.data, from.data(&rows)).for_each(|(all, bytes)| all.extend_from_slice(bytes));
     }

@@ -20,4 +20,4 @@ pub use checkpoint::pack_checkpoint;
 pub use encode::Encoder;
 pub use file::TraceFile;
 pub use pack::Chunk;
-pub use rows::{Label, Row, RowWriter, Rows};
+pub use rows::{Label, Row, RowWriter, Rows, Words};

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
+use bytemuck::Zeroable;
+
 use crate::{Address, PathId, Shape, SiteId, Span};
 
 /// A little more than a power of two, so that the three arrays do not compete for the same cache sets.
@@ -21,6 +23,7 @@ pub(super) mod class {
 
 /// A site with its shape.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(transparent)]
 pub struct Label(u32);
 
 impl Label {
@@ -85,10 +88,34 @@ impl Row {
     }
 }
 
-struct Storage {
-    words: Box<[u64; 3 * ARRAY_LEN]>,
+/// The rows without their long data. A [`Row`] says what the first three hold.
+#[derive(Clone, Copy, Zeroable)]
+#[repr(C)]
+pub struct Words {
+    pub addresses: [u64; ARRAY_LEN],
+    pub values: [u64; ARRAY_LEN],
+    pub tags: [u64; ARRAY_LEN],
+    pub pair_count: usize,
     /// The row and the second word of each pair.
-    seconds: Vec<(usize, u64)>,
+    pub pairs: [[u64; 2]; Rows::CAPACITY],
+}
+
+impl Words {
+    /// Which of the pairs are among some rows.
+    fn pairs_in(&self, rows: &Range<usize>) -> Range<usize> {
+        let before = |row: usize| self.pairs[..self.pair_count].partition_point(|pair| (pair[0] as usize) < row);
+        before(rows.start)..before(rows.end)
+    }
+
+    #[inline(always)]
+    fn add_pair(&mut self, row: usize, second: u64) {
+        self.pairs[self.pair_count] = [row as u64, second];
+        self.pair_count += 1;
+    }
+}
+
+struct Storage {
+    words: Box<Words>,
     /// The bytes of long writes and the words of fills: those whose length is a multiple of eight, and the others.
     data: [Data; 2],
 }
@@ -113,26 +140,30 @@ pub struct Rows(Option<Storage>);
 
 /// The way to set rows.
 pub struct RowWriter<'a> {
-    words: &'a mut [u64; 3 * ARRAY_LEN],
-    seconds: &'a mut Vec<(usize, u64)>,
+    words: &'a mut Words,
     data: &'a mut [Data; 2],
 }
 
 /// Rows must be set in order.
 impl RowWriter<'_> {
+    #[inline(always)]
+    pub fn words(&mut self) -> &mut Words {
+        self.words
+    }
+
     /// Of a scalar's value, only as many low bytes count as it has.
     #[inline(always)]
     pub fn scalar(&mut self, row: usize, label: Label, callers: PathId, address: Address, value: u64) {
         let at = row % Rows::CAPACITY;
-        self.words[at] = address.0;
-        self.words[at + ARRAY_LEN] = value;
-        self.words[at + 2 * ARRAY_LEN] = u64::from(callers.0) << 32 | u64::from(label.0);
+        self.words.addresses[at] = address.0;
+        self.words.values[at] = value;
+        self.words.tags[at] = u64::from(callers.0) << 32 | u64::from(label.0);
     }
 
     #[inline(always)]
     pub fn pair(&mut self, row: usize, label: Label, callers: PathId, address: Address, words: [u64; 2]) {
         self.scalar(row, label, callers, address, words[0]);
-        self.seconds.push((row, words[1]));
+        self.words.add_pair(row, words[1]);
     }
 
     /// `bytes` are the write's, or the word that a fill of `len` bytes repeats.
@@ -148,10 +179,7 @@ impl RowWriter<'_> {
 impl Default for Rows {
     fn default() -> Rows {
         let spare = SPARE.lock().ok().and_then(|mut spare| spare.pop());
-        Rows(spare.or_else(|| {
-            let words = vec![0; 3 * ARRAY_LEN].into_boxed_slice().try_into().ok()?;
-            Some(Storage { words, seconds: Vec::new(), data: Default::default() })
-        }))
+        Rows(spare.or_else(|| Some(Storage { words: bytemuck::zeroed_box(), data: Default::default() })))
     }
 }
 
@@ -176,15 +204,15 @@ impl Rows {
 
     #[inline(always)]
     pub fn writer(&mut self) -> RowWriter<'_> {
-        let Storage { words, seconds, data } = self.0.as_mut().expect("it goes only when the rows are dropped");
-        RowWriter { words, seconds, data }
+        let Storage { words, data } = self.0.as_mut().expect("it goes only when the rows are dropped");
+        RowWriter { words, data }
     }
 
     /// Lets the rows from `len` on be set again.
     #[inline]
     pub fn truncate(&mut self, len: usize) {
-        let RowWriter { seconds, data, .. } = self.writer();
-        seconds.truncate(seconds.partition_point(|it| it.0 < len));
+        let RowWriter { words, data } = self.writer();
+        words.pair_count = words.pairs_in(&(0..len)).end;
         for Data { bytes, starts } in data {
             let kept = starts.partition_point(|it| (it.0 as usize) < len);
             bytes.truncate(starts.get(kept).map_or(bytes.len(), |it| it.1 as usize));
@@ -196,7 +224,7 @@ impl Rows {
     #[inline(always)]
     pub(super) fn arrays(&self, rows: Range<usize>) -> [&[u64]; 3] {
         let words = &self.storage().words;
-        [0, 1, 2].map(|array| &words[array * ARRAY_LEN..][..Rows::CAPACITY][rows.clone()])
+        [&words.addresses[rows.clone()], &words.values[rows.clone()], &words.tags[rows]]
     }
 
     #[inline(always)]
@@ -207,14 +235,13 @@ impl Rows {
     #[inline(always)]
     pub fn get(&self, row: usize) -> Row {
         let (words, at) = (&self.storage().words, row % Rows::CAPACITY);
-        Row { address: words[at], value: words[at + ARRAY_LEN], tag: words[at + 2 * ARRAY_LEN] }
+        Row { address: words.addresses[at], value: words.values[at], tag: words.tags[at] }
     }
 
     /// Each pair among some rows, with its second word.
-    pub(super) fn seconds(&self, rows: &Range<usize>) -> &[(usize, u64)] {
-        let seconds = &self.storage().seconds;
-        let [start, end] = [rows.start, rows.end].map(|row| seconds.partition_point(|it| it.0 < row));
-        &seconds[start..end]
+    pub(super) fn pairs(&self, rows: &Range<usize>) -> &[[u64; 2]] {
+        let words = &self.storage().words;
+        &words.pairs[words.pairs_in(rows)]
     }
 
     /// The long data of some rows: in whole words, and the rest.
@@ -230,10 +257,11 @@ impl Rows {
     /// Sets the rows from `first` on to some of another's.
     pub(super) fn copy(&mut self, first: usize, from: &Rows, rows: Range<usize>) {
         let (own, moved) = (self.writer(), |row: usize| row - rows.start + first);
-        for (array, words) in from.arrays(rows.clone()).into_iter().enumerate() {
-            own.words[array * ARRAY_LEN + first..][..words.len()].copy_from_slice(words);
+        let Words { addresses, values, tags, .. } = own.words;
+        for (own, words) in [addresses, values, tags].into_iter().zip(from.arrays(rows.clone())) {
+            own[first..][..words.len()].copy_from_slice(words);
         }
-        own.seconds.extend(from.seconds(&rows).iter().map(|&(row, word)| (moved(row), word)));
+        from.pairs(&rows).iter().for_each(|&[row, second]| own.words.add_pair(moved(row as usize), second));
         for (own, other) in std::iter::zip(own.data, &from.storage().data).filter(|it| !it.1.starts.is_empty()) {
             let [start, end] =
                 [rows.start, rows.end].map(|row| other.starts.partition_point(|it| (it.0 as usize) < row));

@@ -1,0 +1,146 @@
+//! Takes the commonest records in assembly, at half of the instructions that the compiler needs.
+//!
+//! It does only what [`Reading::record`] would, and may leave any record to that.
+
+use std::arch::asm;
+use std::mem::offset_of;
+
+use hunt_heap::Pages;
+use hunt_traces::write::{Rows, Words};
+
+use super::levels::ROOM;
+use super::read::{Reading, Start, Tables};
+use crate::log::layout::{PAGE, SEGMENT_LEN, SEGMENTS};
+use crate::log::record::{self, header};
+use crate::sites::Hot;
+use crate::threads::{Level, RecentPaths, UNNAMED};
+
+/// No record that makes a row here is shorter.
+pub const SCALAR_LEN: usize = 20;
+
+/// What the loop has no registers for. It changes only the serial.
+#[repr(C)]
+pub struct Machine {
+    end: *const u8,
+    sites: usize,
+    leaves: *const u32,
+    buckets: *const u8,
+    /// For an offset in bytes.
+    bucket_mask: usize,
+    multiplier: u64,
+    floor: u64,
+    guard: *const Level,
+    deepest: *const Level,
+    /// All returns of a code cache have one header.
+    return_len: usize,
+    return_header: u32,
+    /// The last stamp, and the number of the last call.
+    pub key: u32,
+    pub serial: u32,
+}
+
+const _: () = {
+    assert!(size_of::<Hot>() == 16 && size_of::<Level>() == 24 && offset_of!(Level, special) == 20);
+    assert!(offset_of!(Level, slot) == 0 && offset_of!(Level, site) == 8 && offset_of!(Level, path) == 12);
+    assert!(offset_of!(Level, serial) == 16 && offset_of!(Words, addresses) == 0 && Pages::DIRECTORY_LEN == 1 << 16);
+};
+
+impl Machine {
+    pub fn new(tables: &Tables, thread: &Start) -> Machine {
+        let (buckets, bucket_mask) = tables.paths.buckets();
+        Machine {
+            end: std::ptr::null(),
+            sites: tables.sites.hot.len(),
+            leaves: tables.pages.leaves.as_ptr(),
+            buckets,
+            bucket_mask,
+            multiplier: RecentPaths::MULTIPLIER,
+            floor: thread.stack.ground.floor,
+            guard: std::ptr::null(),
+            deepest: std::ptr::null(),
+            return_len: record::RETURN_LEN,
+            return_header: header(record::RETURN, record::RETURN_LEN, 0),
+            key: thread.key,
+            serial: thread.serial,
+        }
+    }
+
+    /// `header` is that of a return.
+    #[inline(always)]
+    pub fn expect_returns_like(&mut self, header: u32) {
+        (self.return_header, self.return_len) = (header, record::len_of(header));
+    }
+}
+
+impl Reading<'_> {
+    /// Goes on until `end`, or until a record that it declines.
+    #[inline(always)]
+    pub fn commonest_records<const ALL_WRITES: bool, const INSIDE: bool>(&mut self, end: usize) {
+        let (ring, levels, words) = (self.thread.ring.as_ptr(), self.levels.items.as_mut_ptr(), self.rows.words());
+        let room = Rows::CAPACITY - self.row.max(words.pair_count).min(Rows::CAPACITY);
+        let end = end.min(SEGMENTS * SEGMENT_LEN).min(self.thread.at + room * SCALAR_LEN);
+        if self.thread.at >= end {
+            return;
+        }
+        let machine = &mut self.machine;
+        (machine.end, machine.guard) = (ring.wrapping_add(end), levels.wrapping_add(self.levels.guard % ROOM));
+        machine.deepest = levels.wrapping_add(ROOM - 1);
+        let (mut record, mut level) = (ring.wrapping_add(self.thread.at), levels.wrapping_add(self.levels.top % ROOM));
+        // SAFETY: a record starts before `end`, and a page follows the ring. Each word of it is loaded once where it
+        // picks an address, and checked: a site against their number, a directory against the table, whose entries all
+        // lie within the leaves, and a bucket by the mask. `end` leaves room for a row, a claim and a pair for each
+        // record that could make one. `level` stays between the guard and the deepest, and whole levels are stored.
+        unsafe {
+            asm!(
+                include_str!("commonest.s"),
+                in("rdi") &raw mut *machine,
+                inout("r8") record,
+                inout("r9") self.row,
+                inout("r10") level,
+                in("r12") self.tables.sites.hot.as_ptr(),
+                in("r13") self.tables.pages.top.as_ptr(),
+                in("r14") &raw mut *words,
+                in("r15") self.claims.as_mut_ptr(),
+                out("rax") _, out("rcx") _, out("rdx") _, out("rsi") _, out("r11") _,
+                ALL_WRITES = const ALL_WRITES as u8,
+                INSIDE = const INSIDE as u8,
+                SCALAR = const header(record::STORE, SCALAR_LEN, 0),
+                CALL = const header(record::CALL, record::CALL_LEN, 0),
+                SITE_SHIFT = const record::SITE_SHIFT,
+                PAGE_SHIFT = const PAGE.ilog2(),
+                DIRECTORY_SHIFT = const (PAGE * Pages::DIRECTORY_LEN).ilog2(),
+                DIRECTORIES = const Pages::DIRECTORIES,
+                HASH_SHIFT = const RecentPaths::HASH_SHIFT,
+                UNNAMED = const UNNAMED.0,
+                END = const offset_of!(Machine, end),
+                SITES = const offset_of!(Machine, sites),
+                LEAVES = const offset_of!(Machine, leaves),
+                BUCKETS = const offset_of!(Machine, buckets),
+                BUCKET_MASK = const offset_of!(Machine, bucket_mask),
+                MULTIPLIER = const offset_of!(Machine, multiplier),
+                FLOOR = const offset_of!(Machine, floor),
+                GUARD = const offset_of!(Machine, guard),
+                DEEPEST = const offset_of!(Machine, deepest),
+                RETURN = const offset_of!(Machine, return_header),
+                RETURN_LEN = const offset_of!(Machine, return_len),
+                KEY = const offset_of!(Machine, key),
+                SERIAL = const offset_of!(Machine, serial),
+                TAKES = const offset_of!(Hot, takes),
+                SIZE = const offset_of!(Hot, size),
+                SCALE = const offset_of!(Hot, scale),
+                DISPLACEMENT = const offset_of!(Hot, displacement),
+                LABELS = const offset_of!(Hot, labels),
+                LEVEL_LEN = const size_of::<Level>(),
+                PATH = const offset_of!(Level, path),
+                SPECIAL = const offset_of!(Level, special),
+                VALUES = const offset_of!(Words, values),
+                TAGS = const offset_of!(Words, tags),
+                PAIRS = const offset_of!(Words, pairs),
+                PAIR_COUNT = const offset_of!(Words, pair_count),
+                options(nostack),
+            );
+        }
+        self.thread.at = record.addr() - ring.addr();
+        self.levels.top = (level.addr() - levels.addr()) / size_of::<Level>();
+    }
+}

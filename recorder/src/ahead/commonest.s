@@ -1,0 +1,155 @@
+// Takes stores of up to 16 bytes, stamps that say nothing new, calls and returns. It declines whatever is odd about one.
+//
+// rdi: the `Machine`    r8: the record    r9: the row    r10: the innermost level    r11: its path, in the high half
+// r12: the hot sites    r13: the top of the pages' table    r14: the rows' words    r15: the claims
+
+.macro hunt_keep skip // rcx is the address and rdx the site. rsi becomes the row's tag, and the claim is stored.
+    mov rax, rcx
+    shr rax, {DIRECTORY_SHIFT}
+    cmp rax, {DIRECTORIES}
+    jae 9f
+    mov esi, ecx
+    shr esi, {PAGE_SHIFT}
+    movzx esi, si
+    add esi, [r13 + 4 * rax]
+    mov rax, [rdi + {LEAVES}]
+    mov eax, [rax + 4 * rsi]
+.if {ALL_WRITES} == 0
+    test eax, eax
+    jz \skip
+.endif
+.if {INSIDE} == 0
+    shl rax, {PAGE_SHIFT}
+    mov esi, ecx
+    and esi, (1 << {PAGE_SHIFT}) - 1
+    or rax, rsi
+    shl rax, 8
+    mov al, [rdx + {SIZE}]
+    mov [r15 + 8 * r9], rax
+.endif
+    mov esi, [rdx + {LABELS} + 4 * {INSIDE}]
+    test esi, esi
+    jz 9f
+    or rsi, r11
+    js 9f
+    mov [r14 + 8 * r9], rcx
+    mov [r14 + 8 * r9 + {TAGS}], rsi
+.endm
+
+.macro hunt_find_site // eax is the header. rdx becomes its site, and rcx the base with the displacement.
+    mov edx, eax
+    shr edx, {SITE_SHIFT}
+    cmp rdx, [rdi + {SITES}]
+    jae 9f
+    shl edx, 4
+    add rdx, r12
+    cmp al, [rdx + {TAKES}]
+    jne 9f
+    movsxd rcx, dword ptr [rdx + {DISPLACEMENT}]
+    add rcx, [r8 + 4]
+.endm
+
+.macro hunt_next len
+    add r8, \len
+    cmp r8, [rdi + {END}]
+    jb 2b
+    jmp 9f
+.endm
+
+    mov r11d, [r10 + {PATH}]
+    shl r11, 32
+    .p2align 5
+2:  mov eax, [r8]
+    cmp al, {SCALAR}
+    jne 4f
+    hunt_find_site
+    hunt_keep 3f
+    mov rax, [r8 + 12]
+    mov [r14 + 8 * r9 + {VALUES}], rax
+    inc r9
+3:  hunt_next 20
+
+4:  cmp eax, [rdi + {KEY}]
+    jne 4f
+    hunt_next 4
+
+4:  cmp al, {CALL}
+    jne 4f
+.if {ALL_WRITES}
+    jmp 9f
+.endif
+    mov rsi, [r8 + 4]
+    sub rsi, 8
+    cmp rsi, [r10]
+    jae 9f
+    cmp rsi, [rdi + {FLOOR}]
+    jb 9f
+    cmp r10, [rdi + {DEEPEST}]
+    jae 9f
+    or rax, r11
+    mov rcx, rax
+    imul rcx, [rdi + {MULTIPLIER}]
+    shr rcx, {HASH_SHIFT} - 5
+    and rcx, [rdi + {BUCKET_MASK}]
+    add rcx, [rdi + {BUCKETS}]
+    mov r11, [rcx + 8]
+    cmp rax, [rcx]
+    jne 6f
+5:  add r10, {LEVEL_LEN}
+    mov [r10], rsi
+    mov [r10 + 8], r11
+    mov eax, [rdi + {SERIAL}]
+    inc eax
+    mov [rdi + {SERIAL}], eax
+    mov [r10 + 16], rax
+    shr r11, 32
+    shl r11, 32
+    hunt_next 12
+6:  mov r11, [rcx + 24]
+    cmp rax, [rcx + 16]
+    je 5b
+    // It has no path yet, and keeps its site's number.
+    shr eax, {SITE_SHIFT}
+    movabs r11, {UNNAMED} << 32
+    or r11, rax
+    jmp 5b
+
+4:  cmp eax, [rdi + {RETURN}]
+    jne 4f
+    mov rax, [r8 + 4]
+    cmp rax, [r10]
+    jne 9f
+    cmp byte ptr [r10 + {SPECIAL}], 0
+    jne 9f
+    cmp r10, [rdi + {GUARD}]
+    jbe 9f
+    sub r10, {LEVEL_LEN}
+    mov r11d, [r10 + {PATH}]
+    shl r11, 32
+    hunt_next [rdi+{RETURN_LEN}]
+
+    // A scalar with an index, or a pair without.
+4:  cmp al, {SCALAR} + 16
+    jne 9f
+    hunt_find_site
+    movzx eax, byte ptr [rdx + {SCALE}]
+    imul rax, [r8 + 12]
+    add rcx, rax
+    hunt_keep 3f
+    mov rax, [r8 + 20]
+    cmp byte ptr [rdx + {SIZE}], 8
+    jbe 5f
+    mov rcx, [r14 + {PAIR_COUNT}]
+    inc qword ptr [r14 + {PAIR_COUNT}]
+    shl rcx, 4
+    mov [r14 + rcx + {PAIRS}], r9
+    mov [r14 + rcx + {PAIRS} + 8], rax
+    mov rax, [r8 + 12]
+5:  mov [r14 + 8 * r9 + {VALUES}], rax
+    inc r9
+3:  hunt_next 28
+
+9:
+.purgem hunt_keep
+.purgem hunt_find_site
+.purgem hunt_next
