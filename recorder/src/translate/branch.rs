@@ -19,9 +19,6 @@ use crate::log::layout::{control, field};
 use crate::log::record::{self, header};
 use crate::log::site::SiteKind;
 
-/// The log is in no cache when the cursor comes round again, and the processor does not look beyond a page by itself.
-const AHEAD: usize = 3072;
-
 /// A check for room whose slow half still needs a place within a short jump.
 pub(super) struct NearCheck {
     hole: ShortHole,
@@ -64,7 +61,6 @@ impl Translator<'_> {
     pub fn check_room(&mut self) {
         self.commit();
         self.hold(Holds::Cursor);
-        self.e.prepare_to_write(R11.plus(AHEAD));
         self.e.alu(Alu::Cmp, R11, field::LIMIT);
         let full = self.e.branch(Branch::If(Cc::ABOVE_OR_EQUAL));
         self.cold.push((vec![full], Cold::MakeRoom { back: self.e.offset(), state: self.e.state() }));
@@ -252,6 +248,7 @@ impl Translator<'_> {
         self.e.store_constant(Size::Dword, R11.plus(0), header(record::CALL, record::CALL_LEN, site));
         self.e.store(R11.plus(4), RSP);
         self.advance(record::CALL_LEN as i32);
+        self.prepare_log(R11, record::CALL_LEN + record::RETURN_LEN);
         if self.mode.all_writes {
             self.e.store(field::PUBLISHED, R11);
         }

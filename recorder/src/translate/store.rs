@@ -95,8 +95,16 @@ impl Translator<'_> {
         unspill(self.e, stamp);
     }
 
+    /// The reader's core has the log's lines when the cursor comes round again, and each that is not asked for in time
+    /// stalls the thread. The cursor has moved by about `len`.
+    pub(super) fn prepare_log(&mut self, cursor: Reg, len: usize) {
+        const AHEAD: usize = 1536;
+        (0..len).step_by(48).for_each(|back| self.e.prepare_to_write(cursor.plus(AHEAD - back)));
+    }
+
     pub(super) fn publish(&mut self, open: Open, len: usize) {
         self.e.lea(open.cursor, open.at(len));
+        self.prepare_log(open.cursor, open.start + len);
         publish_up_to(self.e, open.cursor, Fix::Nothing);
         if open.cursor != R11 {
             unspill(self.e, open.cursor);
