@@ -398,7 +398,7 @@ impl Heap {
 
     /// Takes `span` out of a freed block, and keeps one side of what remains if that is worth it.
     #[inline]
-    fn cut(&mut self, slot: Slot, span: Span) {
+    pub(crate) fn cut(&mut self, slot: Slot, span: Span) {
         let Some(entry) = self.entries[slot.0 as usize].as_mut() else { return };
         let (old, span) = (entry.claim(), span.aligned(GRANULE));
         let (above, below) = (Span { start: span.end, ..old }, Span { end: span.start, ..old });

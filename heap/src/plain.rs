@@ -58,9 +58,36 @@ impl Heap {
             self.shadow.open(span);
             return true;
         }
+        let claim = Span { end, ..span };
+        let is_in_page = claim.start.0 ^ (end.0 - 1) < PAGE && claim.start.0.is_multiple_of(GRANULE);
+        if is_in_page && self.irregular.is_empty() && self.holds(claim.start) {
+            if !self.clear_within_page(claim) {
+                return false;
+            }
+            let slot = self.new_slot().0;
+            self.entries[slot as usize] = Some(Entry::new(allocate(), Pool::Malloc, family, 0));
+            self.shadow.set(claim, slot);
+            self.shadow.open(span);
+            return true;
+        }
         let has_place = self.make_plain_room(span);
         has_place.then(|| self.add_plain(allocate(), family));
         has_place
+    }
+
+    /// As [`Heap::make_room`], where all blocks are in the shadow. Says whether none of those there is live.
+    #[inline(always)]
+    fn clear_within_page(&mut self, claim: Span) -> bool {
+        let mut rest = claim;
+        while let Some(slot) = self.shadow.first_in(rest).map(Slot) {
+            let Some(old) = self.get(slot).filter(|old| !old.is_live()) else { return false };
+            rest.start = old.claim().end.align_up(GRANULE);
+            self.cut(slot, claim);
+            if rest.is_empty() {
+                break;
+            }
+        }
+        true
     }
 
     /// Moves the end of a freed block's granules, if that is all it takes.

@@ -46,7 +46,7 @@ static ROOMS: [[u8; LEAF_LEN + FEW]; GRANULE as usize] = {
     table
 };
 
-/// The rooms of up to this many granules are changed without a branch on their number.
+/// Up to this many granules are changed without a branch on their number.
 const FEW: usize = 16;
 /// From `FEW - count` on, it starts with `count` full bytes.
 const MASKS: [u8; 2 * FEW] = {
@@ -217,6 +217,18 @@ fn put_rooms(rooms: &mut [u8], count: usize, new: &[u8]) {
     }
 }
 
+#[inline(always)]
+fn put_numbers(numbers: &mut [u32], count: usize, number: u32) {
+    match numbers.first_chunk_mut::<FEW>().filter(|_| count <= FEW) {
+        Some(few) => {
+            for (index, old) in (0..).zip(few) {
+                *old = if index < count as i32 { number } else { *old };
+            }
+        }
+        None => numbers[..count].fill(number),
+    }
+}
+
 impl Shadow {
     #[inline(always)]
     pub fn pages(&self) -> Pages<'_> {
@@ -262,8 +274,16 @@ impl Shadow {
     }
 
     /// The first number in `span`.
-    #[inline]
+    #[inline(always)]
     pub fn first_in(&self, span: Span) -> Option<u32> {
+        match self.within_leaf(span).filter(|granules| granules.len() <= FEW) {
+            Some(granules) => self.numbers.part(granules).iter().copied().find(|number| *number != 0),
+            None => self.first_in_pages(span),
+        }
+    }
+
+    #[inline(never)]
+    fn first_in_pages(&self, span: Span) -> Option<u32> {
         pieces(span).find_map(|piece| {
             let page = self.pages().page(piece.start);
             match self.leaves[page] {
@@ -277,8 +297,17 @@ impl Shadow {
     }
 
     /// Gives every granule that `span` touches this number, and marks the pages. Open them afterwards.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, span: Span, number: u32) {
+        match self.within_leaf(span) {
+            Some(granules) => put_numbers(self.numbers.rest_mut(granules.start), granules.len(), number),
+            None if span.is_empty() => {}
+            None => self.set_pages(span, number),
+        }
+    }
+
+    #[inline(never)]
+    fn set_pages(&mut self, span: Span, number: u32) {
         for piece in pieces(span) {
             let Some(page) = self.make_page(piece.start) else { return };
             if piece.len() == PAGE && (self.leaves[page] <= OPEN || span.len() >= SMALLEST_SHARING) {

@@ -12,7 +12,7 @@ use super::model::Model;
 use crate::ahead::{Change, Deed, Place, Stretch};
 
 /// A heap with more blocks than this misses the cache.
-const MANY_BLOCKS: usize = 4096;
+const MANY_BLOCKS: usize = 1 << 16;
 /// This many changes take longer than a fetch from memory.
 const AHEAD: usize = 4;
 

@@ -115,6 +115,7 @@ impl Columns {
     }
 
     /// Adds what these writes have beyond a word.
+    #[inline(always)]
     pub fn put_wide_values(&mut self, from: &Rows, rows: Range<usize>) {
         for &[row, second] in from.pairs(&rows) {
             let row = from.get(row as usize);
@@ -144,6 +145,7 @@ impl Columns {
         self.values.put(value.error, Residual::len(value.control));
     }
 
+    #[inline(always)]
     fn put_second_word(&mut self, site: SiteId, [first, second]: [u64; 2]) {
         let Residual { control, error } = self.predictor.second_word(site).encode(second, first);
         self.seconds.put(control.into(), 1);
@@ -164,6 +166,16 @@ mod tests {
         (any::<i64>(), 0..64).prop_map(|(bits, shift)| (bits >> shift) as u64)
     }
 
+    fn fill_wide(columns: &mut Columns, batch: &Batch, footprint: &mut FootprintBuilder) {
+        #[cfg(target_arch = "x86_64")]
+        if super::super::wide::is_available() {
+            #[allow(unsafe_code, reason = "safe code, compiled for a newer processor")]
+            // SAFETY: the processor has just been found to have these instructions.
+            return unsafe { super::super::wide::fill(columns, batch, footprint) };
+        }
+        columns.fill(batch, footprint);
+    }
+
     #[test]
     fn a_full_batch_of_noise_fits() {
         let (mut batch, mut columns) = (Batch::default(), Columns::new());
@@ -171,7 +183,7 @@ mod tests {
             let noise = |salt: u64| (u64::from(index) ^ salt).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_pow(3);
             batch.pair(SiteId(LONG_SITE.into()), PathId(index + 1), Address(noise(1) >> 1), [noise(2), noise(3)]);
         }
-        super::super::wide::fill(&mut columns, &batch, &mut FootprintBuilder::new());
+        fill_wide(&mut columns, &batch, &mut FootprintBuilder::new());
         let lens = columns.sections().map(|section| section.len().div_ceil(MAX_CHUNK_EVENTS));
         assert_eq!(lens, [2, 8, 1, 8, 8, 9, 0, 0]);
         assert_eq!(columns.callers.bytes()[..4], u32::from(LONG_SITE).to_le_bytes(), "its end ran into its start");
@@ -195,7 +207,7 @@ mod tests {
                 }
             }
             let [mut wide, mut plain] = [(); 2].map(|()| (Columns::new(), FootprintBuilder::new(), Vec::new()));
-            super::super::wide::fill(&mut wide.0, &batch, &mut wide.1);
+            fill_wide(&mut wide.0, &batch, &mut wide.1);
             plain.0.fill(&batch, &mut plain.1);
             prop_assert_eq!(wide.0.sections(), plain.0.sections());
             wide.1.finish(0, &mut wide.2);

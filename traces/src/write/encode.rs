@@ -15,7 +15,7 @@ use crate::*;
 /// An event takes a tag and five numbers, which have at most 29 bytes.
 type BlockColumn = Column<{ room(32) }>;
 
-const SPELT_CALLS: usize = 128;
+const SPELT_CALLS: usize = 1024;
 
 /// A routine and a stack, with their varints.
 #[derive(Clone, Copy)]
@@ -82,8 +82,7 @@ impl Encoder {
 
     pub fn events(&mut self, batch: &Batch) -> io::Result<Chunk> {
         self.sections.iter_mut().for_each(Vec::clear);
-        super::wide::fill(&mut self.columns, batch, &mut self.written);
-        let digest = self.put_blocks(batch);
+        let digest = self.put_bulk(batch);
         self.put_threads(batch);
         self.put_ties(batch);
         for incident in &batch.incidents {
@@ -103,6 +102,26 @@ impl Encoder {
         Ok(Chunk { digest: digest.finish([sections[0], sections[1]]), ..chunk })
     }
 
+    /// The writes and the blocks' events.
+    fn put_bulk(&mut self, batch: &Batch) -> Digest {
+        #[cfg(target_arch = "x86_64")]
+        if super::wide::is_available() {
+            #[allow(unsafe_code, reason = "safe code, compiled for a newer processor")]
+            // SAFETY: the processor has just been found to have these instructions.
+            return unsafe { self.put_bulk_wide(batch) };
+        }
+        self.columns.fill(batch, &mut self.written);
+        self.put_blocks(batch)
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
+    fn put_bulk_wide(&mut self, batch: &Batch) -> Digest {
+        super::wide::fill(&mut self.columns, batch, &mut self.written);
+        self.put_blocks(batch)
+    }
+
+    #[inline(always)]
     fn put_blocks(&mut self, batch: &Batch) -> Digest {
         let mut digest = Digest::new(batch.first, batch.len(), batch.first_block, batch.blocks.len());
         let [steady, varying] = &mut self.blocks;
@@ -118,7 +137,7 @@ impl Encoder {
                 steady.put(tag.into(), 1);
                 steady.put_varint(step.into());
             }
-            let call = &mut calls[(stack.callers.0 ^ stack.frame.0 << 3) as usize % SPELT_CALLS];
+            let call = &mut calls[(stack.callers.0.wrapping_mul(61) ^ stack.frame.0) as usize % SPELT_CALLS];
             if (call.routine, call.stack) != (routine, stack) {
                 *call = SpeltCall::of(routine, stack);
             }

@@ -13,6 +13,7 @@ mod ring;
 mod rows;
 mod summariser;
 mod union;
+#[cfg(target_arch = "x86_64")]
 mod wide;
 
 pub use batch::Batch;
