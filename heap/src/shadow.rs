@@ -46,7 +46,7 @@ static ROOMS: [[u8; LEAF_LEN + FEW]; GRANULE as usize] = {
     table
 };
 
-/// The rooms of up to this many granules are changed without a branch on their number.
+/// Up to this many granules are changed without a branch on their number.
 const FEW: usize = 16;
 /// From `FEW - count` on, it starts with `count` full bytes.
 const MASKS: [u8; 2 * FEW] = {
@@ -160,8 +160,9 @@ pub enum Probe {
 /// Which pages are heap. Other threads can ask it.
 #[derive(Clone, Copy)]
 pub struct Pages<'a> {
-    top: &'a [u32; DIRECTORIES],
-    leaves: &'a [u32],
+    /// Where each directory starts among the leaves, which hold all of it. A leaf of 0 is no heap.
+    pub top: &'a [u32; DIRECTORIES],
+    pub leaves: &'a [u32],
     /// The answers are the same for as long as this is.
     pub edition: u64,
     /// Its claims hold for as long as this is the same.
@@ -170,12 +171,16 @@ pub struct Pages<'a> {
 
 /// Where a store's room is kept, with the store's first byte and its length. It makes checking the store quick.
 #[derive(Clone, Copy, Default)]
+#[repr(transparent)]
 pub struct Claim(u64);
 
 #[cold]
 fn cold() {}
 
 impl Pages<'_> {
+    pub const DIRECTORIES: usize = DIRECTORIES;
+    pub const DIRECTORY_LEN: usize = DIRECTORY_LEN;
+
     #[inline(always)]
     fn page(&self, address: Address) -> usize {
         // No program has addresses beyond the top but by asking for them, so a branch is cheaper than a clamp.
@@ -209,6 +214,18 @@ fn put_rooms(rooms: &mut [u8], count: usize, new: &[u8]) {
             *rooms = (old & !mask | new & mask).to_ne_bytes();
         }
         _ => rooms[..count].copy_from_slice(&new[..count]),
+    }
+}
+
+#[inline(always)]
+fn put_numbers(numbers: &mut [u32], count: usize, number: u32) {
+    match numbers.first_chunk_mut::<FEW>().filter(|_| count <= FEW) {
+        Some(few) => {
+            for (index, old) in (0..).zip(few) {
+                *old = if index < count as i32 { number } else { *old };
+            }
+        }
+        None => numbers[..count].fill(number),
     }
 }
 
@@ -257,8 +274,16 @@ impl Shadow {
     }
 
     /// The first number in `span`.
-    #[inline]
+    #[inline(always)]
     pub fn first_in(&self, span: Span) -> Option<u32> {
+        match self.within_leaf(span).filter(|granules| granules.len() <= FEW) {
+            Some(granules) => self.numbers.part(granules).iter().copied().find(|number| *number != 0),
+            None => self.first_in_pages(span),
+        }
+    }
+
+    #[inline(never)]
+    fn first_in_pages(&self, span: Span) -> Option<u32> {
         pieces(span).find_map(|piece| {
             let page = self.pages().page(piece.start);
             match self.leaves[page] {
@@ -272,8 +297,17 @@ impl Shadow {
     }
 
     /// Gives every granule that `span` touches this number, and marks the pages. Open them afterwards.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, span: Span, number: u32) {
+        match self.within_leaf(span) {
+            Some(granules) => put_numbers(self.numbers.rest_mut(granules.start), granules.len(), number),
+            None if span.is_empty() => {}
+            None => self.set_pages(span, number),
+        }
+    }
+
+    #[inline(never)]
+    fn set_pages(&mut self, span: Span, number: u32) {
         for piece in pieces(span) {
             let Some(page) = self.make_page(piece.start) else { return };
             if piece.len() == PAGE && (self.leaves[page] <= OPEN || span.len() >= SMALLEST_SHARING) {

@@ -13,6 +13,7 @@ mod ring;
 mod rows;
 mod summariser;
 mod union;
+#[cfg(target_arch = "x86_64")]
 mod wide;
 
 pub use batch::Batch;
@@ -20,4 +21,4 @@ pub use checkpoint::pack_checkpoint;
 pub use encode::Encoder;
 pub use file::TraceFile;
 pub use pack::Chunk;
-pub use rows::{Label, Row, RowWriter, Rows};
+pub use rows::{Label, Row, RowWriter, Rows, Words};
