@@ -185,7 +185,7 @@ pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<R
         all_writes: options.all_writes,
         guard: options.guard,
         reads: !options.no_reads,
-        ..Mode::default()
+        ..Default::default()
     };
 
     launch.go()?;
