@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 const SPACE: SpaceId = SpaceId(1);
 const HEAP: Address = Address(0x5600_0000_1000);
 const CHUNKS: u64 = 512;
-const PER_CHUNK: u64 = 20;
+const PER_CHUNK: u64 = 100;
 
 /// Block 1 is written once and lives throughout. Beside it, each chunk frees the blocks of the one before and fills
 /// their places again. Each 32nd chunk also leaves a block behind.
@@ -23,7 +23,7 @@ fn churn(run_len: usize) -> Vec<u8> {
     script.write(Code::MAIN, Origin::Program, Shape::Scalar(4), HEAP, b"hunt");
     for chunk in 0..CHUNKS {
         live.drain(..).for_each(|id| _ = script.change(Code::MAIN, id, FREE, BlockChange::Freed));
-        for start in (1..=PER_CHUNK).map(|slot| HEAP + 16 * slot) {
+        for start in (1..=PER_CHUNK).map(|slot| HEAP + 16 * (slot * (chunk % PER_CHUNK + 1) % (PER_CHUNK + 1))) {
             live.push(script.allocate(Code::MAIN, Span::at(start, 16), None).id);
             script.write(Code::MAIN, Origin::Program, Shape::Scalar(8), start, &chunk.to_le_bytes());
         }
@@ -45,7 +45,7 @@ fn open(bytes: &[u8]) -> Recording {
 
 fn answers(recording: &Recording) -> (Vec<Placement>, Vec<Option<u8>>) {
     let end = recording.last_event();
-    let mut blocks = recording.live_in(SPACE, end, Span::at(HEAP, 512), PATIENT).unwrap();
+    let mut blocks = recording.live_in(SPACE, end, Span::at(HEAP, 2048), PATIENT).unwrap();
     blocks.extend([1, 3000].map(|id| recording.placement(BlockId(id), PATIENT).unwrap().unwrap()));
     (blocks, recording.memory(SPACE, end, Span::at(HEAP, 4), PATIENT).unwrap())
 }

@@ -241,10 +241,9 @@ fn summaries_give_the_blocks_that_the_index_gives() -> Result<()> {
     let open = || Recording::open(&recorded.trace, OwnCode::default());
     let (sparing, whole) = (open()?, open()?);
     whole.index_blocks(PATIENT)?;
-    assert!(whole.flaws().is_empty() && !whole.dropped().is_empty());
-    let before = sparing.bytes_read();
     sparing.prepare_blocks(PATIENT)?;
-    assert!(sparing.bytes_read() - before < LIMIT / 8, "the summaries went unused");
+    assert!(sparing.bytes_read() < whole.bytes_read() / 4 * 3, "the summaries went unused");
+    assert!(whole.flaws().is_empty() && !whole.dropped().is_empty());
     for range in whole.chunks().iter().rev().step_by(9) {
         for &space in whole.tables().spaces.keys() {
             let live = whole.live_in(space, range.first, Span::ALL, PATIENT)?;
