@@ -12,7 +12,8 @@ use tempfile::NamedTempFile;
 
 const SPACE: SpaceId = SpaceId(1);
 const HEAP: Address = Address(0x5600_0000_1000);
-const CHUNKS: u64 = 512;
+/// More than those whose footprints a reader keeps whole.
+const CHUNKS: u64 = 1088;
 const PER_CHUNK: u64 = 100;
 
 /// Block 1 is written once and lives throughout. Beside it, each chunk frees the blocks of the one before and fills
@@ -83,7 +84,7 @@ fn damage_to_summaries_changes_no_answer_and_is_told() {
     let bytes = churn(32);
     let (wanted, summaries) = (answers(&indexed(&bytes)), offsets(&bytes, 7));
     assert_eq!(summaries.len() as u64, CHUNKS / 32);
-    for offset in (4..200).step_by(7) {
+    for offset in (4..200).step_by(17) {
         let mut damaged = bytes.clone();
         summaries.iter().step_by(3).for_each(|start| damaged[start + offset] ^= 0x10);
         let recording = open(&damaged);

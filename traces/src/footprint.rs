@@ -69,12 +69,39 @@ impl Footprint {
         Footprint::take(&mut input)
     }
 
-    pub(crate) fn take(input: &mut &[u8]) -> Option<Footprint> {
+    /// The shift and the long spans.
+    fn take_head(input: &mut &[u8]) -> Option<Footprint> {
         let shift = u32::try_from(take_varint(input)?).ok().filter(|shift| *shift <= COARSEST_SHIFT)?;
         let mut footprint = Footprint { shift, ..Footprint::default() };
         for _ in 0..take_varint(input)? {
             footprint.spans.push(Span::at(Address(take_varint(input)?), take_varint(input)?));
         }
+        Some(footprint)
+    }
+
+    /// As much of a section's footprint as it takes to answer for `window`.
+    pub(crate) fn parse_within(mut input: &[u8], window: Span) -> Option<Footprint> {
+        let input = &mut input;
+        let mut footprint = Footprint::take_head(input)?;
+        footprint.spans.retain(|span| span.overlaps(window));
+        footprint.spans.shrink_to_fit();
+        let len = usize::try_from(take_varint(input)?).ok()?.checked_mul(8)?;
+        let (mut steps, words) = input.split_at(input.len().checked_sub(len)?);
+        let [first, last] = [window.start.0, window.end.0].map(|address| (address >> footprint.shift) / 64);
+        let mut index = 0u64;
+        for word in words.as_chunks().0 {
+            index = index.checked_add(take_varint(&mut steps)?)?;
+            if index > last {
+                break;
+            } else if index >= first {
+                footprint.words.push((index, u64::from_le_bytes(*word)));
+            }
+        }
+        Some(footprint)
+    }
+
+    pub(crate) fn take(input: &mut &[u8]) -> Option<Footprint> {
+        let mut footprint = Footprint::take_head(input)?;
         let (mut index, count) = (0u64, take_varint(input).filter(|count| *count <= input.len() as u64 / 8)?);
         footprint.words.reserve_exact(count as usize);
         for _ in 0..count {

@@ -7,7 +7,7 @@ use crate::{Address, EventId, Footprint, Span};
 
 /// A summary covers at most this many chunks.
 pub(crate) const MOST_SUMMARISED: usize = 64;
-/// A chunk's blocks are listed once no more than this many are left.
+/// What is left of a chunk's blocks is given as at most this many spans.
 pub(crate) const MOST_LEFT: usize = 256;
 
 /// The sections of a summary, in order.
@@ -31,7 +31,7 @@ pub(crate) const REMAINS: usize = Topic::ChangedByChunk as usize + 1;
 pub struct Remains {
     /// No block grew by more than this in the run, but in the chunk that allocated it.
     pub widest: u16,
-    /// Chunks of this run or an earlier one, by their first event, with all their blocks that nobody has freed yet.
+    /// Chunks of this run or an earlier one, by their first event, with spans that cover their blocks that nobody has freed.
     pub left: Vec<(EventId, Vec<Span>)>,
 }
 

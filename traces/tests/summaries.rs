@@ -58,3 +58,26 @@ fn summaries_are_dropped_with_their_events() {
     assert!(summarised > 20 && summarised + 4 > trace.chunks().len(), "{:?}", trace.runs());
     assert_eq!(written(&trace, trace.runs().len() - 1), [996, 997, 998, 999]);
 }
+
+#[test]
+fn what_is_left_of_a_chunk_is_covered_at_once_and_listed_when_it_is_little() {
+    let (mut encoder, mut batch) = (Encoder::new().unwrap(), Batch::default());
+    let span_of = |id: u64| Span::at(Address(if id == 1 { 1 << 30 } else { id * 64 }), 24);
+    let mut pack = |ids: std::ops::Range<u64>, are_born: bool| {
+        batch.set_thread(ThreadId(1));
+        for id in ids {
+            let born = BlockChange::Allocated { span: span_of(id), resized_from: None };
+            let change = if are_born { born } else { BlockChange::Freed };
+            batch.block(BlockId(id), span_of(id).start, RoutineId(1), StackId::default(), change);
+        }
+        let chunk = encoder.events(&batch).unwrap();
+        batch.start_next();
+        chunk
+    };
+    let freed = [1..2, 2..3, 3..4, 4..5, 5..6, 6..7, 7..999];
+    let chunks =
+        Vec::from_iter([(1..1001, true)].into_iter().chain(freed.map(|ids| (ids, false))).map(|it| pack(it.0, it.1)));
+    let trace = store(1 << 20, chunks.iter());
+    let left = |run| trace.remains(run).unwrap().left.into_iter().find(|it| it.0 == EventId(1)).unwrap().1;
+    assert_eq!([left(0), left(1)], [vec![Span::at(Address(0), 1 << 16)], vec![span_of(999), span_of(1000)]]);
+}

@@ -92,7 +92,7 @@ impl Recording {
         let (trace, chunks) = (&self.history.trace, self.chunks());
         let widest = self.bridge().sightings().iter().map(|it| it.widened_by).max().unwrap_or(0);
         let (mut outlook, mut is_told) =
-            (Outlook { widest, left: vec![None; chunks.len()] }, vec![false; chunks.len()]);
+            (Outlook { widest, left: vec![Vec::new(); chunks.len()] }, vec![false; chunks.len()]);
         for (number, run) in trace.runs().iter().enumerate() {
             report(progress, run.start, chunks.len())?;
             let (Ok(remains), end) = (trace.remains(number), chunks[run.end - 1].last) else { continue };
@@ -101,7 +101,8 @@ impl Recording {
             // A summary does not know whose free it saw, so a fork makes it say too little.
             for (first, spans) in remains.left.into_iter().filter(|(first, _)| !self.has_fork(*first, end)) {
                 if let Ok(chunk) = chunks[..run.end].binary_search_by_key(&first, |range| range.first) {
-                    outlook.left[chunk].get_or_insert((end, spans));
+                    outlook.left[chunk].truncate(1);
+                    outlook.left[chunk].push((end, spans));
                 }
             }
         }
@@ -190,9 +191,9 @@ impl Recording {
         let mut blocks = Vec::from_iter(sighted.filter(|it| is_wanted(it) && self.is_carried(it.allocated_at)));
         let mut sifter = Sifter::default();
         for (number, left) in outlook.left[..count].iter().enumerate() {
-            let is_there = match left {
-                Some((since, left)) if *since <= first => left.iter().any(|it| meets(&spans, *it)),
-                _ => sifter.may_touch(&self.history, (number, Touch::Blocks), || spans.iter().copied()),
+            let is_there = match left.iter().rfind(|(since, _)| *since <= first) {
+                Some((_, left)) => left.iter().any(|it| meets(&spans, *it)),
+                None => sifter.may_touch(&self.history, (number, Touch::Blocks), || spans.iter().copied()),
             };
             if is_there {
                 report(progress, number, count)?;

@@ -8,6 +8,9 @@ use hunt_traces::{EventId, Footprint, Span, Topic};
 use super::cache::Cache;
 
 const MIB: usize = 1 << 20;
+/// The footprints of this many chunks fit in their cache. Of a longer trace, a search keeps only its own window.
+const FEW_CHUNKS: usize = 1024;
+const WINDOW: u64 = 1 << 14;
 
 /// Consecutive events, decoded. Going through these is the fastest way to read many.
 pub struct Chunk {
@@ -31,6 +34,7 @@ pub(crate) struct History {
     /// Only the writes to some bytes: a view asks for the same ones at each step.
     partial: Cache<(usize, Span), Option<Arc<Chunk>>>,
     footprints: Cache<(usize, Touch), Option<Footprint>>,
+    windows: Cache<(usize, Span), Option<Footprint>>,
     summaries: Cache<(usize, Topic), Option<Vec<Footprint>>>,
 }
 
@@ -52,6 +56,7 @@ impl History {
             whole: Cache::new(64 * MIB, weigh),
             partial: Cache::new(96 * MIB, weigh),
             footprints: Cache::new(96 * MIB, |footprint| footprint.as_ref().map_or(0, Footprint::weight)),
+            windows: Cache::new(32 * MIB, |footprint| footprint.as_ref().map_or(0, Footprint::weight)),
             summaries: Cache::new(96 * MIB, |all| all.iter().flatten().map(Footprint::weight).sum()),
         }
     }
@@ -120,6 +125,18 @@ impl History {
     /// `None` if it is damaged.
     pub fn summary(&self, run: usize, topic: Topic) -> Arc<Option<Vec<Footprint>>> {
         self.summaries.get((run, topic), || self.trace.summary(run, topic).ok())
+    }
+
+    /// The window through which to look at footprints for writes to these spans, if one pays.
+    pub fn window(&self, spans: impl Iterator<Item = Span>) -> Option<Span> {
+        let hull = (self.ranges().len() > FEW_CHUNKS).then(|| spans.reduce(Span::hull))??;
+        (hull.len() <= WINDOW).then(|| hull.aligned(WINDOW).hull(hull))
+    }
+
+    /// Whether the chunk's own footprint of bytes has any of the spans, which lie in `window`.
+    pub fn may_write(&self, number: usize, window: Span, mut spans: impl Iterator<Item = Span>) -> bool {
+        let footprint = self.windows.get((number, window), || self.trace.written_within(number, window).ok());
+        Option::as_ref(&footprint).is_none_or(|it| spans.any(|span| it.overlaps(span)))
     }
 
     /// Whether the chunk's own footprint has any of the spans. A search asks a [`Sifter`](super::sifter::Sifter).

@@ -18,6 +18,11 @@ impl Effort {
         Effort(usize::MAX)
     }
 
+    /// For a first look, which a full search will follow.
+    pub fn glance() -> Effort {
+        Effort(BRIEF / 4)
+    }
+
     /// For an answer that must come soon.
     pub fn brief() -> Effort {
         Effort(BRIEF)

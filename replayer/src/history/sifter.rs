@@ -22,7 +22,11 @@ impl Sifter {
         spans: impl Fn() -> I,
     ) -> bool {
         let topic = if touch == Touch::Bytes { Topic::Written } else { Topic::Blocks };
-        self.run_may_have(history, (number, topic), &spans) && history.may_touch(number, touch, spans())
+        self.run_may_have(history, (number, topic), &spans)
+            && match (touch == Touch::Bytes).then(|| history.window(spans())).flatten() {
+                Some(window) => history.may_write(number, window, spans()),
+                None => history.may_touch(number, touch, spans()),
+            }
     }
 
     /// Whether the chunk may free or widen a block that an earlier one allocated, and whose id is in any of the spans.

@@ -8,8 +8,8 @@ use super::index::Placement;
 pub(crate) struct Outlook {
     /// No block grew by more than this after the chunk that allocated it.
     pub widest: u16,
-    /// For each chunk, an event after which no space has other blocks from it than these.
-    pub left: Vec<Option<(EventId, Vec<Span>)>>,
+    /// For each chunk, the first and the latest event after which all its blocks that any space has lie in some spans.
+    pub left: Vec<Vec<(EventId, Vec<Span>)>>,
 }
 
 /// The block events of one chunk.

@@ -193,6 +193,12 @@ impl Trace {
         self.events[chunk].parse(&self.file, Section::BlockFootprint as usize, Footprint::parse)
     }
 
+    /// As [`Trace::written`], but only for what lies in `window`.
+    pub fn written_within(&self, chunk: usize, window: Span) -> Result<Footprint, Error> {
+        let parse = |bytes: &[u8]| Footprint::parse_within(bytes, window);
+        self.events[chunk].parse(&self.file, Section::WriteFootprint as usize, parse)
+    }
+
     /// The chunk's incidents alone.
     pub fn incidents(&self, chunk: usize) -> Result<Vec<Incident>, Error> {
         let range = self.ranges[chunk];

@@ -9,7 +9,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::pack::{Chunk, Packer};
-use super::union::{Union, coarsened};
+use super::union::{Union, coarsened, fewer};
 use crate::format::ChunkKind;
 use crate::summary::{MOST_LEFT, MOST_SUMMARISED};
 use crate::*;
@@ -20,6 +20,11 @@ const MOST_WORDS: usize = 1 << 14;
 const MOST_WORDS_OF_CHUNK: usize = 1 << 9;
 /// A chunk that is later than this many others gets no summary.
 const MOST_WAITING: usize = 256;
+/// While many of a chunk's blocks are left, they are covered by this many spans of pages,
+const MOST_COVERING: usize = 64;
+/// unless they lie on more pages than this.
+const MOST_PAGES: usize = 1024;
+const PAGE: u64 = 4096;
 /// The length of a block that is this long or longer.
 const VAST: u32 = u32::MAX;
 
@@ -29,6 +34,12 @@ struct Birth {
     len: u32,
     /// From the chunk's first block.
     position: u32,
+}
+
+impl Birth {
+    fn span(&self) -> Span {
+        Span::at(self.start, if self.len == VAST { u64::MAX } else { self.len.max(1).into() })
+    }
 }
 
 /// What a summary needs of one chunk.
@@ -114,20 +125,38 @@ impl Brood {
         }
     }
 
+    fn is_live(&self, birth: &Birth) -> bool {
+        let bit = self.first_block as usize % 64 + birth.position as usize;
+        self.live[bit / 64] >> (bit % 64) & 1 != 0
+    }
+
+    /// Where the blocks that are left lie. The chunk's own footprint also has the busy places of the short-lived ones.
+    fn cover(&self) -> Option<Vec<Span>> {
+        let (mut pages, mut recent) = (Vec::new(), [Span::default(); 64]);
+        for span in self.births.iter().filter(|birth| self.is_live(birth)).map(Birth::span) {
+            let span = span.aligned(PAGE).hull(span);
+            if std::mem::replace(&mut recent[(span.start.0 / PAGE) as usize % 64], span) != span {
+                (pages.len() < MOST_PAGES).then(|| pages.push(span))?;
+            }
+        }
+        pages.sort_unstable_by_key(|span| span.start);
+        Some(fewer(pages, MOST_COVERING))
+    }
+
     /// The blocks that are left, if they are few.
     fn thin(&mut self) -> Option<Vec<Span>> {
         let is_few = self.live_count <= MOST_LEFT;
         if self.live_count == 0 {
             return Some(Vec::new());
         } else if is_few || self.live_count < self.births.len() / 2 {
-            let bit_of = |birth: &Birth| self.first_block as usize % 64 + birth.position as usize;
-            self.births.retain(|birth| self.live[bit_of(birth) / 64] >> (bit_of(birth) % 64) & 1 != 0);
+            let mut births = std::mem::take(&mut self.births);
+            births.retain(|birth| self.is_live(birth));
+            self.births = births;
             self.births.shrink_to_fit();
         }
         is_few.then(|| {
             self.births.sort_unstable_by_key(|birth| birth.start);
-            let span = |it: &Birth| Span::at(it.start, if it.len == VAST { u64::MAX } else { it.len.max(1).into() });
-            self.births.iter().map(span).collect()
+            self.births.iter().map(Birth::span).collect()
         })
     }
 }
@@ -239,6 +268,8 @@ impl Summariser {
         let (mut remains, mut listed) =
             (Remains { widest: std::mem::take(&mut self.widest), left: Vec::new() }, Vec::new());
         self.broods.retain_mut(|brood| brood.thin().map(|spans| remains.left.push((brood.first, spans))).is_none());
+        let young = &self.broods[self.broods.partition_point(|brood| brood.first < first)..];
+        remains.left.extend(young.iter().filter_map(|brood| Some((brood.first, brood.cover()?))));
         remains.put(&mut listed);
         let sections = [&written[..], &blocks, &changed, &std::mem::take(&mut self.changed_by_chunk), &listed];
         Packer::new()?.pack(ChunkKind::Summary, (first.0, count, self.next.previous().0), &sections)

@@ -40,25 +40,27 @@ impl Union {
             layer.clear();
             coarsened(Footprint { shift, words, spans: Vec::new() }, 0, most_words).put(out);
         }
-        let spans = fewer(std::mem::take(&mut self.spans).iter().collect());
+        let spans = fewer(std::mem::take(&mut self.spans).iter().collect(), MOST_SPANS);
         if !spans.is_empty() {
             Footprint { spans, ..Footprint::default() }.put(out);
         }
     }
 }
 
-/// Closes the narrowest gaps between sorted spans.
-fn fewer(mut spans: Vec<Span>) -> Vec<Span> {
-    let mut gap = 1u64 << COARSEST_SHIFT;
-    while spans.len() > MOST_SPANS {
+/// Closes the narrowest gaps between spans, which are ordered by their starts.
+pub(super) fn fewer(mut spans: Vec<Span>, most: usize) -> Vec<Span> {
+    let mut gap = 0u64;
+    loop {
         spans.dedup_by(|later, kept| {
-            let is_near = later.start.0 - kept.end.0 <= gap;
-            kept.end = if is_near { later.end } else { kept.end };
+            let is_near = later.start.0.saturating_sub(kept.end.0) <= gap;
+            kept.end = if is_near { later.end.max(kept.end) } else { kept.end };
             is_near
         });
-        gap = gap.saturating_mul(4);
+        if spans.len() <= most {
+            return spans;
+        }
+        gap = gap.saturating_mul(2).max(1 << COARSEST_SHIFT);
     }
-    spans
 }
 
 /// Doubles the granule until it has `least_shift` and the words are few, as far as the format allows.

@@ -194,7 +194,7 @@ fn origins<'a>(recording: &'a Recording, blocks: &[Placement], progress: Progres
 
 fn memory<'a>(recording: &'a Recording, question: MemoryQuestion, progress: Progress) -> Result<Memory<'a>, Stopped> {
     let MemoryQuestion { space, at, span, written, read, is_patient } = question;
-    let effort = if is_patient { Effort::full } else { Effort::brief };
+    let effort = if is_patient { Effort::full } else { Effort::glance };
     let (mut for_view, mut for_old) = ([effort(), effort()], effort());
     let view = recording.recall_view((space, at), span, &mut for_view, progress)?;
     let old =
