@@ -2,7 +2,6 @@
 //!
 //! `cargo bench --bench planted -- [--memcheck | --guard] [--seed=N] [--crashes=N] [NAME...]`
 
-#[allow(dead_code, reason = "nothing is timed here")]
 mod common;
 
 use std::fs;

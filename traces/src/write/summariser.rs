@@ -2,7 +2,7 @@
 //!
 //! The encoder leaves a [`Digest`] with each chunk of events. Digests are taken in the order of their events, whatever
 //! order the chunks are stored in. The cost is a few instructions for each block and each word of a footprint, and
-//! sixteen bytes for each live block.
+//! sixteen bytes for each of the newest live blocks.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -25,6 +25,8 @@ const MOST_COVERING: usize = 64;
 /// unless they lie on more pages than this.
 const MOST_PAGES: usize = 1024;
 const PAGE: u64 = 4096;
+/// The blocks that ended processes left are never freed, so beyond this many the oldest broods are forgotten.
+const MOST_REMEMBERED: usize = 1 << 22;
 /// The length of a block that is this long or longer.
 const VAST: u32 = u32::MAX;
 
@@ -270,6 +272,13 @@ impl Summariser {
         self.broods.retain_mut(|brood| brood.thin().map(|spans| remains.left.push((brood.first, spans))).is_none());
         let young = &self.broods[self.broods.partition_point(|brood| brood.first < first)..];
         remains.left.extend(young.iter().filter_map(|brood| Some((brood.first, brood.cover()?))));
+        let mut remembered = 0;
+        let is_too_old = |brood: &Brood| {
+            remembered += brood.births.len();
+            remembered > MOST_REMEMBERED
+        };
+        let forgotten = self.broods.iter().rposition(is_too_old).map_or(0, |newest| newest + 1);
+        self.broods.drain(..forgotten);
         remains.put(&mut listed);
         let sections = [&written[..], &blocks, &changed, &std::mem::take(&mut self.changed_by_chunk), &listed];
         Packer::new()?.pack(ChunkKind::Summary, (first.0, count, self.next.previous().0), &sections)
