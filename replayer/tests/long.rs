@@ -122,3 +122,18 @@ fn a_brief_search_gives_up_on_a_byte_beside_busy_ones() {
         assert_eq!((bytes.unwrap(), effort.is_spent()), (vec![Some(1), second], second.is_none()));
     }
 }
+
+#[test]
+fn the_blocks_nearest_to_a_far_address_are_found_without_the_rest() {
+    let mut script = Script::new(Allocator::Other);
+    for number in 0..400 {
+        script.allocate(Code::MAIN, Span::at(HEAP + (number << 16), 16), None);
+        script.cut();
+    }
+    let file = NamedTempFile::new().unwrap();
+    script.save(file.path(), None, 32);
+    let recording = open(&fs::read(file.path()).unwrap());
+    let near = |count| recording.live_near((SPACE, recording.last_event()), HEAP + (1 << 44), count, PATIENT).unwrap();
+    assert!((10..40).contains(&near(10).len()) && near(10).last().unwrap().id == BlockId(400), "{:?}", near(10));
+    assert_eq!(near(1000).len(), 400);
+}

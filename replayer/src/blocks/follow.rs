@@ -173,6 +173,22 @@ impl Recording {
         self.history.number_of(event).is_none_or(|number| self.chunks()[number].last == event)
     }
 
+    /// The chunks up to `last` that may have allocated a block in the sorted spans that is live after `first`.
+    pub(super) fn chunks_around(
+        &self,
+        spans: &[Span],
+        (first, last): (EventId, EventId),
+        progress: Progress,
+    ) -> Result<impl Iterator<Item = usize>, Stopped> {
+        let (outlook, mut sifter) = (self.outlook(progress)?, Sifter::default());
+        Ok((0..self.history.count_through(last)).filter(move |&number| {
+            match outlook.left[number].iter().rfind(|(since, _)| *since <= first) {
+                Some((_, left)) => left.iter().any(|it| meets(spans, *it)),
+                None => sifter.may_touch(&self.history, (number, Touch::Blocks), || spans.iter().copied()),
+            }
+        }))
+    }
+
     /// An index with every block that overlaps any of the sorted spans, was allocated up to `last`, and is live after `first`.
     pub(crate) fn index_around(
         &self,
@@ -189,16 +205,9 @@ impl Recording {
         };
         let sighted = self.bridge().sightings().iter().map(Placement::sighted);
         let mut blocks = Vec::from_iter(sighted.filter(|it| is_wanted(it) && self.is_carried(it.allocated_at)));
-        let mut sifter = Sifter::default();
-        for (number, left) in outlook.left[..count].iter().enumerate() {
-            let is_there = match left.iter().rfind(|(since, _)| *since <= first) {
-                Some((_, left)) => left.iter().any(|it| meets(&spans, *it)),
-                None => sifter.may_touch(&self.history, (number, Touch::Blocks), || spans.iter().copied()),
-            };
-            if is_there {
-                report(progress, number, count)?;
-                blocks.extend(self.turnover(number).own.iter().copied().filter(is_wanted));
-            }
+        for number in self.chunks_around(&spans, (first, last), progress)? {
+            report(progress, number, count)?;
+            blocks.extend(self.turnover(number).own.iter().copied().filter(is_wanted));
         }
         blocks.sort_by_key(|block| block.id);
         self.follow(blocks, progress)

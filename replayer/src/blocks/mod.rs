@@ -3,3 +3,4 @@
 mod coverage;
 pub mod follow;
 pub mod lookup;
+mod near;

@@ -240,20 +240,12 @@ fn events<'a>(
     Ok(events.into_iter().map(list).collect())
 }
 
-/// A heap can have millions of blocks, so the search widens from the cursor only until the pane is full.
 fn heap<'a>(
     recording: &'a Recording,
     (space, at, around, rows): (SpaceId, EventId, Address, usize),
     progress: Progress,
 ) -> Result<Vec<Origin<'a>>, Stopped> {
-    let mut blocks = Vec::new();
-    for reach in [1 << 12, 1 << 16, 1 << 20, 1 << 24, 1 << 32, u64::MAX] {
-        let span = Span { start: Address(around.0.saturating_sub(reach)), end: Span::at(around, reach).end };
-        blocks = recording.live_in(space, at, span, progress)?;
-        if blocks.len() >= rows {
-            break;
-        }
-    }
+    let mut blocks = recording.live_near((space, at), around, rows, progress)?;
     blocks.sort_unstable_by_key(|block| block.span.start);
     let middle = blocks.partition_point(|block| block.span.start <= around);
     origins(recording, &blocks[middle.saturating_sub(rows)..blocks.len().min(middle + rows)], progress)
