@@ -134,6 +134,6 @@ fn the_blocks_nearest_to_a_far_address_are_found_without_the_rest() {
     script.save(file.path(), None, 32);
     let recording = open(&fs::read(file.path()).unwrap());
     let near = |count| recording.live_near((SPACE, recording.last_event()), HEAP + (1 << 44), count, PATIENT).unwrap();
-    assert!((10..40).contains(&near(10).len()) && near(10).last().unwrap().id == BlockId(400), "{:?}", near(10));
+    assert!((10..50).contains(&near(10).len()) && near(10).last().unwrap().id == BlockId(400), "{:?}", near(10));
     assert_eq!(near(1000).len(), 400);
 }

@@ -7,7 +7,7 @@ use crate::history::progress::{Progress, Stopped};
 use crate::model::index::Placement;
 
 const FIRST_REACH: u64 = 1 << 12;
-/// One widening takes in the blocks of at most this many more chunks, unless it is as small as the first.
+/// One widening at most doubles the chunks that are read and adds this many, unless it is as small as the first.
 const MOST_ADDED: usize = 24;
 
 impl Recording {
@@ -32,7 +32,7 @@ impl Recording {
             if blocks.len() >= count || reach == u64::MAX {
                 return Ok(blocks);
             }
-            let (most, searched) = (chunks_for(reach, usize::MAX)? + MOST_ADDED, reach);
+            let (most, searched) = (2 * chunks_for(reach, usize::MAX)? + MOST_ADDED, reach);
             too_far = if too_far > searched { too_far } else { u64::MAX };
             reach = searched.saturating_mul(4).min(too_far);
             while reach - searched > FIRST_REACH && chunks_for(reach, most + 1)? > most {
