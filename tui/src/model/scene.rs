@@ -16,8 +16,6 @@ use crate::format::highlight::Listing;
 
 /// The most bytes of a write that are shown as old and new.
 const SHOWN_OF_WRITE: u64 = 16;
-/// Up to this many blocks, an index of them all takes a second and under half a gigabyte.
-const MOST_INDEXED: u64 = 1 << 23;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct MemoryQuestion {
@@ -62,9 +60,6 @@ pub struct Listed<'a> {
 pub struct Scene<'a> {
     /// The first question about blocks has work to do for all. A task of its own keeps that from being stopped.
     index: Slot<(), ()>,
-    /// The index of all blocks makes later moves quicker. No pane waits for it.
-    full_index: Slot<(), ()>,
-    wants_full_index: bool,
     pub listing: Slot<SourceId, Listing<'a>>,
     pub memory: Slot<MemoryQuestion, Memory<'a>>,
     /// The question that has a partial answer, and is being asked again.
@@ -131,11 +126,6 @@ impl<'a> Scene<'a> {
             words::sort_by_relevance(&mut variables, selected.as_ref());
             Ok(variables)
         });
-
-        self.wants_full_index |=
-            state.is_told && !self.has_empty_pane() && recording.totals().allocations <= MOST_INDEXED;
-        self.full_index
-            .ask(scope, self.wants_full_index.then_some(()), |(), progress| recording.index_blocks(progress));
     }
 
     /// Those of the selected frame, once they are known.
