@@ -12,8 +12,9 @@ use tempfile::NamedTempFile;
 
 const SPACE: SpaceId = SpaceId(1);
 const HEAP: Address = Address(0x5600_0000_1000);
-const CHUNKS: u64 = 512;
-const PER_CHUNK: u64 = 20;
+/// More than those whose footprints a reader keeps whole.
+const CHUNKS: u64 = 1088;
+const PER_CHUNK: u64 = 100;
 
 /// Block 1 is written once and lives throughout. Beside it, each chunk frees the blocks of the one before and fills
 /// their places again. Each 32nd chunk also leaves a block behind.
@@ -23,7 +24,7 @@ fn churn(run_len: usize) -> Vec<u8> {
     script.write(Code::MAIN, Origin::Program, Shape::Scalar(4), HEAP, b"hunt");
     for chunk in 0..CHUNKS {
         live.drain(..).for_each(|id| _ = script.change(Code::MAIN, id, FREE, BlockChange::Freed));
-        for start in (1..=PER_CHUNK).map(|slot| HEAP + 16 * slot) {
+        for start in (1..=PER_CHUNK).map(|slot| HEAP + 16 * (slot * (chunk % PER_CHUNK + 1) % (PER_CHUNK + 1))) {
             live.push(script.allocate(Code::MAIN, Span::at(start, 16), None).id);
             script.write(Code::MAIN, Origin::Program, Shape::Scalar(8), start, &chunk.to_le_bytes());
         }
@@ -45,7 +46,7 @@ fn open(bytes: &[u8]) -> Recording {
 
 fn answers(recording: &Recording) -> (Vec<Placement>, Vec<Option<u8>>) {
     let end = recording.last_event();
-    let mut blocks = recording.live_in(SPACE, end, Span::at(HEAP, 512), PATIENT).unwrap();
+    let mut blocks = recording.live_in(SPACE, end, Span::at(HEAP, 2048), PATIENT).unwrap();
     blocks.extend([1, 3000].map(|id| recording.placement(BlockId(id), PATIENT).unwrap().unwrap()));
     (blocks, recording.memory(SPACE, end, Span::at(HEAP, 4), PATIENT).unwrap())
 }
@@ -83,7 +84,7 @@ fn damage_to_summaries_changes_no_answer_and_is_told() {
     let bytes = churn(32);
     let (wanted, summaries) = (answers(&indexed(&bytes)), offsets(&bytes, 7));
     assert_eq!(summaries.len() as u64, CHUNKS / 32);
-    for offset in (4..200).step_by(7) {
+    for offset in (4..200).step_by(17) {
         let mut damaged = bytes.clone();
         summaries.iter().step_by(3).for_each(|start| damaged[start + offset] ^= 0x10);
         let recording = open(&damaged);
@@ -120,4 +121,19 @@ fn a_brief_search_gives_up_on_a_byte_beside_busy_ones() {
         let bytes = recording.recall((SPACE, recording.last_event()), Span::at(HEAP, 2), &mut effort, PATIENT);
         assert_eq!((bytes.unwrap(), effort.is_spent()), (vec![Some(1), second], second.is_none()));
     }
+}
+
+#[test]
+fn the_blocks_nearest_to_a_far_address_are_found_without_the_rest() {
+    let mut script = Script::new(Allocator::Other);
+    for number in 0..400 {
+        script.allocate(Code::MAIN, Span::at(HEAP + (number << 16), 16), None);
+        script.cut();
+    }
+    let file = NamedTempFile::new().unwrap();
+    script.save(file.path(), None, 32);
+    let recording = open(&fs::read(file.path()).unwrap());
+    let near = |count| recording.live_near((SPACE, recording.last_event()), HEAP + (1 << 44), count, PATIENT).unwrap();
+    assert!((10..50).contains(&near(10).len()) && near(10).last().unwrap().id == BlockId(400), "{:?}", near(10));
+    assert_eq!(near(1000).len(), 400);
 }
