@@ -1,5 +1,7 @@
 //! The framing of a trace file, and its limits.
 
+use crate::varint::take_array;
+
 /// The format version that this build writes.
 pub const VERSION: u32 = 2;
 
@@ -94,6 +96,36 @@ pub(crate) mod packing {
 pub(crate) const NEW_CALLERS: u16 = 0x8000;
 /// In a write's token: the site is too large, and follows in the callers' section.
 pub(crate) const LONG_SITE: u16 = 0x7fff;
+
+/// In the place of a token: the next writes repeat those of one round before, each a step further.
+pub(crate) const LOOP: u16 = 0;
+/// A round has at most this many writes.
+pub(crate) const LONGEST_ROUND: usize = 8;
+
+/// What follows the token of a loop, in the callers' section.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Loop {
+    pub writes: u16,
+    pub round: u8,
+    pub step: u64,
+    /// Without one, the values are with the long data.
+    pub value_step: Option<u64>,
+}
+
+impl Loop {
+    pub fn to_words(self) -> [(u64, usize); 3] {
+        let head = u64::from(self.writes) | u64::from(self.round) << 16 | u64::from(self.value_step.is_some()) << 24;
+        [(head, 4), (self.step, 8), self.value_step.map_or((0, 0), |step| (step, 8))]
+    }
+
+    pub fn take(input: &mut &[u8]) -> Option<Loop> {
+        let [low, high, round, has_value_step] = take_array(input)?;
+        let mut word = || take_array(input).map(u64::from_le_bytes);
+        let (writes, step) = (u16::from_le_bytes([low, high]), word()?);
+        let value_step = if has_value_step == 0 { None } else { Some(word()?) };
+        (writes > 0 && (1..=LONGEST_ROUND).contains(&round.into())).then_some(Loop { writes, round, step, value_step })
+    }
+}
 
 /// The first byte of a block event.
 pub(crate) mod block_tag {

@@ -9,18 +9,17 @@ use hunt_heap::Pages;
 use hunt_traces::write::{Rows, Words};
 
 use super::levels::ROOM;
-use super::read::{Reading, Start, Tables};
+use super::read::{LEAST_PER_ROW, Reading, Start, Tables};
 use crate::log::layout::{PAGE, SEGMENT_LEN, SEGMENTS};
-use crate::log::record::{self, header};
+use crate::log::record::{self, SCALAR_LEN, header};
 use crate::sites::Hot;
 use crate::threads::{Level, RecentPaths, UNNAMED};
-
-/// No record that makes a row here is shorter.
-pub const SCALAR_LEN: usize = 20;
 
 /// What the loop has no registers for. It changes only the serial.
 #[repr(C)]
 pub struct Machine {
+    /// In each lane: 1, the place of `takes` in a site's second word, and what a scalar has there.
+    lanes: [[u64; 4]; 3],
     end: *const u8,
     sites: usize,
     leaves: *const u32,
@@ -33,13 +32,18 @@ pub struct Machine {
     deepest: *const Level,
     /// All returns of a code cache have one header.
     return_len: usize,
-    return_header: u32,
-    /// The last stamp, and the number of the last call.
+    /// The last stamp, and the number of the last call. Side by side they would be loaded at once, which stalls.
     pub key: u32,
+    return_header: u32,
     pub serial: u32,
+    /// The kind `FIELDS`, or none where the processor lacks AVX2.
+    fields: u32,
 }
 
+const TAKES_SHIFT: usize = 8 * (offset_of!(Hot, takes) - 8);
+
 const _: () = {
+    assert!(offset_of!(Hot, labels) == 0 && offset_of!(Hot, displacement) == 8 && offset_of!(Machine, lanes) == 0);
     assert!(size_of::<Hot>() == 16 && size_of::<Level>() == 24 && offset_of!(Level, special) == 20);
     assert!(offset_of!(Level, slot) == 0 && offset_of!(Level, site) == 8 && offset_of!(Level, path) == 12);
     assert!(offset_of!(Level, serial) == 16 && offset_of!(Words, addresses) == 0 && Pages::DIRECTORY_LEN == 1 << 16);
@@ -48,7 +52,10 @@ const _: () = {
 impl Machine {
     pub fn new(tables: &Tables, thread: &Start) -> Machine {
         let (buckets, bucket_mask) = tables.paths.buckets();
+        let scalar = header(record::STORE, SCALAR_LEN, 0).into();
         Machine {
+            lanes: [1, 0xff << TAKES_SHIFT, u64::wrapping_shl(scalar, TAKES_SHIFT as u32)].map(|lane| [lane; 4]),
+            fields: if is_x86_feature_detected!("avx2") { record::FIELDS } else { u32::MAX },
             end: std::ptr::null(),
             sites: tables.sites.hot.len(),
             leaves: tables.pages.leaves.as_ptr(),
@@ -77,8 +84,8 @@ impl Reading<'_> {
     #[inline(always)]
     pub fn commonest_records<const ALL_WRITES: bool, const INSIDE: bool>(&mut self, end: usize) {
         let (ring, levels, words) = (self.thread.ring.as_ptr(), self.levels.items.as_mut_ptr(), self.rows.words());
-        let room = Rows::CAPACITY - self.row.max(words.pair_count).min(Rows::CAPACITY);
-        let end = end.min(SEGMENTS * SEGMENT_LEN).min(self.thread.at + room * SCALAR_LEN);
+        let room = (Rows::CAPACITY - record::MOST_FIELDS).saturating_sub(self.row.max(words.pair_count));
+        let end = end.min(SEGMENTS * SEGMENT_LEN).min(self.thread.at + room * LEAST_PER_ROW);
         if self.thread.at >= end {
             return;
         }
@@ -89,7 +96,7 @@ impl Reading<'_> {
         // SAFETY: a record starts before `end`, and a page follows the ring. Each word of it is loaded once where it
         // picks an address, and checked: a site against their number, a directory against the table, whose entries all
         // lie within the leaves, and a bucket by the mask. `end` leaves room for a row, a claim and a pair for each
-        // record that could make one. `level` stays between the guard and the deepest, and whole levels are stored.
+        // store, and for a whole vector of them at the last. `level` stays between the guard and the deepest, and whole levels are stored.
         unsafe {
             asm!(
                 include_str!("commonest.s"),
@@ -102,6 +109,7 @@ impl Reading<'_> {
                 in("r14") &raw mut *words,
                 in("r15") self.claims.as_mut_ptr(),
                 out("rax") _, out("rcx") _, out("rdx") _, out("rsi") _, out("r11") _,
+                out("xmm0") _, out("xmm1") _, out("xmm2") _, out("xmm3") _, out("xmm4") _, out("xmm5") _,
                 ALL_WRITES = const ALL_WRITES as u8,
                 INSIDE = const INSIDE as u8,
                 SCALAR = const header(record::STORE, SCALAR_LEN, 0),
@@ -123,6 +131,8 @@ impl Reading<'_> {
                 DEEPEST = const offset_of!(Machine, deepest),
                 RETURN = const offset_of!(Machine, return_header),
                 RETURN_LEN = const offset_of!(Machine, return_len),
+                FIELDS = const offset_of!(Machine, fields),
+                KIND_MASK = const record::KIND_MASK,
                 KEY = const offset_of!(Machine, key),
                 SERIAL = const offset_of!(Machine, serial),
                 TAKES = const offset_of!(Hot, takes),

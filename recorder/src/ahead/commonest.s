@@ -69,6 +69,93 @@
     inc r9
 3:  hunt_next 20
 
+    // Fields within one page, each in a lane. esi is their number.
+4:  mov ecx, eax
+    and ecx, {KIND_MASK}
+    cmp ecx, [rdi + {FIELDS}]
+    jne 4f
+    movzx esi, al
+    shr esi, 4
+    dec esi
+    jle 9f
+    shr eax, {SITE_SHIFT}
+    lea ecx, [rax + 3]
+    cmp rcx, [rdi + {SITES}]
+    jae 9f
+    shl eax, 4
+    vmovdqa xmm0, [r12 + rax]
+    vinserti128 ymm0, ymm0, [r12 + rax + 32], 1
+    vmovdqa xmm1, [r12 + rax + 16]
+    vinserti128 ymm1, ymm1, [r12 + rax + 48], 1
+    vpunpckhqdq ymm2, ymm0, ymm1 // the sites' second words
+    vpunpcklqdq ymm0, ymm0, ymm1 // their labels
+    vpbroadcastq ymm1, qword ptr [r8 + 4]
+    vpmuldq ymm3, ymm2, [rdi]
+    vpaddq ymm1, ymm1, ymm3 // the addresses
+    vpbroadcastq ymm3, xmm1
+    vpxor ymm3, ymm3, ymm1
+    vpsrlq ymm3, ymm3, {PAGE_SHIFT}
+    vpand ymm4, ymm2, [rdi + 32]
+    vpxor ymm4, ymm4, [rdi + 64]
+    vpor ymm3, ymm3, ymm4
+    vpxor xmm5, xmm5, xmm5
+    vpcmpeqq ymm3, ymm3, ymm5
+    vmovmskpd eax, ymm3
+    not eax
+    rep bsf eax, eax
+    cmp eax, esi
+    jb 8f
+    vmovq rcx, xmm1
+    mov rax, rcx
+    shr rax, {DIRECTORY_SHIFT}
+    cmp rax, {DIRECTORIES}
+    jae 8f
+    shr ecx, {PAGE_SHIFT}
+    movzx ecx, cx
+    add ecx, [r13 + 4 * rax]
+    mov rax, [rdi + {LEAVES}]
+    mov edx, [rax + 4 * rcx]
+.if {ALL_WRITES} == 0
+    test edx, edx
+    jz 3f
+.endif
+.if {INSIDE}
+    vpsrlq ymm0, ymm0, 32
+.else
+    vpblendd ymm0, ymm0, ymm5, 0xaa
+    shl rdx, {PAGE_SHIFT} + 8
+    vmovq xmm3, rdx
+    vpbroadcastq ymm3, xmm3
+    vpsllq ymm4, ymm1, 64 - {PAGE_SHIFT}
+    vpsrlq ymm4, ymm4, 64 - {PAGE_SHIFT} - 8
+    vpsllq ymm2, ymm2, 56 - 8 * ({SIZE} - 8)
+    vpsrlq ymm2, ymm2, 56
+    vpor ymm3, ymm3, ymm4
+    vpor ymm3, ymm3, ymm2
+    vmovdqu [r15 + 8 * r9], ymm3
+.endif
+    vpcmpeqq ymm3, ymm0, ymm5
+    vmovmskpd eax, ymm3
+    or eax, 16
+    rep bsf eax, eax
+    cmp eax, esi
+    jb 8f
+    test r11, r11
+    js 8f
+    vmovq xmm3, r11
+    vpbroadcastq ymm3, xmm3
+    vpor ymm0, ymm0, ymm3
+    vmovdqu ymm2, [r8 + 12]
+    vmovdqu [r14 + 8 * r9], ymm1
+    vmovdqu [r14 + 8 * r9 + {TAGS}], ymm0
+    vmovdqu [r14 + 8 * r9 + {VALUES}], ymm2
+    add r9, rsi
+3:  vzeroupper
+    lea rsi, [8 * rsi + 12]
+    hunt_next rsi
+8:  vzeroupper
+    jmp 9f
+
 4:  cmp eax, [rdi + {KEY}]
     jne 4f
     hunt_next 4

@@ -7,11 +7,12 @@ use hunt_traces::write::{Label, RowWriter, Rows};
 use hunt_traces::{Address, PathId};
 
 use super::calls::Outermost;
-use super::commonest::{Machine, SCALAR_LEN};
+use super::commonest::Machine;
 use super::levels::{Levels, ROOM};
 use super::stretch::{Change, Edition, Locked, Mark, Next, Place, Stretch};
 use crate::log::layout::{Ring, SEGMENT_LEN};
-use crate::log::record::{self, Record};
+use crate::log::record::{self, Record, SCALAR_LEN};
+use crate::log::site::Store;
 use crate::output::PathSet;
 use crate::sites::{Hot, Kind, SiteTable};
 use crate::threads::{Level, RecentPaths, Stack, UNNAMED};
@@ -24,6 +25,8 @@ pub(super) const STAMPED_RETURN: u32 = record::header(record::RETURN, record::RE
 /// A stretch ends once it has this many rows or changes, so that its events fit the smallest chunk.
 const ENOUGH_ROWS: usize = Rows::CAPACITY - 128;
 const ENOUGH_CHANGES: usize = 2048;
+/// No store takes fewer bytes of the log.
+pub(super) const LEAST_PER_ROW: usize = 8;
 /// It is read again if something in it is wrong.
 const LONGEST: usize = SEGMENT_LEN;
 
@@ -171,9 +174,8 @@ impl Reading<'_> {
             if start == until || len >= most || self.row >= ENOUGH_ROWS || self.changes.len() >= ENOUGH_CHANGES {
                 return (len, Next::More);
             }
-            // No record that makes a row is shorter.
-            let shortest = if ALL_WRITES { record::CALL_LEN } else { SCALAR_LEN };
-            let end = last.min(start + (most - len).min((Rows::CAPACITY - self.row) * shortest));
+            let room = Rows::CAPACITY - record::MOST_FIELDS - self.row;
+            let end = last.min(start + (most - len).min(room * LEAST_PER_ROW));
             let is_usual = self.usual_records::<ALL_WRITES>(end);
             len += self.thread.at - start;
             if self.thread.at > last || self.thread.at == segment_end {
@@ -193,11 +195,11 @@ impl Reading<'_> {
     #[inline(always)]
     fn usual_records<const ALL_WRITES: bool>(&mut self, end: usize) -> bool {
         // A bit for each kind that the quicker way may take.
-        const COMMON: u32 = 1 << record::STORE | 1 << record::CALL | 1 << record::RETURN;
+        const COMMON: u32 = 1 << record::STORE | 1 << record::FIELDS | 1 << record::CALL | 1 << record::RETURN;
         while self.thread.at < end && self.changes.len() < ENOUGH_CHANGES {
             let header = Record::in_ring(self.thread.ring, self.thread.at).half_word(0);
             let is_awaited = (header & record::KIND_MASK == record::RETURN) & self.levels.top().special;
-            let is_wide = header as u8 > WIDEST_COMMON;
+            let is_wide = (header & record::KIND_MASK == record::STORE) & (header as u8 > WIDEST_COMMON);
             if (COMMON >> (header & record::KIND_MASK) & 1 != 0) & !is_awaited & !is_wide & self.is_quick {
                 match self.inside {
                     false => self.commonest_records::<ALL_WRITES, false>(end),
@@ -233,6 +235,8 @@ impl Reading<'_> {
             self.exchange(record)
         } else if header & record::KIND_MASK == record::CALL {
             self.call(record)
+        } else if header & record::KIND_MASK == record::FIELDS {
+            self.fields(record)
         } else {
             (header == record::FENCE).then_some(4)
         }
@@ -305,12 +309,40 @@ impl Reading<'_> {
         Some(len)
     }
 
+    /// Takes all of its stores or none.
+    #[inline(never)]
+    fn fields(&mut self, record: Record) -> Option<usize> {
+        let (count, first_row) = (record.field_count()?, self.row);
+        if (0..count).all(|index| self.store(Record(&record.field(index))).is_some()) {
+            return Some(record::fields_len(count));
+        }
+        self.row = first_row;
+        None
+    }
+
+    /// With AVX-512, `memset` and its kin write their ends so.
+    #[inline(never)]
+    fn masked(&mut self, site: &Hot, store: &Store, record: Record) -> Option<usize> {
+        let piece = store.sole_piece(record)?;
+        let (address, len) = (store.address(record) + piece.start as u64, piece.len());
+        if len > 0
+            && let Some((label, path)) = self.claim(site, address, len as u8)?
+        {
+            self.rows.long(self.row, label, path, (address, len as u64), &record.0[store.value_at()..][piece]);
+            self.row += 1;
+        }
+        Some(store.record_len())
+    }
+
     /// A locked instruction, or one whose value takes more than a load.
     #[inline(always)]
     fn exchange(&mut self, record: Record) -> Option<usize> {
         let (number, sites) = (record::site_of(record.half_word(0)), self.tables.sites);
         let site = sites.hot.get(number).filter(|it| it.takes == record.half_word(0) as u8)?;
         let Kind::Store(store) = &sites.known(number)?.1.kind else { return None };
+        if store.is_masked() {
+            return self.masked(site, store, record);
+        }
         let (address, len) = (store.address(record), store.record_len());
         let Some(value) = store.word(record) else { return Some(len) };
         if let Some((label, path)) = self.claim(site, address, store.size)? {

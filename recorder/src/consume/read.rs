@@ -126,6 +126,12 @@ impl Turn<'_> {
                 self.on_call(number as u32, record.word(4));
                 Ok(record::CALL_LEN)
             }
+            record::FIELDS => {
+                let (count, index) = (record.field_count().ok_or(Pause::Garbled)?, self.thread.fields_taken);
+                self.one_record(ring, Record(&record.field(index)), window)?;
+                self.thread.fields_taken = (index + 1) % count;
+                Ok(if index + 1 == count { record::fields_len(count) } else { 0 })
+            }
             record::STORE | record::SPECIAL => {
                 let site = self.space.sites.find(number, self.ledger).ok_or(Pause::Garbled)?;
                 match self.space.sites.detail(site).kind {

@@ -17,7 +17,15 @@ impl Turn<'_> {
         // A program that overwrites its log could make this go round.
         for _ in 0..stretch.len {
             let record = Record::in_ring(ring, at);
-            rows += u32::from(done.offset == Place::AT_ROW && self.makes_row(record));
+            if done.offset == Place::AT_ROW && record.half_word(0) & record::KIND_MASK == record::FIELDS {
+                let is_beyond = |index: &usize| {
+                    rows += u32::from(self.makes_row(Record(&record.field(*index))));
+                    rows > done.rows
+                };
+                self.thread.fields_taken = (0..record.field_count().unwrap_or(0)).find(is_beyond).unwrap_or(0);
+            } else {
+                rows += u32::from(done.offset == Place::AT_ROW && self.makes_row(record));
+            }
             match (at != done.offset as usize && rows <= done.rows).then(|| self.retrace_record(at, record)).flatten() {
                 Some(next) => at = next,
                 None => break,
@@ -35,7 +43,9 @@ impl Turn<'_> {
         let site = self.space.sites.known(record::site_of(header));
         match (header & record::KIND_MASK, site.map(|(_, detail)| detail.kind)) {
             (record::STORE | record::SPECIAL, Some(Kind::Store(store))) => {
-                store.word(record).is_some() && (all_writes || self.space.model.heap.holds(store.address(record)))
+                let mut is_kept = false;
+                store.for_each_piece(record, |span, _| is_kept = all_writes || self.space.model.heap.holds(span.start));
+                is_kept
             }
             (kind, _) => kind == record::CALL && all_writes,
         }
@@ -46,7 +56,7 @@ impl Turn<'_> {
         let (header, rsp) = (record.half_word(0), record.word(4));
         let kind = |turn: &Self| turn.space.sites.known(record::site_of(header)).map(|(id, detail)| (id, detail.kind));
         let len = match header & record::KIND_MASK {
-            record::STORE => record::len_of(header),
+            record::STORE | record::FIELDS => record::len_of(header),
             record::STAMP => {
                 self.thread.key = header;
                 4

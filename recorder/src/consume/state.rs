@@ -40,6 +40,8 @@ pub struct Thread {
     /// The offsets in the ring of the next record, and of the end of those that this round reads.
     pub at: usize,
     pub until: usize,
+    /// How many stores of a `FIELDS` record at `at` have been taken.
+    pub fields_taken: usize,
     /// How many segments its ring has.
     pub segments: usize,
     /// No other thread shares its space.
@@ -116,6 +118,7 @@ impl Thread {
             log,
             at: 0,
             until: 0,
+            fields_taken: 0,
             segments: FIRST_SEGMENTS,
             is_alone: true,
             woken: None,

@@ -11,7 +11,7 @@ use crate::log::layout::Ring;
 use crate::log::record::{self, Record};
 use crate::order::Window;
 use crate::output::Ledger;
-use crate::sites::Kind;
+use crate::sites::{Hot, Kind};
 
 /// What is read beyond a record that turns out to be amiss is wasted. So a thread is read ahead only as far again as it
 /// has come since the last one, and at least this far.
@@ -107,6 +107,11 @@ impl Turn<'_> {
         let is_usual = match header & record::KIND_MASK {
             record::STORE | record::SPECIAL => {
                 sites.hot.get(record::site_of(header)).is_some_and(|it| it.takes == header as u8)
+            }
+            record::FIELDS => {
+                let is_ready = |it: &Hot| it.takes == record::header(record::STORE, record::SCALAR_LEN, 0) as u8;
+                let all = record.field_count().and_then(|count| sites.hot.get(record::site_of(header)..)?.get(..count));
+                self.thread.fields_taken == 0 && all.is_some_and(|all| all.iter().all(is_ready))
             }
             record::HOOK if stack.calls.is_empty() => sites
                 .known(record::site_of(header))

@@ -1,5 +1,7 @@
 //! Gets the bytes that a store really wrote out of its record.
 
+use std::ops::Range;
+
 use hunt_traces::{Data, Span};
 
 use super::record::Record;
@@ -20,6 +22,21 @@ impl Store {
             Value::Sum { .. } => Some(value.wrapping_add(extra)),
             _ => Some(value),
         }
+    }
+
+    /// Whether it has a mask that can leave it one piece.
+    pub fn is_masked(&self) -> bool {
+        matches!(self.value, Value::Masked { packed: false, .. })
+    }
+
+    /// Which of its bytes such a store has written, unless they are not all adjacent.
+    #[inline]
+    pub fn sole_piece(&self, record: Record) -> Option<Range<usize>> {
+        let Value::Masked { lane, .. } = self.value else { return None };
+        let lanes = record.word(self.extra_at()) & (u64::MAX >> (64 - (self.size >> lane.trailing_zeros())));
+        let (first, end) = ((lanes.trailing_zeros() % 64) as usize, (64 - lanes.leading_zeros()) as usize);
+        ((lanes >> first).trailing_ones() as usize == end - first)
+            .then(|| first * usize::from(lane)..end * usize::from(lane))
     }
 
     /// Visits each stretch of bytes that was written: none for a failed `cmpxchg`, several for a masked store.

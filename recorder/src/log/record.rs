@@ -4,6 +4,7 @@
 //! header   site (24 bits) | length / 4, or a control code (5 bits) | kind (3 bits)
 //! STAMP    the header alone: counter (28 bits) | ticket (1 bit) | kind
 //! STORE    base, [index], value            up to 8 bytes, or 16, 32 or 64
+//! FIELDS   base, a word for each store     the sites follow each other, and have no index
 //! CALL     rsp before the call
 //! RETURN   rsp, rax, [stamp]
 //! HOOK     rsp, pointer, size, count, [further words]
@@ -18,6 +19,7 @@ pub const STAMP: u32 = 1;
 pub const HOOK: u32 = 2;
 pub const CALL: u32 = 3;
 pub const RETURN: u32 = 4;
+pub const FIELDS: u32 = 5;
 pub const SPECIAL: u32 = 6;
 pub const CONTROL: u32 = 7;
 
@@ -38,6 +40,10 @@ pub const FILLING: u32 = CONTROL | 6 << 3;
 /// Address and length of a range that is read, and 32 bits with the number of the last system call.
 pub const READ: u32 = CONTROL | 7 << 3;
 
+/// A store of at most a word, without an index.
+pub const SCALAR_LEN: usize = 20;
+/// As many as a vector has words.
+pub const MOST_FIELDS: usize = 4;
 pub const BYTES_HEADER_LEN: usize = 24;
 pub const READ_LEN: usize = 24;
 pub const FILL_LEN: usize = 28;
@@ -71,6 +77,16 @@ pub const fn site_of(header: u32) -> usize {
     (header >> SITE_SHIFT) as usize
 }
 
+/// The length of a `FIELDS` record with this many stores.
+pub const fn fields_len(count: usize) -> usize {
+    SCALAR_LEN - 8 + 8 * count
+}
+
+/// How many whole stores this many bytes of such a record have.
+pub const fn fields_in(len: usize) -> usize {
+    len.saturating_sub(fields_len(0)) / 8
+}
+
 /// Where to go on, if the header at this offset ends its segment.
 pub fn after_end(header: u32, offset: usize) -> Option<usize> {
     let (own, next) = (offset / SEGMENT_LEN, site_of(header));
@@ -87,6 +103,20 @@ impl<'a> Record<'a> {
     #[inline(always)]
     pub fn in_ring(ring: &'a Ring, offset: usize) -> Record<'a> {
         Record(ring[offset % (SEGMENTS * SEGMENT_LEN)..].first_chunk().expect("a page follows the segments"))
+    }
+
+    /// The record that one store of a `FIELDS` record would have alone.
+    pub fn field(self, index: usize) -> [u8; MAX_LEN + 8] {
+        let (site, mut alone) = (site_of(self.half_word(0)) + index, *self.0);
+        alone[..4].copy_from_slice(&header(STORE, SCALAR_LEN, site as u32).to_le_bytes());
+        alone.copy_within(fields_len(index)..fields_len(index + 1), fields_len(0));
+        alone
+    }
+
+    /// How many stores a `FIELDS` record has, if its length is one that it can have.
+    pub fn field_count(self) -> Option<usize> {
+        let len = len_of(self.half_word(0));
+        Some(fields_in(len)).filter(|count| (1..=MOST_FIELDS).contains(count) && fields_len(*count) == len)
     }
 
     #[inline(always)]

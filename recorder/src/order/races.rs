@@ -19,8 +19,8 @@ use super::round::Window;
 use crate::log::record::TICKET_BIT;
 use crate::log::site::Aftermath;
 
-/// A write and its record take over five entries of a store buffer, and none has more than 112.
-const MOST_UNSETTLED: usize = 22;
+/// With its part of a record, a write takes four entries of a store buffer or more, and none has more than 112.
+const MOST_UNSETTLED: usize = 28;
 const GRANULE: u64 = 8;
 const NEAR_GRANULES: usize = 1 << 15;
 /// The widest store ends this many granules after its first.

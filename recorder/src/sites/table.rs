@@ -21,15 +21,15 @@ const NOTHING: u8 = u8::MAX;
 
 /// All that is needed of a site to read its stores ahead.
 #[derive(Clone, Copy)]
-#[repr(align(16))]
+#[repr(C, align(16))]
 pub struct Hot {
+    /// In the trace, as the program's and as the allocator's; empty until needed.
+    pub labels: [Label; 2],
+    pub displacement: i32,
     /// The first byte of the header of a store that may be read ahead: not before it has run, or while it is watched.
     pub takes: u8,
     pub size: u8,
     pub scale: u8,
-    pub displacement: i32,
-    /// In the trace, as the program's and as the allocator's; empty until needed.
-    pub labels: [Label; 2],
 }
 
 const _: () = assert!(size_of::<Hot>() == 16);
@@ -233,7 +233,8 @@ impl SiteTable {
         let copies_text = module.is_some_and(|(module, bias)| module.copies_text_at(site.pc.0.wrapping_sub(*bias)));
         self.details.push(Detail { kind, site, copies_text, frame: FrameId(0) });
         let unseen = Hot { takes: NOTHING, size: 0, scale: 0, displacement: 0, labels: Default::default() };
-        self.hot.resize(self.hot.len().max(number + 1), unseen);
+        // The sites of a `FIELDS` record are fetched together, however few it has.
+        self.hot.resize(self.hot.len().max(number + record::MOST_FIELDS), unseen);
         self.numbered.resize(self.hot.len(), 0);
         self.numbered[number] = self.details.len() as u32;
         let hot = &mut self.hot[number];
@@ -253,7 +254,7 @@ impl SiteTable {
     pub fn unwatch(&mut self, number: usize) {
         if let Some((_, &Detail { kind: Kind::Store(store), copies_text: false, .. })) = self.known(number) {
             let header = store.header(number as u32);
-            let is_usual = header & record::KIND_MASK == record::STORE || store.is_scalar();
+            let is_usual = header & record::KIND_MASK == record::STORE || store.is_scalar() || store.is_masked();
             self.hot[number].takes = if is_usual { header as u8 } else { NOTHING };
         }
     }

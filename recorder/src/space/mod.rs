@@ -29,6 +29,7 @@ mod ticks;
 mod timeouts;
 mod tree;
 mod uncounted;
+mod unfinished;
 mod watch_table;
 mod watches;
 mod woken;

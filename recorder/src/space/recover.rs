@@ -8,8 +8,8 @@ use super::State;
 use super::call::SYSCALL_LEN;
 use crate::log::layout::{Owed, field};
 use crate::log::notice::{Notice, ThreadLog};
-use crate::log::record::{self, Record};
-use crate::log::site::{Excerpt, SWITCH_LEN, Site, SiteKind, Value};
+use crate::log::record;
+use crate::log::site::{Excerpt, Site, SiteKind};
 use crate::translate::Code;
 use crate::translate::emit::{R11, RAX, RCX, RDI, RDX, RSI, RSP, Reg};
 use crate::translate::routines::{SAVED_REGISTERS, SIGNAL_FRAME_RIP};
@@ -18,7 +18,6 @@ use crate::translate::state::{Fix, Pc, Saved};
 
 /// Where a handler's frame has the `stack_t` of the alternate stack.
 const SIGNAL_FRAME_STACK: u64 = 24;
-const ZERO_FLAG: u64 = 1 << 6;
 const OVERFLOW_FLAG: u64 = 1 << 11;
 /// Sign, zero, adjust, parity and carry: what `lahf` loads.
 const LAHF_FLAGS: u64 = 0xd5;
@@ -137,12 +136,10 @@ impl State {
         // Where these writes fail, the program's own would have faulted too.
         let put_return = |at: Address| _ = self.memory.write(at, &log.get(field::RETURN).to_le_bytes());
         // A thread that is killed in this stop reports its exit with the same registers.
-        let owes_records = log.get(field::RECOVERED) == 0;
-        if owes_records {
-            log.set(field::CURSOR, log.get(field::CURSOR).wrapping_add(state.pending.into()));
+        if log.get(field::RECOVERED) == 0 {
+            self.finish_records(log, state.pending.into(), (state.fix == Fix::Publish).then_some(registers));
         }
         match state.fix {
-            Fix::Publish if owes_records => _ = self.finish_record(log, registers),
             Fix::Nothing | Fix::Copying | Fix::LoggedToRsi | Fix::Publish => {}
             Fix::Pop | Fix::Returned => {
                 *general(registers, RSP) = (registers.rsp() + if state.fix == Fix::Pop { 8 } else { 0 }).0;
@@ -164,37 +161,6 @@ impl State {
             }
         }
         None
-    }
-
-    /// Does what the code after a store would have done.
-    fn finish_record(&self, log: &ThreadLog, registers: &Registers) -> Option<()> {
-        let (offset, record): (usize, Record) = log.unpublished();
-        let put = |at: usize, word: u64| log.write(offset + at, &word.to_le_bytes());
-        let len = match self.cache.sites.get(record::site_of(record.half_word(0)))?.kind {
-            SiteKind::Store(store) => {
-                match store.value {
-                    Value::ReadBack => {
-                        let bytes = self.memory.bytes(store.address(record), store.size.into());
-                        // Without its bytes the write is left out; its pages are gone anyway.
-                        log.write(offset + store.value_at(), bytes.get(..store.size.into())?);
-                    }
-                    Value::IfEqual => put(store.extra_at(), u64::from(registers.flags & ZERO_FLAG != 0)),
-                    Value::Sum { register } => put(store.extra_at(), registers.general[usize::from(register)]),
-                    _ => {}
-                }
-                if store.is_locked {
-                    put(store.aftermath_at(), log.draw_number());
-                    log.write(offset + store.aftermath_at() + 8, &self.memory.bytes(store.address(record), 8));
-                }
-                store.record_len()
-            }
-            _ => {
-                put(12, registers.rsp().0);
-                SWITCH_LEN
-            }
-        };
-        log.publish(offset + len);
-        Some(())
     }
 
     /// Logs what the thread owes, as far as it has not done so itself.

@@ -70,6 +70,8 @@ impl Translator<'_> {
         flags_are_live: bool,
         cold: fn(u32, State) -> Cold,
     ) {
+        // Its stub may log, so no record can be left to grow.
+        self.fields = None;
         // The shadow can shrink under a probe, which then faults and starts again.
         self.e.mark(State { fix: Fix::Copying, ..State::at(pc) });
         anchor.into_iter().for_each(|anchor| self.address_in(R11, anchor));

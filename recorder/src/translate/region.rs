@@ -17,6 +17,7 @@ use super::probe::uses_vectors;
 use super::routines::{spill, unspill};
 use super::runtime::Runtime;
 use super::state::{Fix, Saved, State};
+use super::store::Fields;
 use super::{Code, Mode};
 use crate::log::layout::field;
 use crate::log::site::{Excerpt, Site, SiteKind};
@@ -112,6 +113,8 @@ pub(super) struct Translator<'a> {
     pub context: Context,
     /// How many stores have their records pending.
     pub stores_pending: u8,
+    /// The last of those records, if the next store can join it.
+    pub fields: Option<Fields>,
     /// The instructions of the region that follow the block under way.
     pub following: &'a [Decoded],
     pub region: Region,
@@ -215,6 +218,7 @@ impl<'a> Translator<'a> {
             holds: Holds::Junk,
             context: Context::Checked,
             stores_pending: 0,
+            fields: None,
             following: &[],
             region: Region {
                 blocks: FxHashMap::with_capacity_and_hasher(28, Default::default()),

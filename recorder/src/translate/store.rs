@@ -39,6 +39,17 @@ impl Open {
     }
 }
 
+/// A pending record of stores through one base, which is logged once. Its header is patched as it grows.
+#[derive(Clone, Copy)]
+pub(super) struct Fields {
+    /// Where the code has the header, and where the record starts.
+    header_at: usize,
+    start: usize,
+    base: Reg,
+    first_site: u32,
+    count: usize,
+}
+
 /// How a record is ordered against other threads'.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stamping {
@@ -110,6 +121,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn publish(&mut self, open: Open, len: usize) {
+        self.fields = None;
         self.e.lea(open.cursor, open.at(len));
         self.prepare_log(open.cursor, open.start + len);
         self.publish_at(open.cursor);
@@ -138,6 +150,20 @@ impl Translator<'_> {
         matches!(following[next].effect, Effect::Store(_)) && (!self.mode.stamped || shares_stamp())
     }
 
+    /// Adds a store through `base` to the pending record of fields, if it can be. Gives where its own record would
+    /// have to start for its value to lie right.
+    fn join_fields(&mut self, base: Option<Reg>, site: u32) -> Option<Open> {
+        let pending = usize::from(self.e.pending);
+        let fields = self.fields.as_mut().filter(|it| {
+            let is_next = pending == it.start + record::fields_len(it.count) && site == it.first_site + it.count as u32;
+            is_next && base == Some(it.base) && it.count < record::MOST_FIELDS
+        })?;
+        fields.count += 1;
+        let header = header(record::FIELDS, record::fields_len(fields.count), fields.first_site);
+        self.e.bytes[fields.header_at..][..4].copy_from_slice(&header.to_le_bytes());
+        Some(Open { cursor: R11, start: fields.start + 8 * (fields.count - 1) })
+    }
+
     /// `following` is the rest of the block.
     pub fn store(&mut self, decoded: &Decoded, plan: StorePlan, following: &[Decoded]) {
         let (instruction, usage, location) = (&decoded.instruction, &decoded.usage, plan.location);
@@ -163,14 +189,26 @@ impl Translator<'_> {
             (false, true) => Stamping::Noted,
             (false, false) => Stamping::Unordered,
         };
-        let open = self.open_record(usage, order, store.header(site));
+        let is_scalar = store.header(0) == header(record::STORE, record::SCALAR_LEN, 0) && !usage.uses(R11);
+        let shared_base = base.filter(|_| is_scalar && std::env::var_os("HUNT_NOF").is_none());
+        let joined = self.join_fields(shared_base, site).inspect(|_| self.hold(Holds::Cursor));
+        let open = joined.unwrap_or_else(|| {
+            let open = self.open_record(usage, order, store.header(site));
+            let header_at = self.e.bytes.len() - 4;
+            self.fields =
+                shared_base.map(|base| Fields { header_at, start: open.start, base, first_site: site, count: 1 });
+            open
+        });
+        let written =
+            following.iter().take_while(|it| it.is_quiet()).fold(usage.written, |all, it| all | it.usage.written);
+        self.fields.take_if(|fields| written & fields.base.bit() != 0);
 
         let scratch =
             (read_back || is_locked || base.is_none()).then(|| self.borrow(&Usage { high_byte: false, ..*usage }));
         if let (None, Some(scratch)) = (base, scratch) {
             self.compute_address(&plan, scratch);
         }
-        for (offset, register) in [(4, base.or(scratch)), (12, index)] {
+        for (offset, register) in [(4, base.or(scratch).filter(|_| joined.is_none())), (12, index)] {
             register.into_iter().for_each(|register| self.e.store(open.at(offset), register));
         }
         self.log_source(instruction, plan.source, &store, open);

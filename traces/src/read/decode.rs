@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use super::columns::{Columns, Held};
 use super::{ChunkRange, Tables};
 use crate::format::*;
-use crate::predict::{Predictor, Residual};
 use crate::varint::*;
 use crate::*;
 
@@ -148,19 +148,6 @@ pub struct Writes {
     data: Vec<u8>,
 }
 
-/// A column of residuals, padded so that a whole word can be read at any point.
-struct Residuals<'a>(&'a [u8]);
-
-impl Residuals<'_> {
-    #[inline(always)]
-    fn take(&mut self, control: u8) -> Option<Residual> {
-        const MASKS: [u64; 8] = [0, 0xff, 0xffff, 0xff_ffff, 0xffff_ffff, 0xff_ffff_ffff, 0xffff_ffff_ffff, u64::MAX];
-        let word = u64::from_le_bytes(*self.0.first_chunk()?);
-        self.0 = &self.0[Residual::len(control)..];
-        Some(Residual { control, error: word & MASKS[usize::from(control & 7)] })
-    }
-}
-
 /// Gives the writes the positions that the other events leave free.
 struct Positions {
     /// Of the other events, ascending.
@@ -208,74 +195,33 @@ impl Writes {
         (columns, words): ([Vec<u8>; 7], Option<Vec<u8>>),
         within: Span,
     ) -> Option<Writes> {
-        let [tokens, callers, controls, mut addresses, mut values, mut seconds, mut data] = columns;
-        let (callers, controls) = (&mut callers.as_slice(), &mut controls.as_slice());
+        let (ChunkRange { first, last, .. }, mut positions) = (outline.range, Positions::new(outline));
+        let count = usize::try_from(last.0 - first.0 + 1).ok()?.checked_sub(positions.taken.len())?;
+        let [tokens, callers, controls, mut addresses, mut values, mut seconds, odd] = columns;
         [&mut addresses, &mut values, &mut seconds].into_iter().for_each(|column| column.extend([0; Writes::PADDING]));
-        let (mut addresses, mut values, mut seconds) = (Residuals(&addresses), Residuals(&values), Residuals(&seconds));
-        let (ChunkRange { first, last, .. }, tokens) = (outline.range, tokens.as_chunks::<2>().0);
-        let mut positions = Positions::new(outline);
-        if (tokens.len() + positions.taken.len()) as u64 != last.0 - first.0 + 1 {
-            return None;
-        }
-
-        let mut rows = Vec::with_capacity(if within == Span::ALL { tokens.len() } else { 0 });
+        let mut columns = Columns::new([&tokens, &callers, &controls, &addresses, &values, &seconds], odd, words);
+        let mut rows = Vec::with_capacity(if within == Span::ALL { count } else { 0 });
         let mut threads = Threads(&outline.threads);
-        let mut predictor = Predictor::new();
-        let (mut address, mut path) = (0, PathId::ROOT);
-        // Pairs are appended to `data`, behind the long writes' bytes.
-        let (has_words, words_len) = (words.is_some(), words.as_ref().map_or(0, Vec::len));
-        if let Some(mut words) = words {
-            words.append(&mut data);
-            data = words;
-        }
-        let mut unread = [words_len..data.len(), 0..words_len];
-        for (ordinal, token) in tokens.iter().map(|token| u16::from_le_bytes(*token)).enumerate() {
-            let mut id = SiteId((token & LONG_SITE).into());
-            if token & LONG_SITE == LONG_SITE {
-                id.0 = u32::from_le_bytes(take_array(callers)?);
-            }
-            if token & NEW_CALLERS != 0 {
-                path.0 = u32::from_le_bytes(take_array(callers)?);
-            }
-            let site = tables.site(id)?;
-            let [control] = take_array(controls)?;
-            let slot = predictor.slot(id);
-            address = slot.address.decode(addresses.take(control & 15)?, address);
-            let value = slot.value.decode(values.take(control >> 4)?, address);
-            let mut take_data = |len: u64| {
-                let unread = &mut unread[usize::from(has_words && len.is_multiple_of(8))];
-                let start = unread.start;
-                unread.start += len.min(MAX_WRITE_LEN) as usize;
-                (unread.start <= unread.end).then_some(start)
-            };
-            let is_wanted = |len: u64| address < within.end.0 && within.start.0 < address.saturating_add(len);
-            let (len, value, is_word) = match site.shape {
-                Shape::Scalar(size @ ..=8) => (size.into(), value, true),
-                Shape::Scalar(_) => return None,
-                Shape::Bytes => (value, take_data(value)? as u64, false),
-                Shape::Fill => (value, u64::from_le_bytes(*data[take_data(8)?..].first_chunk()?), true),
-                Shape::Pair => {
-                    let [control] = take_array(&mut seconds.0)?;
-                    let second = predictor.second_word(id).decode(seconds.take(control)?, value);
-                    let start = data.len() as u64;
-                    if is_wanted(16) {
-                        data.extend_from_slice([value, second].map(u64::to_le_bytes).as_flattened());
-                    }
-                    (16, start, false)
-                }
-            };
+        for ordinal in 0..count {
+            let (write, site, bytes) = columns.next(tables)?;
+            let (address, len) = (write.address, bytes.len);
             if len == 0 || len > MAX_WRITE_LEN || address.checked_add(len).is_none() {
                 return None;
             }
-            if !is_wanted(len) {
+            if address >= within.end.0 || address + len <= within.start.0 {
                 continue;
             }
+            let (value, is_word) = match bytes.held {
+                Held::Word(word) => (word, true),
+                Held::At(start) => (start as u64, false),
+                Held::Pair(words) => (columns.append(words) as u64, false),
+            };
             let position = positions.of(ordinal);
             rows.push(Row {
                 address: Address(address),
                 value,
-                stack: StackId { frame: site.frame, callers: path },
-                site: id,
+                stack: StackId { frame: site.frame, callers: write.callers },
+                site: write.site,
                 thread: threads.at(EventId(first.0 + u64::from(position)))?,
                 position,
                 len: len as u32,
@@ -283,6 +229,7 @@ impl Writes {
                 is_word,
             });
         }
+        let mut data = columns.finish()?;
         if within != Span::ALL {
             data = compact(&mut rows, &data);
         }

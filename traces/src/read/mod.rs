@@ -1,5 +1,6 @@
 //! Reading a trace. Any file can be opened without a panic; what is damaged is left out and reported.
 
+mod columns;
 mod decode;
 mod dropped;
 mod scan;

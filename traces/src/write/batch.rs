@@ -9,7 +9,7 @@ use crate::format::{MAX_CHUNK_EVENTS, MAX_WRITE_LEN, block_tag};
 use crate::*;
 
 /// A batch is cut early when its long writes reach this many bytes for each event that it has room for.
-const DATA_PER_EVENT: usize = 32;
+const DATA_PER_EVENT: usize = 64;
 
 /// The end of a tie that goes on.
 const OPEN: EventId = EventId(u64::MAX);

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::batch::Batch;
+use super::loops::{Part, parts};
 use super::rows::{Row, Rows};
 use crate::footprint::FootprintBuilder;
-use crate::format::{LONG_SITE, MAX_CHUNK_EVENTS, NEW_CALLERS};
+use crate::format::{LONG_SITE, LOOP, MAX_CHUNK_EVENTS, NEW_CALLERS};
 use crate::predict::{Predictor, Residual};
 use crate::{Address, SiteId};
 
@@ -100,11 +101,39 @@ impl Columns {
     pub fn fill(&mut self, batch: &Batch, footprint: &mut FootprintBuilder) {
         self.clear();
         let mut previous = Row::default();
-        for (from, rows) in batch.writes.after(0) {
-            self.put_wide_values(from, rows.clone());
-            rows.map(|row| from.get(row))
-                .for_each(|row| self.put_row(std::mem::replace(&mut previous, row), row, footprint));
+        for part in parts(batch) {
+            self.put_wide_values(part.from, part.single.clone());
+            for row in part.single.clone().map(|row| part.from.get(row)) {
+                self.put_row(std::mem::replace(&mut previous, row), row, footprint);
+            }
+            previous = self.put_loop(&part, footprint).unwrap_or(previous);
         }
+    }
+
+    /// Adds the part's loop, and gives its last write.
+    #[inline(always)]
+    pub fn put_loop(&mut self, part: &Part, footprint: &mut FootprintBuilder) -> Option<Row> {
+        let (found, from, rows) = (part.then?, part.from, part.looped());
+        self.tokens.put(LOOP.into(), 2);
+        found.to_words().into_iter().for_each(|(word, len)| self.callers.put(word, len));
+        part.add_loop_to(footprint);
+        let (last, values, words) = (from.get(rows.end - 1), from.arrays(rows.clone())[1], &mut self.data[0]);
+        match last.size() {
+            _ if found.value_step.is_some() => self.put_wide_values(from, rows),
+            1 => words.extend(values.iter().map(|value| *value as u8)),
+            2 => words.extend(values.iter().flat_map(|value| (*value as u16).to_le_bytes())),
+            4 => words.extend(values.iter().flat_map(|value| (*value as u32).to_le_bytes())),
+            8 => words.extend(values.iter().flat_map(|value| value.to_le_bytes())),
+            _ => {
+                let start = words.len();
+                words.resize(start + 16 * values.len(), 0);
+                let pairs = values.iter().zip(from.pairs(&rows)).map(|(first, pair)| [*first, pair[1]]);
+                for (to, pair) in words[start..].as_chunks_mut::<16>().0.iter_mut().zip(pairs) {
+                    to.copy_from_slice(pair.map(u64::to_le_bytes).as_flattened());
+                }
+            }
+        }
+        Some(last)
     }
 
     /// Adds all of a write but what [`Columns::put_wide_values`] does.

@@ -7,6 +7,7 @@ mod columns;
 mod encode;
 mod extents;
 mod file;
+mod loops;
 mod pack;
 mod pieces;
 mod ring;

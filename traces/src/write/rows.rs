@@ -68,7 +68,7 @@ impl Row {
     }
 
     #[inline(always)]
-    fn class(self) -> u32 {
+    pub(super) fn class(self) -> u32 {
         self.tag as u32 % (1 << class::BITS)
     }
 

@@ -6,6 +6,7 @@ use bytemuck::{cast, cast_slice};
 
 use super::batch::Batch;
 use super::columns::Columns;
+use super::loops::parts;
 use super::rows::{Row, class};
 use crate::footprint::FootprintBuilder;
 use crate::format::{LONG_SITE, NEW_CALLERS};
@@ -57,8 +58,8 @@ pub(super) fn fill(columns: &mut Columns, batch: &Batch, footprint: &mut Footpri
     let (mut stride, mut len) = (Stride([[0; BEFORE + 1 + STRIDE]; 3]), 0);
     let mut misses =
         Misses { errors: [each(0); STRIDE], zeroes: [0; STRIDE], plans: [each(0); STRIDE / 8], wrong: [0; 2] };
-    for (from, all) in batch.writes.after(0) {
-        let mut rows = all.clone();
+    for part in parts(batch) {
+        let (from, mut rows) = (part.from, part.single.clone());
         while !rows.is_empty() {
             let count = rows.len().min(STRIDE - len);
             for (own, words) in stride.0.iter_mut().zip(from.arrays(rows.start..rows.start + count)) {
@@ -81,8 +82,18 @@ pub(super) fn fill(columns: &mut Columns, batch: &Batch, footprint: &mut Footpri
                 stride.0.iter_mut().for_each(|words| words[BEFORE] = words[BEFORE + STRIDE]);
             }
         }
-        columns.put_wide_values(from, all);
+        columns.put_wide_values(from, part.single.clone());
+        if part.then.is_some() {
+            put_singly(columns, &stride, std::mem::take(&mut len), footprint);
+        }
+        if let Some(Row { address, value, tag }) = columns.put_loop(&part, footprint) {
+            std::iter::zip(&mut stride.0, [address, value, tag]).for_each(|(words, word)| words[BEFORE] = word);
+        }
     }
+    put_singly(columns, &stride, len, footprint);
+}
+
+fn put_singly(columns: &mut Columns, stride: &Stride, len: usize, footprint: &mut FootprintBuilder) {
     (0..len).for_each(|index| columns.put_row(stride.row(index), stride.row(index + 1), footprint));
 }
 
