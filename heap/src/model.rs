@@ -123,7 +123,7 @@ pub struct Heap {
     /// The first stays empty.
     pub(crate) entries: Paged<Option<Entry>, 256>,
     slots: u32,
-    spare: Vec<Slot>,
+    pub(crate) spare: Vec<Slot>,
     /// Blocks that the shadow cannot hold: those inside another block, unaligned, vast, or on a device. Those of one
     /// level do not overlap, and lie inside those of the level before, if in any. The last level is never empty.
     pub(crate) irregular: Vec<BTreeMap<Address, Slot>>,

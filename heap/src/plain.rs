@@ -6,9 +6,29 @@ use hunt_traces::{Address, Block, Call, Pool, Span};
 
 use crate::model::{Entry, Family, Heap, LARGEST_OWNED, SMALLEST_REMAINS, Slot};
 use crate::prefetch::prefetch;
-use crate::shadow::{Claim, GRANULE, PAGE};
+use crate::shadow::{Claim, GRANULE, PAGE, put_numbers};
+
+/// How many granules a span has, if it is not empty, starts one, and lies within a page.
+#[inline(always)]
+fn granules_in_page(Span { start, end }: Span) -> Option<usize> {
+    let last = end.0.wrapping_sub(start.0).wrapping_sub(1);
+    (start.0.is_multiple_of(GRANULE) && last < PAGE - start.0 % PAGE).then_some((last / GRANULE) as usize + 1)
+}
+
+impl Entry {
+    #[inline(always)]
+    fn is_plain(&self, start: Address, family: Family) -> bool {
+        (self.block.span.start == start)
+            & self.is_live()
+            & matches!(self.pool, Pool::Malloc)
+            & (self.family == family)
+            & !(self.hosts_pool | self.opaque | self.unmapped)
+    }
+}
 
 impl Heap {
+    pub const MOST_EXPECTED: usize = 64;
+
     /// Whether a store is plainly legal, or not to the heap. If not, [`Heap::probe`] may still find it legal.
     #[inline(always)]
     pub fn has_room(&self, address: Address, len: u8) -> bool {
@@ -17,91 +37,103 @@ impl Heap {
 
     /// As [`Heap::has_room`], while the claim holds. One that is not honoured may have been made too early.
     #[inline(always)]
-    pub fn honours(&self, claim: Claim) -> bool {
+    pub fn honours(&self, claim: &Claim) -> bool {
         self.shadow.honours(claim)
     }
 
-    /// Says that the block at `soon` will be asked for, and then the one at `later`. Each takes two steps to find, and
-    /// in a large heap both miss the cache.
-    #[inline]
-    pub fn expect(&self, soon: Address, later: Address) {
-        prefetch(&self.entries[self.shadow.number_at(soon) as usize]);
-        self.shadow.expect(later);
+    /// Fetches what is known of up to [`Heap::MOST_EXPECTED`] spans. Each takes two steps that miss the cache, and
+    /// only in loops this tight do the misses overlap.
+    #[inline(never)]
+    pub fn expect(&self, spans: impl Iterator<Item = (Address, u64)>) {
+        let (mut numbers, mut count) = ([[&0; 2]; Heap::MOST_EXPECTED], 0);
+        for (numbers, (start, len)) in numbers.iter_mut().zip(spans) {
+            (*numbers, count) = (self.shadow.expect(start, len), count + 1);
+        }
+        for [first, last] in &numbers[..count] {
+            prefetch(&self.entries[**first as usize]);
+            prefetch(&self.entries[**last as usize]);
+        }
     }
 
     /// The live block that starts at `address`, if a routine of `family` may free it and nothing else goes with it.
-    #[inline(always)]
+    #[inline]
     pub fn plain_block(&self, address: Address, family: Family) -> Option<(Slot, &Entry)> {
         let slot = Slot(self.shadow.number_at(address));
-        let entry = self.get(slot)?;
-        let is_plain = (entry.block.span.start == address)
-            & entry.is_live()
-            & (entry.pool == Pool::Malloc)
-            & (entry.family == family)
-            & !(entry.hosts_pool | entry.opaque | entry.unmapped);
-        is_plain.then_some((slot, entry))
+        Some((slot, self.get(slot).filter(|entry| entry.is_plain(address, family))?))
+    }
+
+    /// Frees the [plain block](Heap::plain_block) at `address`, unless `free` refuses to give the call.
+    #[inline(always)]
+    pub fn free_plain(&mut self, address: Address, family: Family, free: impl FnOnce(&Entry) -> Option<Call>) -> bool {
+        let first = self.shadow.own_granule(address);
+        let number = first.map_or_else(|| self.shadow.number_at(address), |first| self.shadow.number_of(first));
+        let entry = self.entries[number as usize].as_mut().filter(|entry| entry.is_plain(address, family));
+        let Some((call, entry)) = entry.and_then(|entry| Some((free(entry)?, entry))) else { return false };
+        entry.block.freed = Some(call);
+        match first.zip(granules_in_page(entry.extent)) {
+            Some((first, count)) => self.shadow.close_granules(first..first + count),
+            None => self.shadow.close(entry.extent),
+        }
+        true
     }
 
     /// Adds a block on pages of the heap, unless a live one is in its way. `allocate` is called only then.
     #[inline(always)]
     pub fn allocate_plain(&mut self, span: Span, family: Family, allocate: impl FnOnce() -> Block) -> bool {
-        let slot = self.shadow.number_at(span.start);
-        let end = Span::at(span.start, span.len().max(1)).end;
-        let is_successor = |old: &Entry| !old.is_live() & (old.extent.start == span.start);
-        let old_end = self.get(Slot(slot)).filter(|old| is_successor(old)).map(|old| old.claim().end);
-        let takes_slot = old_end.is_some_and(|old_end| {
-            let has_same_granules = (old_end.0 - 1) / GRANULE == (end.0 - 1) / GRANULE;
-            self.irregular.is_empty() && (has_same_granules || self.renumber(slot, old_end, end))
-        });
-        if takes_slot {
-            self.entries[slot as usize] = Some(Entry::new(allocate(), Pool::Malloc, family, 0));
-            self.shadow.open(span);
-            return true;
-        }
-        let claim = Span { end, ..span };
-        let is_in_page = claim.start.0 ^ (end.0 - 1) < PAGE && claim.start.0.is_multiple_of(GRANULE);
-        if is_in_page && self.irregular.is_empty() && self.holds(claim.start) {
-            if !self.clear_within_page(claim) {
-                return false;
-            }
-            let slot = self.new_slot().0;
-            self.entries[slot as usize] = Some(Entry::new(allocate(), Pool::Malloc, family, 0));
-            self.shadow.set(claim, slot);
-            self.shadow.open(span);
-            return true;
-        }
-        let has_place = self.make_plain_room(span);
-        has_place.then(|| self.add_plain(allocate(), family));
-        has_place
-    }
-
-    /// As [`Heap::make_room`], where all blocks are in the shadow. Says whether none of those there is live.
-    #[inline(always)]
-    fn clear_within_page(&mut self, claim: Span) -> bool {
-        let mut rest = claim;
-        while let Some(slot) = self.shadow.first_in(rest).map(Slot) {
-            let Some(old) = self.get(slot).filter(|old| !old.is_live()) else { return false };
-            rest.start = old.claim().end.align_up(GRANULE);
-            self.cut(slot, claim);
-            if rest.is_empty() {
-                break;
-            }
-        }
+        let place =
+            self.shadow.own_granule(span.start).zip(granules_in_page(span)).filter(|_| self.irregular.is_empty());
+        let Some((first, count)) = place else {
+            let has_place = self.make_plain_room(span);
+            has_place.then(|| self.add_plain(allocate(), family));
+            return has_place;
+        };
+        let Some(slot) = self.take_granules(span.start, first, count) else { return false };
+        self.entries[slot as usize] = Some(Entry::new(allocate(), Pool::Malloc, family, 0));
+        self.shadow.open_granules(first..first + count, span.end);
         true
     }
 
-    /// Moves the end of a freed block's granules, if that is all it takes.
-    #[inline]
-    fn renumber(&mut self, slot: u32, old_end: Address, end: Address) -> bool {
-        let old_end = old_end.align_up(GRANULE);
-        let (added, left) = (Span { start: old_end, end }, Span { start: end.align_up(GRANULE), end: old_end });
-        let is_free = |added: Span| self.holds(added.end - 1) && self.shadow.first_in(added).is_none();
-        let fits = left.len() < SMALLEST_REMAINS && (added.is_empty() || is_free(added));
-        if fits {
-            self.shadow.set(added, slot);
-            self.shadow.set(left, 0);
+    /// As [`Heap::make_room`] within one leaf, and then gives the granules the number of an empty slot.
+    #[inline(always)]
+    fn take_granules(&mut self, start: Address, first: usize, count: usize) -> Option<u32> {
+        let (end, mut done, mut slot) = (start.0 + GRANULE * count as u64, 0, 0);
+        let mut numbers = self.shadow.numbers_from(first);
+        while let Some(skipped) = numbers.get(done..count).and_then(|rest| rest.iter().position(|it| *it != 0)) {
+            done += skipped;
+            let number = numbers[done];
+            let place = &mut self.entries[number as usize];
+            let Some(old) = place.as_mut().filter(|old| !old.is_live()) else {
+                numbers[..done].fill(0);
+                self.spare.extend((slot != 0).then_some(Slot(slot)));
+                return None;
+            };
+            let (old_start, old_end) = (old.extent.start, old.extent.end.0.max(old.extent.start.0 + 1));
+            done = ((old_end - start.0 + (GRANULE - 1)) / GRANULE) as usize;
+            if old_start >= start && old_end >= end + SMALLEST_REMAINS {
+                old.extent.start.0 = end;
+            } else if old_start >= start && start.0 ^ (old_end - 1) < PAGE {
+                *place = None;
+                if done > count {
+                    put_numbers(&mut numbers[count..], done - count, 0);
+                }
+                self.spare.extend((slot != 0).then_some(Slot(slot)));
+                slot = number;
+            } else {
+                self.cut_apart(Slot(number), Span { start, end: Address(end) });
+                numbers = self.shadow.numbers_from(first);
+            }
         }
-        fits
+        if slot == 0 {
+            slot = self.new_slot().0;
+            numbers = self.shadow.numbers_from(first);
+        }
+        put_numbers(numbers, count, slot);
+        Some(slot)
+    }
+
+    #[inline(never)]
+    fn cut_apart(&mut self, slot: Slot, span: Span) {
+        self.cut(slot, span);
     }
 
     #[inline(never)]
@@ -115,15 +147,6 @@ impl Heap {
     #[inline(never)]
     fn add_plain(&mut self, block: Block, family: Family) {
         self.allocate(block, Pool::Malloc, family);
-    }
-
-    /// Frees a [plain block](Heap::plain_block).
-    #[inline(always)]
-    pub fn free_plain(&mut self, slot: Slot, call: Call) {
-        if let Some(entry) = self.entries[slot.0 as usize].as_mut() {
-            entry.block.freed = Some(call);
-            self.shadow.close(entry.extent);
-        }
     }
 
     /// Puts a block in the place of the plain one with the same start, at a cost that goes by their difference.

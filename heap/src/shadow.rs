@@ -17,6 +17,8 @@ const WHOLE_PAGE: Span = Span { start: Address(0), end: Address(PAGE) };
 const LEAF_LEN: usize = (PAGE / GRANULE) as usize;
 /// A forked child copies this many leaves when it first changes one.
 const PIECE_LEN: usize = 32 * LEAF_LEN;
+/// A claim has 16 bits for its place in a piece of rooms.
+const ROOMS_PIECE_LEN: usize = 1 << 16;
 /// A directory covers 256 MiB.
 const DIRECTORY_LEN: usize = 1 << 16;
 const DIRECTORY_SHIFT: u32 = 28;
@@ -67,7 +69,7 @@ pub struct Shadow {
     wholes: Vec<u32>,
     /// By leaf and granule.
     numbers: Paged<u32, PIECE_LEN>,
-    rooms: Paged<u8, PIECE_LEN>,
+    rooms: Paged<u8, ROOMS_PIECE_LEN>,
     leaves_made: u32,
     spare_leaves: Vec<u32>,
     /// Counts the changes to which pages are heap, and those that make a page's leaf another's or nobody's.
@@ -169,10 +171,14 @@ pub struct Pages<'a> {
     pub claims_edition: u64,
 }
 
-/// Where a store's room is kept, with the store's first byte and its length. It makes checking the store quick.
+/// The room that a store needs, and where that is kept. As one word, it has the granule's index above the need.
 #[derive(Clone, Copy, Default)]
-#[repr(transparent)]
-pub struct Claim(u64);
+#[repr(C, align(8))]
+pub struct Claim {
+    need: u16,
+    place: u16,
+    piece: u32,
+}
 
 #[cold]
 fn cold() {}
@@ -200,7 +206,8 @@ impl Pages<'_> {
     #[inline(always)]
     pub fn claim(&self, address: Address, len: u8) -> (Claim, bool) {
         let leaf = self.leaves[self.page(address)];
-        (Claim((u64::from(leaf) * PAGE + address.0 % PAGE) << 8 | u64::from(len)), leaf != OUTSIDE)
+        let (granule, need) = (granule(leaf, address), (address.0 % GRANULE) as u16 + u16::from(len));
+        (Claim { need, place: granule as u16, piece: (granule / ROOMS_PIECE_LEN) as u32 }, leaf != OUTSIDE)
     }
 }
 
@@ -218,14 +225,13 @@ fn put_rooms(rooms: &mut [u8], count: usize, new: &[u8]) {
 }
 
 #[inline(always)]
-fn put_numbers(numbers: &mut [u32], count: usize, number: u32) {
-    match numbers.first_chunk_mut::<FEW>().filter(|_| count <= FEW) {
-        Some(few) => {
-            for (index, old) in (0..).zip(few) {
-                *old = if index < count as i32 { number } else { *old };
-            }
-        }
-        None => numbers[..count].fill(number),
+pub fn put_numbers(numbers: &mut [u32], count: usize, number: u32) {
+    let numbers = &mut numbers[..count];
+    // Stores that overlap take the place of a loop, whose end would be mispredicted.
+    match count {
+        1..4 => [0, count / 2, count - 1].into_iter().for_each(|at| numbers[at] = number),
+        4..=FEW => [0, 4, 8, 12].into_iter().for_each(|at| numbers[at.min(count - 4)..][..4].fill(number)),
+        _ => numbers.fill(number),
     }
 }
 
@@ -238,13 +244,12 @@ impl Shadow {
     /// Whether a store is plainly legal, or not to the heap. One that crosses into another page is neither.
     #[inline(always)]
     pub fn has_room(&self, address: Address, len: u8) -> bool {
-        self.honours(self.pages().claim(address, len).0)
+        self.honours(&self.pages().claim(address, len).0)
     }
 
     #[inline(always)]
-    pub fn honours(&self, Claim(claim): Claim) -> bool {
-        let (byte, len) = (claim >> 8, claim & 0xff);
-        byte % GRANULE + len <= self.rooms[(byte / GRANULE) as usize].into()
+    pub fn honours(&self, claim: &Claim) -> bool {
+        claim.need <= self.rooms.piece(claim.piece as usize)[usize::from(claim.place)].into()
     }
 
     #[inline(always)]
@@ -266,11 +271,15 @@ impl Shadow {
         }
     }
 
+    /// Where the numbers of a span's first granule and, if it is short, of its last are being fetched to.
     #[inline(always)]
-    pub fn expect(&self, address: Address) {
-        let granule = granule(self.leaves[self.pages().page(address)], address);
-        prefetch(&self.numbers[granule]);
-        prefetch(&self.rooms[granule]);
+    pub fn expect(&self, start: Address, len: u64) -> [&u32; 2] {
+        let first = granule(self.leaves[self.pages().page(start)], start);
+        let (piece, last) = (self.numbers.piece(first / PIECE_LEN), first + (len / GRANULE) as usize % (2 * FEW));
+        let numbers = [first, last].map(|granule| &piece[granule % PIECE_LEN]);
+        numbers.into_iter().for_each(prefetch);
+        prefetch(&self.rooms[first]);
+        numbers
     }
 
     /// The first number in `span`.
@@ -319,6 +328,24 @@ impl Shadow {
         }
     }
 
+    /// The index of the granule at `address`, if its page has a leaf of its own.
+    #[inline(always)]
+    pub fn own_granule(&self, address: Address) -> Option<usize> {
+        let leaf = self.leaves[self.pages().page(address)];
+        (leaf > OPEN).then(|| granule(leaf, address))
+    }
+
+    /// The numbers from a granule on, at least to the end of its leaf.
+    #[inline(always)]
+    pub fn numbers_from(&mut self, granule: usize) -> &mut [u32] {
+        self.numbers.rest_mut(granule)
+    }
+
+    #[inline(always)]
+    pub fn number_of(&self, granule: usize) -> u32 {
+        self.numbers[granule]
+    }
+
     /// The granules of a span that is not empty, if it lies within a page that has a leaf of its own.
     #[inline(always)]
     fn within_leaf(&self, span: Span) -> Option<std::ops::Range<usize>> {
@@ -327,13 +354,13 @@ impl Shadow {
     }
 
     #[inline(always)]
-    fn open_granules(&mut self, granules: std::ops::Range<usize>, end: Address) {
+    pub fn open_granules(&mut self, granules: std::ops::Range<usize>, end: Address) {
         let rooms = &ROOMS[(end.0.wrapping_neg() % GRANULE) as usize][LEAF_LEN - granules.len()..];
         put_rooms(self.rooms.rest_mut(granules.start), granules.len(), rooms);
     }
 
     #[inline(always)]
-    fn close_granules(&mut self, granules: std::ops::Range<usize>) {
+    pub fn close_granules(&mut self, granules: std::ops::Range<usize>) {
         put_rooms(self.rooms.rest_mut(granules.start), granules.len(), &[0; LEAF_LEN + FEW]);
     }
 

@@ -24,11 +24,11 @@ proptest! {
 
     #[test]
     fn blocks_come_go_and_change_size_alike(
-        steps in prop::collection::vec((0..12u64, prop_oneof![4 => 0..200u64, 1 => 0..3 * PAGE], any::<bool>()), 1..60)
+        steps in prop::collection::vec((0..24u64, prop_oneof![4 => 0..200u64, 1 => 0..3 * PAGE], any::<bool>()), 1..60)
     ) {
         let (mut short, mut general) = (Model::new().heap, Model::new().heap);
         for (number, (place, len, resizes)) in (1..).zip(steps) {
-            let span = span(ARENA + PAGE - 96 + place * place * 48, len);
+            let span = span(ARENA + PAGE - 96 + place * place * 8 + place / 20 * PAGE, len);
             let call = Call { event: EventId(number), ..Call::default() };
             let block = Block { id: BlockId(number), span, allocated: call, freed: None };
             let slots = [&short, &general].map(|heap| heap.plain_block(span.start, Family::Malloc).map(|it| it.0));
@@ -37,8 +37,8 @@ proptest! {
                     general.free(slot, call);
                     prop_assert!(allocate(&mut general, block));
                 },
-                [Some(own), Some(slot)] => {
-                    short.free_plain(own, call);
+                [Some(_), Some(slot)] => {
+                    prop_assert!(short.free_plain(span.start, Family::Malloc, |_| Some(call)));
                     general.free(slot, call);
                 }
                 _ => prop_assert_eq!(short.allocate_plain(span, Family::Malloc, || block), allocate(&mut general, block)),

@@ -18,8 +18,9 @@ use crate::threads::{Level, RecentPaths, UNNAMED};
 /// What the loop has no registers for. It changes only the serial.
 #[repr(C)]
 pub struct Machine {
-    /// In each lane: 1, the place of `takes` in a site's second word, and what a scalar has there.
-    lanes: [[u64; 4]; 3],
+    /// In each lane: 1, the place of `takes` in a site's second word, what a scalar has there, and the bits of an
+    /// address that give its granule in a page and its byte in that.
+    lanes: [[u64; 4]; 5],
     end: *const u8,
     sites: usize,
     leaves: *const u32,
@@ -54,7 +55,8 @@ impl Machine {
         let (buckets, bucket_mask) = tables.paths.buckets();
         let scalar = header(record::STORE, SCALAR_LEN, 0).into();
         Machine {
-            lanes: [1, 0xff << TAKES_SHIFT, u64::wrapping_shl(scalar, TAKES_SHIFT as u32)].map(|lane| [lane; 4]),
+            lanes: [1, 0xff << TAKES_SHIFT, u64::wrapping_shl(scalar, TAKES_SHIFT as u32), PAGE as u64 - 8, 7]
+                .map(|lane| [lane; 4]),
             fields: if is_x86_feature_detected!("avx2") { record::FIELDS } else { u32::MAX },
             end: std::ptr::null(),
             sites: tables.sites.hot.len(),

@@ -3,6 +3,13 @@
 // rdi: the `Machine`    r8: the record    r9: the row    r10: the innermost level    r11: its path, in the high half
 // r12: the hot sites    r13: the top of the pages' table    r14: the rows' words    r15: the claims
 
+.macro hunt_prepare // Other cores have had the log and the rows, and one store that waits holds up all later ones.
+    prefetcht0 [r8 + 1024]
+    prefetchw [r14 + 8 * r9 + 384]
+    prefetchw [r14 + 8 * r9 + 384 + {VALUES}]
+    prefetchw [r14 + 8 * r9 + 384 + {TAGS}]
+.endm
+
 .macro hunt_keep skip // rcx is the address and rdx the site. rsi becomes the row's tag, and the claim is stored.
     mov rax, rcx
     shr rax, {DIRECTORY_SHIFT}
@@ -21,10 +28,13 @@
 .if {INSIDE} == 0
     shl rax, {PAGE_SHIFT}
     mov esi, ecx
-    and esi, (1 << {PAGE_SHIFT}) - 1
+    and esi, (1 << {PAGE_SHIFT}) - 8
     or rax, rsi
-    shl rax, 8
-    mov al, [rdx + {SIZE}]
+    shl rax, 16 - 3
+    mov esi, ecx
+    and esi, 7
+    add sil, [rdx + {SIZE}]
+    or rax, rsi
     mov [r15 + 8 * r9], rax
 .endif
     mov esi, [rdx + {LABELS} + 4 * {INSIDE}]
@@ -32,6 +42,7 @@
     jz 9f
     or rsi, r11
     js 9f
+    hunt_prepare
     mov [r14 + 8 * r9], rcx
     mov [r14 + 8 * r9 + {TAGS}], rsi
 .endm
@@ -123,15 +134,17 @@
     vpsrlq ymm0, ymm0, 32
 .else
     vpblendd ymm0, ymm0, ymm5, 0xaa
-    shl rdx, {PAGE_SHIFT} + 8
+    shl rdx, {PAGE_SHIFT} + 16 - 3
     vmovq xmm3, rdx
     vpbroadcastq ymm3, xmm3
-    vpsllq ymm4, ymm1, 64 - {PAGE_SHIFT}
-    vpsrlq ymm4, ymm4, 64 - {PAGE_SHIFT} - 8
+    vpand ymm4, ymm1, [rdi + 96]
+    vpsllq ymm4, ymm4, 16 - 3
+    vpor ymm3, ymm3, ymm4
+    vpand ymm4, ymm1, [rdi + 128]
+    vpor ymm3, ymm3, ymm4
     vpsllq ymm2, ymm2, 56 - 8 * ({SIZE} - 8)
     vpsrlq ymm2, ymm2, 56
-    vpor ymm3, ymm3, ymm4
-    vpor ymm3, ymm3, ymm2
+    vpaddq ymm3, ymm3, ymm2
     vmovdqu [r15 + 8 * r9], ymm3
 .endif
     vpcmpeqq ymm3, ymm0, ymm5
@@ -145,6 +158,7 @@
     vmovq xmm3, r11
     vpbroadcastq ymm3, xmm3
     vpor ymm0, ymm0, ymm3
+    hunt_prepare
     vmovdqu ymm2, [r8 + 12]
     vmovdqu [r14 + 8 * r9], ymm1
     vmovdqu [r14 + 8 * r9 + {TAGS}], ymm0
@@ -237,6 +251,7 @@
 3:  hunt_next 28
 
 9:
+.purgem hunt_prepare
 .purgem hunt_keep
 .purgem hunt_find_site
 .purgem hunt_next

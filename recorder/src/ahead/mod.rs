@@ -15,5 +15,5 @@ mod workers;
 
 pub use calls::is_plain_entrance;
 pub use read::{Start, Tables};
-pub use stretch::{Change, Deed, Locked, Next, Place, Stretch};
+pub use stretch::{Change, Deed, Locked, Mark, Next, Place, Stretch};
 pub use workers::{Job, Workers};

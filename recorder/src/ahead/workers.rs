@@ -13,6 +13,9 @@ use crate::timing;
 /// More could not be kept busy by the one thread that commits what they read.
 const MOST_HELPERS: usize = 7;
 
+/// Waking one takes as long as reading this much of a log.
+const WORTH_A_HELPER: usize = 64 << 10;
+
 type Spare = Mutex<Vec<Box<Stretch>>>;
 
 /// One thread's log, of which about `most` bytes are to be read.
@@ -56,8 +59,9 @@ impl Workers {
 
     /// Returns when all are done.
     pub fn run(&mut self, jobs: Vec<Job>) {
+        let long_jobs = jobs.iter().filter(|job| job.thread.at.abs_diff(job.thread.until) >= WORTH_A_HELPER).count();
         let (before, helpers, jobs, spare) =
-            (timing::of_thread(), jobs.len().saturating_sub(1).min(self.most_helpers), Mutex::new(jobs), &self.spare);
+            (timing::of_thread(), long_jobs.saturating_sub(1).min(self.most_helpers), Mutex::new(jobs), &self.spare);
         let next = || jobs.lock().pop();
         let work = |reader: &mut Reader| std::iter::from_fn(next).for_each(|job| job.run(reader, spare));
         match (helpers > 0).then(|| self.pool.get_or_insert_with(|| start_pool(self.most_helpers)).as_ref()).flatten() {

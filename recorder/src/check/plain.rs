@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hunt_heap::{Claim, Entry, Probe, Slot};
+use hunt_heap::{Claim, Entry, Heap, Probe, Slot};
 use hunt_traces::write::{Batch, Rows};
 use hunt_traces::{Address, Block, BlockChange, BlockId, Call, Span};
 
@@ -12,24 +12,35 @@ use super::model::Model;
 use crate::ahead::{Change, Deed, Place, Stretch};
 
 /// A heap with more blocks than this misses the cache.
-const MANY_BLOCKS: usize = 1 << 16;
-/// This many changes take longer than a fetch from memory.
-const AHEAD: usize = 4;
+const MANY_BLOCKS: usize = 1 << 11;
+static MANY: std::sync::LazyLock<usize> =
+    std::sync::LazyLock::new(|| std::env::var("HUNT_MANY").map_or(MANY_BLOCKS, |it| it.parse().unwrap()));
+/// The processor overlaps this many by itself.
+const FEW_CHANGES: usize = 2;
 
 impl Model {
     /// Checks the writes, and carries out the changes, from where the stretch is done up to `to`. `batch` gets the
     /// changes, and must then get the writes. An error is the place before the first record that is not plainly right.
     pub fn pass(&mut self, stretch: &mut Stretch, to: Place, batch: &mut Batch) -> Result<(), Place> {
         let Stretch { rows, claims, claims_edition, changes, done, checked, resizing, .. } = stretch;
-        let (rows, is_large) = ((&**rows, &**claims, *claims_edition), self.heap.slots() > MANY_BLOCKS);
+        let (rows, is_large) = ((&**rows, &claims[..], *claims_edition), self.heap.slots() > *MANY);
         let before = |row: u32| Place { offset: Place::AT_ROW, rows: row, ..to };
-        for index in done.changes as usize..to.changes as usize {
-            let change = &changes[index];
-            if let Some(later) = changes.get(index + 2 * AHEAD).filter(|_| is_large) {
-                self.heap.expect(changes[index + AHEAD].address, later.address);
+        let (mut left, first_row) = (&changes[done.changes as usize..to.changes as usize], done.rows);
+        if is_large && left.len() > FEW_CHANGES {
+            self.expect(&left[..left.len() % Heap::MOST_EXPECTED]);
+        }
+        while let Some(change) = left.split_off_first() {
+            if is_large && (left.len() + 1).is_multiple_of(Heap::MOST_EXPECTED) {
+                self.expect(left);
             }
             self.pass_rows(rows, *checked..change.own_rows.start).map_err(before)?;
-            if self.pass_change(change, (change.row() - done.rows) as usize, resizing, batch).is_none() {
+            let writes = (change.row() - first_row) as usize;
+            let has_passed = match change.deed {
+                Deed::Free => self.pass_free(change, writes, batch),
+                Deed::Allocate if resizing.is_none() => self.pass_allocation(change, writes, None, batch),
+                _ => self.pass_resize(change, writes, resizing, batch).is_some(),
+            };
+            if !has_passed {
                 return Err(Place { offset: change.offset, rows: change.row(), ..to });
             }
             *checked = change.own_rows.end.max(*checked);
@@ -40,19 +51,19 @@ impl Model {
         Ok(())
     }
 
+    #[inline(always)]
+    fn expect(&self, changes: &[Change]) {
+        self.heap.expect(changes.iter().map(|it| (it.address, if it.deed == Deed::Allocate { it.size } else { 0 })));
+    }
+
     /// An error is the first doubtful row.
     #[inline(always)]
-    fn pass_rows(
-        &self,
-        (rows, claims, edition): (&Rows, &[Claim; Rows::CAPACITY], u64),
-        mut range: Range<u32>,
-    ) -> Result<(), u32> {
-        if edition == self.heap.pages().claims_edition {
-            while !range.is_empty() && self.heap.honours(claims[range.start as usize % Rows::CAPACITY]) {
-                range.start += 1;
-            }
+    fn pass_rows(&self, (rows, claims, edition): (&Rows, &[Claim], u64), range: Range<u32>) -> Result<(), u32> {
+        let claims = claims.get(range.start as usize..range.end as usize).unwrap_or_default();
+        if edition == self.heap.pages().claims_edition && claims.iter().all(|claim| self.heap.honours(claim)) {
+            return Ok(());
         }
-        if range.is_empty() { Ok(()) } else { self.probe_rows(rows, range) }
+        self.probe_rows(rows, range)
     }
 
     #[inline(never)]
@@ -67,49 +78,75 @@ impl Model {
 
     /// `writes` come before it, and are not yet in the batch.
     #[inline(always)]
-    fn pass_change(
+    fn pass_free(&mut self, change: &Change, writes: usize, batch: &mut Batch) -> bool {
+        let &Change { family, address, size, .. } = change;
+        self.heap.free_plain(address, family, |entry| {
+            (size == 0 || !is_wrong_size(size, entry, family)).then(|| freed(change, writes, entry, batch))
+        })
+    }
+
+    #[inline(always)]
+    fn pass_allocation(&mut self, change: &Change, writes: usize, old: Option<BlockId>, batch: &mut Batch) -> bool {
+        let Some(span) = self.admit(change) else { return false };
+        self.heap.allocate_plain(span, change.family, || allocated(change, writes, (span, old), batch))
+    }
+
+    /// The bytes of a new block, if they can be a heap's.
+    #[inline(always)]
+    fn admit(&mut self, change: &Change) -> Option<Span> {
+        let span = Some(Span::at(change.address, change.size)).filter(|span| span.end <= TOP)?;
+        if self.trust.has_results() {
+            self.trust.forget_results(span);
+        }
+        Some(span)
+    }
+
+    /// The entry or the return of a `realloc` that has a block.
+    #[inline(never)]
+    fn pass_resize(
         &mut self,
         change: &Change,
         writes: usize,
         resizing: &mut Option<(Slot, BlockId)>,
         batch: &mut Batch,
     ) -> Option<()> {
-        let &Change { deed, family, routine, stack, address, size, .. } = change;
-        let free = |batch: &mut Batch, entry: &Entry| {
-            batch.block_after(writes, entry.block.id, entry.block.span.start, (routine, stack), BlockChange::Freed)
-        };
-        if deed != Deed::Allocate {
+        let &Change { deed, family, routine, stack, address, .. } = change;
+        if deed == Deed::Release {
             let (slot, entry) = self.heap.plain_block(address, family)?;
-            if deed == Deed::Release {
-                *resizing = Some((slot, entry.block.id));
-                self.resizes
-                    .push((entry.block.id, Call { event: batch.next_event(), thread: batch.thread(), routine, stack }));
-            } else if size == 0 || !is_wrong_size(size, entry, family) {
-                let call = free(batch, entry);
-                self.heap.free_plain(slot, call);
-            } else {
-                return None;
-            }
+            *resizing = Some((slot, entry.block.id));
+            let call = Call { event: batch.next_event(), thread: batch.thread(), routine, stack };
+            self.resizes.push((entry.block.id, call));
             return Some(());
         }
-        let (span, resized_from) =
-            (Some(Span::at(address, size)).filter(|span| span.end <= TOP)?, resizing.map(|it| it.1));
-        if self.trust.has_results() {
-            self.trust.forget_results(span);
-        }
-        let allocate = |batch: &mut Batch| {
-            let (id, change) = (batch.next_block(), BlockChange::Allocated { span, resized_from });
-            Block { id, span, allocated: batch.block_after(writes, id, address, (routine, stack), change), freed: None }
-        };
+        let (span, old) = (self.admit(change)?, resizing.map(|it| it.1));
         if let Some(slot) = resizing.and_then(|resizing| self.end_resize(resizing)) {
             let start = self.heap.get(slot)?.block.span.start;
-            if start == address && self.heap.resize_plain(span, family, |old| (free(batch, old), allocate(batch))) {
+            let replace =
+                |entry: &Entry| (freed(change, writes, entry, batch), allocated(change, writes, (span, old), batch));
+            if start == address && self.heap.resize_plain(span, family, replace) {
                 *resizing = None;
                 return Some(());
             }
-            let call = free(batch, self.heap.plain_block(start, family)?.1);
-            self.heap.free_plain(slot, call);
+            self.heap.free_plain(start, family, |entry| Some(freed(change, writes, entry, batch))).then_some(())?;
         }
-        self.heap.allocate_plain(span, family, || allocate(batch)).then(|| *resizing = None)
+        self.pass_allocation(change, writes, old, batch).then(|| *resizing = None)
     }
+}
+
+#[inline(always)]
+fn freed(change: &Change, writes: usize, entry: &Entry, batch: &mut Batch) -> Call {
+    let (block, by) = (&entry.block, (change.routine, change.stack));
+    batch.block_after(writes, block.id, block.span.start, by, BlockChange::Freed)
+}
+
+#[inline(always)]
+fn allocated(
+    change: &Change,
+    writes: usize,
+    (span, resized_from): (Span, Option<BlockId>),
+    batch: &mut Batch,
+) -> Block {
+    let (id, by) = (batch.next_block(), (change.routine, change.stack));
+    let allocated = batch.block_after(writes, id, span.start, by, BlockChange::Allocated { span, resized_from });
+    Block { id, span, allocated, freed: None }
 }

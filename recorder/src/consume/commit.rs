@@ -7,7 +7,7 @@ use hunt_traces::{Contents, IncidentKind};
 
 use super::read::Pause;
 use super::state::Turn;
-use crate::ahead::{Locked, Place, Stretch};
+use crate::ahead::{Locked, Mark, Place, Stretch};
 use crate::log::layout::Ring;
 use crate::log::record::TICKET_BIT;
 use crate::order::{Window, Writes};
@@ -60,7 +60,10 @@ impl Turn<'_> {
     fn plan_step(&mut self, stretch: &Stretch, window: Window) -> (Place, Option<Locked>) {
         let (races, first) = (&mut self.space.races, stretch.done.marks as usize);
         let (window, marks) = (races.narrow(window), &stretch.marks[first..]);
-        let admitted = &marks[..marks.partition_point(|mark| window.admits(mark.stamp))];
+        // A turn takes all of a stretch, or very little.
+        let is_refused = |mark: &Mark| !window.admits(mark.stamp);
+        let refused = marks.last().filter(|last| is_refused(last)).and_then(|_| marks.iter().position(is_refused));
+        let admitted = &marks[..refused.unwrap_or(marks.len())];
         let last_ticket = admitted.iter().rposition(|mark| mark.stamp & TICKET_BIT != 0);
         let to = stretch.place_of(first + last_ticket.unwrap_or(admitted.len()));
         if !races.are_possible() {

@@ -7,7 +7,7 @@ use super::read::Pause;
 use super::state::{LiveSpace, Space, Thread, Turn};
 use crate::ahead::{Job, Next, Start, Tables, Workers, is_plain_entrance};
 use crate::allocators::calls::watches_stores;
-use crate::log::layout::Ring;
+use crate::log::layout::{Ring, SEGMENT_LEN};
 use crate::log::record::{self, Record};
 use crate::order::Window;
 use crate::output::Ledger;
@@ -16,8 +16,11 @@ use crate::sites::{Hot, Kind};
 /// What is read beyond a record that turns out to be amiss is wasted. So a thread is read ahead only as far again as it
 /// has come since the last one, and at least this far.
 const LEAST_REACH: usize = 512;
-/// Handing a log to a worker takes as long as reading this much of it.
-const WORTH_A_WORKER: usize = 64 << 10;
+/// With less of its log to read, a thread is not busy.
+const BUSY: usize = 64 << 10;
+/// Less than this is not worth another round. More would push the model out of the cache before it is committed.
+const LEAST_FOR_WORKER: usize = 2 << 10;
+const MOST_FOR_WORKER: usize = SEGMENT_LEN;
 /// A thread that has gone this far without an unusual record is likely to go on so.
 const STEADY: usize = 8 << 10;
 /// Threads that have been busy within this time of each other are busy together.
@@ -59,7 +62,8 @@ impl Thread {
         let Streaks { right, usual, .. } = self.streaks;
         self.ahead.is_empty()
             && usual >= STEADY
-            && right.min(self.backlog()) >= WORTH_A_WORKER
+            && right >= BUSY
+            && self.backlog() >= LEAST_FOR_WORKER
             && !watches_stores(&self.stack)
     }
 }
@@ -74,7 +78,8 @@ impl Readers {
     pub fn read_ahead(&mut self, spaces: &mut [LiveSpace], ledger: &mut Ledger) {
         let (now, mut busy) = (Instant::now(), 0);
         for thread in spaces.iter_mut().flat_map(|live| &mut live.threads) {
-            thread.streaks.busy_at = thread.suits_worker().then_some(now).or(thread.streaks.busy_at);
+            let is_busy = thread.suits_worker() && thread.backlog() >= BUSY;
+            thread.streaks.busy_at = is_busy.then_some(now).or(thread.streaks.busy_at);
             busy += usize::from(thread.streaks.busy_at.is_some_and(|then| now - then < TOGETHER));
         }
         self.are_needed = busy > 1;
@@ -91,7 +96,12 @@ impl Readers {
             for thread in threads.iter_mut().filter(|thread| thread.suits_worker()) {
                 let Thread { log, at, until, stack, serial, key, ahead, streaks, .. } = thread;
                 let thread = Start { ring: log.ring(), at: *at, until: *until, stack, serial: *serial, key: *key };
-                jobs.push(Job { tables: space.tables(ledger), thread, most: streaks.right, out: ahead });
+                jobs.push(Job {
+                    tables: space.tables(ledger),
+                    thread,
+                    most: streaks.right.min(MOST_FOR_WORKER),
+                    out: ahead,
+                });
             }
         }
         if !jobs.is_empty() {

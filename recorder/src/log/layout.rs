@@ -90,6 +90,9 @@ pub mod field {
     /// Past this the cursor must move to the next segment.
     pub const LIMIT: Field = Field(256);
     pub const NEGATED_LIMIT: Field = Field(264);
+    /// The same in an allocator, a little further on. A thread that slept there would keep its lock from the others.
+    pub const LATE_LIMIT: Field = Field(192);
+    pub const NEGATED_LATE_LIMIT: Field = Field(200);
     /// The program's own r11, since the register holds the cursor.
     pub const R11: Field = Field(272);
     /// Where the program is going, in its own addresses.
@@ -236,6 +239,11 @@ pub const SEGMENTS: usize = 16;
 pub const FIRST_SEGMENTS: usize = 2;
 /// Room past a segment's limit: for what two basic blocks log between checks, and for notices.
 pub const SLACK: usize = 32 << 10;
+/// Each limit's field, that of its negation, and its offset in the segment.
+pub const LIMITS: [(Field, Field, usize); 2] = [
+    (field::LIMIT, field::NEGATED_LIMIT, SEGMENT_LEN - SLACK - PAGE),
+    (field::LATE_LIMIT, field::NEGATED_LATE_LIMIT, SEGMENT_LEN - SLACK),
+];
 /// A page follows the ring so that a reader can look a fixed distance past any record.
 pub const AREA_LEN: usize = RING_START + SEGMENTS * SEGMENT_LEN + PAGE;
 

@@ -164,6 +164,11 @@ impl<Notice> Log<Notice> {
         self.get(field::WAITING) != 0
     }
 
+    /// Whether it has gone as far into its segment as only an allocator does.
+    pub fn is_late(&self) -> bool {
+        self.get(field::CURSOR) >= self.get(field::LATE_LIMIT)
+    }
+
     pub fn wake_writer(&self) {
         if self.is_waiting() {
             shared::wake(self.futex(field::READING));
@@ -197,9 +202,11 @@ impl<Notice> Log<Notice> {
             return;
         }
         let ring = self.area.address.0 + RING_START as u64;
-        let limit = ring + (offset - offset % SEGMENT_LEN + SEGMENT_LEN - SLACK) as u64;
-        self.set(field::LIMIT, limit);
-        self.set(field::NEGATED_LIMIT, limit.wrapping_neg());
+        for (plain, negated, distance) in LIMITS {
+            let limit = ring + (offset - offset % SEGMENT_LEN + distance) as u64;
+            self.set(plain, limit);
+            self.set(negated, limit.wrapping_neg());
+        }
         self.set(field::CURSOR, ring + offset as u64);
         self.set(field::PUBLISHED, ring + offset as u64);
         self.set(field::BEGUN, 0);

@@ -26,7 +26,7 @@ const NEAR_GRANULES: usize = 1 << 15;
 /// The widest store ends this many granules after its first.
 const REACH: u64 = 8;
 /// Fewer writes than this are sooner compared outright than looked up.
-const FEW_WRITES: usize = 24;
+const FEW_WRITES: usize = 96;
 
 /// The writes of the trace so far, of which the latest can be listed.
 pub trait Writes {
@@ -89,8 +89,17 @@ impl Near {
 struct Tail {
     thread: ThreadId,
     spans: ArrayVec<Span, MOST_UNSETTLED>,
+    /// The [`lines`] of them all.
+    lines: u64,
     /// Whatever has a newer stamp than this is certainly later.
     until: u32,
+}
+
+/// A bit for each cache line of a span, modulo their number. Spans that share none do not overlap.
+#[inline(always)]
+fn lines(span: Span) -> u64 {
+    let [first, last] = [span.start.0, span.end.0.wrapping_sub(1)].map(|address| 1 << (address / 64 % 64));
+    if span.len() <= 64 { first | last } else { u64::MAX }
 }
 
 /// A locked instruction's write, until the stamps are newer than its end.
@@ -155,10 +164,11 @@ impl Races {
     }
 
     fn compare_with_tails(&mut self, span: Span, thread: ThreadId) {
-        let others = self.tails.iter().filter(|tail| tail.thread != thread).flat_map(|tail| &tail.spans);
-        others
-            .filter(|other| other.overlaps(span))
-            .for_each(|other| contest(&mut self.contested, other.intersect(span)));
+        let own_lines = lines(span);
+        for tail in self.tails.iter().filter(|tail| tail.lines & own_lines != 0 && tail.thread != thread) {
+            let overlapping = tail.spans.iter().filter(|other| other.overlaps(span));
+            overlapping.for_each(|other| contest(&mut self.contested, other.intersect(span)));
+        }
     }
 
     /// Takes a write of the turn's that is no locked one, or [meets](Races::meets_locked) none.
@@ -289,11 +299,14 @@ impl Races {
         if first == now {
             return;
         }
-        let older = self.tails.iter().position(|tail| tail.thread == thread).map(|at| self.tails.swap_remove(at));
-        let mut spans: ArrayVec<_, MOST_UNSETTLED> = writes.since(first).collect();
-        let room = spans.remaining_capacity();
-        older.iter().flat_map(|tail| tail.spans.iter().rev()).take(room).for_each(|span| spans.insert(0, *span));
-        self.tails.push(Tail { thread, spans, until: self.newest });
+        let own = self.tails.iter().position(|tail| tail.thread == thread).unwrap_or_else(|| {
+            self.tails.push(Tail { thread, spans: ArrayVec::new(), lines: 0, until: 0 });
+            self.tails.len() - 1
+        });
+        let tail = &mut self.tails[own];
+        tail.spans.drain(..(tail.spans.len() + (now - first) as usize).saturating_sub(MOST_UNSETTLED));
+        writes.since(first).for_each(|span| tail.spans.push(span));
+        (tail.lines, tail.until) = (tail.spans.iter().fold(0, |all, span| all | lines(*span)), self.newest);
     }
 
     /// Some bytes that have become unknown.

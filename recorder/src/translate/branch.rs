@@ -15,7 +15,7 @@ use super::operand::{Location, general};
 use super::region::{Cold, Exit, Holds, Link, Translator};
 use super::routines::{control_word, jump_to_chain, looking_up, spill, unspill};
 use super::state::{Fix, Pc, State};
-use crate::log::layout::{control, field};
+use crate::log::layout::{Field, LIMITS, control, field};
 use crate::log::record::{self, header};
 use crate::log::site::SiteKind;
 
@@ -57,11 +57,15 @@ impl NearCheck {
 }
 
 impl Translator<'_> {
+    fn limits(&self) -> (Field, Field, usize) {
+        LIMITS[usize::from(self.context.is_muted())]
+    }
+
     /// Checks for room where the flags are dead.
     pub fn check_room(&mut self) {
         self.commit();
         self.hold(Holds::Cursor);
-        self.e.alu(Alu::Cmp, R11, field::LIMIT);
+        self.e.alu(Alu::Cmp, R11, self.limits().0);
         let full = self.e.branch(Branch::If(Cc::ABOVE_OR_EQUAL));
         self.cold.push((vec![full], Cold::MakeRoom { back: self.e.offset(), state: self.e.state() }));
     }
@@ -73,7 +77,7 @@ impl Translator<'_> {
     /// rcx, which must be spilled, becomes the cursor's distance from the limit.
     fn distance_from_limit(&mut self) {
         self.hold(Holds::Cursor);
-        self.e.load(RCX, field::NEGATED_LIMIT);
+        self.e.load(RCX, self.limits().1);
         self.e.lea(RCX, RCX.plus(0).indexed(R11, 1));
     }
 

@@ -174,10 +174,12 @@ pub(super) fn make_room(e: &mut Emitter) {
     e.alu(Alu::Add, RDX, field::RING);
     e.store_constant(Size::Qword, field::BEGUN, 0);
     publish_up_to(e, RDX, e.state().fix);
-    e.lea(RDX, RDX.plus(SEGMENT_LEN - SLACK));
-    e.store(field::LIMIT, RDX);
-    e.negate(RDX);
-    e.store(field::NEGATED_LIMIT, RDX);
+    for (plain, negated, distance) in LIMITS {
+        e.lea(RAX, RDX.plus(distance));
+        e.store(plain, RAX);
+        e.negate(RAX);
+        e.store(negated, RAX);
+    }
     e.bind_here(has_room);
 }
 
