@@ -13,8 +13,6 @@ use crate::ahead::{Change, Deed, Place, Stretch};
 
 /// A heap with more blocks than this misses the cache.
 const MANY_BLOCKS: usize = 1 << 11;
-static MANY: std::sync::LazyLock<usize> =
-    std::sync::LazyLock::new(|| std::env::var("HUNT_MANY").map_or(MANY_BLOCKS, |it| it.parse().unwrap()));
 /// The processor overlaps this many by itself.
 const FEW_CHANGES: usize = 2;
 
@@ -23,7 +21,7 @@ impl Model {
     /// changes, and must then get the writes. An error is the place before the first record that is not plainly right.
     pub fn pass(&mut self, stretch: &mut Stretch, to: Place, batch: &mut Batch) -> Result<(), Place> {
         let Stretch { rows, claims, claims_edition, changes, done, checked, resizing, .. } = stretch;
-        let (rows, is_large) = ((&**rows, &claims[..], *claims_edition), self.heap.slots() > *MANY);
+        let (rows, is_large) = ((&**rows, &claims[..], *claims_edition), self.heap.slots() > MANY_BLOCKS);
         let before = |row: u32| Place { offset: Place::AT_ROW, rows: row, ..to };
         let (mut left, first_row) = (&changes[done.changes as usize..to.changes as usize], done.rows);
         if is_large && left.len() > FEW_CHANGES {

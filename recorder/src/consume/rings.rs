@@ -8,7 +8,7 @@ use crate::log::layout::{FIRST_SEGMENTS, SEGMENT_LEN, SEGMENTS, field};
 /// What all threads together may have beyond their first segments.
 const MOST_ADDED: usize = (64 << 20) / SEGMENT_LEN;
 /// A thread that was woken may spin for one that was not, so it has its core to itself only for this long.
-const SLICE: Duration = Duration::from_millis(100);
+const SLICE: Duration = Duration::from_millis(30);
 /// With less than this to read, the recorder is about to run out: those that were woken may be blocked.
 const LOW_BACKLOG: usize = SEGMENT_LEN;
 /// By then a thread that was woken has logged something, if it can.
@@ -41,9 +41,9 @@ pub fn wake(threads: &mut [Thread], cores: usize) {
     let running = threads.iter().filter(runs).count();
     let has_started = |thread: &Thread| thread.woken.is_none_or(|(when, _)| now - when >= START);
     let is_starving =
-        threads.iter().map(Thread::backlog).sum::<usize>() < LOW_BACKLOG && threads.iter().all(has_started);
+        threads.iter().map(Thread::unread).sum::<usize>() < LOW_BACKLOG && threads.iter().all(has_started);
     let free = if is_starving { running.max(1) } else { 0 }.max((cores / 2).max(1).saturating_sub(running));
-    let mut waiting = Vec::from_iter(threads.iter_mut().filter(|it| free > 0 && it.log.is_waiting() && !runs(&&**it)));
+    let mut waiting = Vec::from_iter(threads.iter_mut().filter(|it| free > 0 && it.log.is_waiting()));
     // One that sleeps in an allocator may hold its lock, so the others wait until it has room.
     let is_ready = |thread: &Thread| thread.has_room() || (thread.log.is_late() && !is_starving);
     waiting.retain(|thread| is_ready(thread));

@@ -10,7 +10,7 @@ use super::stretches::Streaks;
 use crate::ahead::Stretch;
 use crate::allocators::Allocators;
 use crate::check::{Candidate, Check, Model, Recent, Remap, Walks};
-use crate::log::layout::{FIRST_SEGMENTS, SEGMENT_LEN};
+use crate::log::layout::{FIRST_SEGMENTS, SEGMENT_LEN, field};
 use crate::log::notice::ThreadLog;
 use crate::log::record;
 use crate::log::site::Sites;
@@ -148,14 +148,21 @@ impl Thread {
 
     /// About how many bytes of its log this round has left.
     pub fn backlog(&self) -> usize {
-        self.until
-            .checked_sub(self.at)
-            .unwrap_or_else(|| (self.until + self.segments * SEGMENT_LEN).saturating_sub(self.at))
+        self.distance_to(self.until)
+    }
+
+    fn distance_to(&self, offset: usize) -> usize {
+        offset.checked_sub(self.at).unwrap_or_else(|| (offset + self.segments * SEGMENT_LEN).saturating_sub(self.at))
+    }
+
+    /// The same with what it has logged since the round began.
+    pub fn unread(&self) -> usize {
+        self.log.offset_in(field::PUBLISHED).map_or(0, |published| self.distance_to(published))
     }
 
     /// Whether it is worth waking. A writer that was woken for each segment would spend its time going back to sleep.
     pub fn has_room(&self) -> bool {
-        2 * self.backlog() <= self.segments * SEGMENT_LEN
+        2 * self.unread() <= self.segments * SEGMENT_LEN
     }
 
     /// All before this offset is read.
