@@ -1,7 +1,6 @@
 #!/bin/sh
 # about: a script starts 450 short programs, as a test suite does
 # run: sh $SRC
-# writes: 0.1 million
 for round in $(seq 150); do
     seq "$round" | sort -r | sed -n 1p
 done

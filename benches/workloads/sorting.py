@@ -1,7 +1,6 @@
 # about: bzip2 sorts the rotations of 4 MB of text, a byte or a word at a time
 # build: python3 $SRC > words.txt
 # run: bzip2 -9 -c words.txt
-# writes: 50 million
 # needs: bzip2
 import random
 

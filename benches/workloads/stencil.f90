@@ -1,7 +1,6 @@
 ! about: a Fortran stencil relaxes a grid of doubles; little but stores that do not compress
 ! build: gfortran -g -O2 $SRC -o app
 ! run: ./app
-! writes: 100 million
 ! needs: gfortran
 program stencil
   implicit none

@@ -196,10 +196,28 @@ impl Heap {
     /// The nearest live blocks below and above, within reach.
     fn neighbours(&self, span: Span) -> [Option<&Entry>; 2] {
         let reach = span.len().min(LONGEST_STRIDE) + NEAR;
-        [
-            (1..=NEAR).find_map(|back| self.live_at(span.start - back)),
-            (1..=reach).find_map(|ahead| self.live_at(span.start + ahead)),
-        ]
+        let (below, above) = (Span { start: span.start - NEAR, end: span.start }, Span::at(span.start + 1, reach));
+        if self.has_irregular_in(below.hull(above)) {
+            return [
+                (1..=NEAR).find_map(|back| self.live_at(span.start - back)),
+                (1..=reach).find_map(|ahead| self.live_at(span.start + ahead)),
+            ];
+        }
+        [self.regular_live_in(below).last(), self.regular_live_in(above).next()]
+    }
+
+    /// The verdict of this kind on a write, if the block for it lies right beside it or under it.
+    pub fn judge_as(&self, kind: FindingKind, span: Span, blame: Blame) -> Option<Verdict> {
+        let entry = match kind {
+            FindingKind::UseAfterFree => self.at(span.start).map(|found| found.1),
+            FindingKind::Overflow => {
+                self.regular_live_in(Span { start: span.start - 2 * SLACK, end: span.start + 1 }).last()
+            }
+            FindingKind::Underflow => self.regular_live_in(Span::at(span.start, span.len() + 2 * SLACK)).next(),
+            _ => None,
+        };
+        Some(Verdict::against(entry?, span, blame))
+            .filter(|verdict| verdict.kind == kind && !verdict.illegal.is_empty())
     }
 
     /// Judges the address of an access that faulted, be it a read or a write.

@@ -290,6 +290,21 @@ impl Heap {
         false
     }
 
+    /// The live blocks of the shadow that have any of these bytes, in order.
+    pub(crate) fn regular_live_in(&self, span: Span) -> impl Iterator<Item = &Entry> {
+        let mut rest = span;
+        let next = move || {
+            let entry = self.get(Slot(self.shadow.first_in(rest)?))?;
+            rest.start = entry.claim().end.align_up(GRANULE);
+            Some(entry)
+        };
+        std::iter::from_fn(next).filter(move |entry| entry.is_live() && entry.claim().overlaps(span))
+    }
+
+    pub(crate) fn has_irregular_in(&self, span: Span) -> bool {
+        self.levels().skip(1).any(|level| self.first_overlapping(span, level).is_some())
+    }
+
     /// The kernel gave these bytes to the allocator.
     pub fn own(&mut self, span: Span) {
         if span.len() <= LARGEST_OWNED {

@@ -6,7 +6,10 @@ use hunt_traces::{Address, Block, Call, Pool, Span};
 
 use crate::model::{Entry, Family, Heap, LARGEST_OWNED, SMALLEST_REMAINS, Slot};
 use crate::prefetch::prefetch;
-use crate::shadow::{Claim, GRANULE, PAGE, put_numbers};
+use crate::shadow::{Claim, GRANULE, PAGE, pieces, put_numbers};
+
+/// Beyond these, a block mostly lies on fresh pages.
+const FEW_PAGES: usize = 4;
 
 /// How many granules a span has, if it is not empty, starts one, and lies within a page.
 #[inline(always)]
@@ -87,47 +90,45 @@ impl Heap {
             has_place.then(|| self.add_plain(allocate(), family));
             return has_place;
         };
-        let Some(slot) = self.take_granules(span.start, first, count) else { return false };
+        let aligned = Span::at(span.start, GRANULE * count as u64);
+        let Some(slot) = self.clear_granules(span.start, first, count, aligned) else { return false };
+        let slot = slot.unwrap_or_else(|| self.new_slot()).0;
+        put_numbers(self.shadow.numbers_from(first), count, slot);
         self.entries[slot as usize] = Some(Entry::new(allocate(), Pool::Malloc, family, 0));
         self.shadow.open_granules(first..first + count, span.end);
         true
     }
 
-    /// As [`Heap::make_room`] within one leaf, and then gives the granules the number of an empty slot.
+    /// As [`Heap::make_room`] for the part of `whole` in one leaf, whose numbers must then be replaced. It keeps back a
+    /// slot that it has emptied.
     #[inline(always)]
-    fn take_granules(&mut self, start: Address, first: usize, count: usize) -> Option<u32> {
-        let (end, mut done, mut slot) = (start.0 + GRANULE * count as u64, 0, 0);
-        let mut numbers = self.shadow.numbers_from(first);
+    fn clear_granules(&mut self, start: Address, first: usize, count: usize, whole: Span) -> Option<Option<Slot>> {
+        let (mut numbers, mut done, mut slot) = (self.shadow.numbers_from(first), 0, None);
         while let Some(skipped) = numbers.get(done..count).and_then(|rest| rest.iter().position(|it| *it != 0)) {
             done += skipped;
             let number = numbers[done];
             let place = &mut self.entries[number as usize];
             let Some(old) = place.as_mut().filter(|old| !old.is_live()) else {
                 numbers[..done].fill(0);
-                self.spare.extend((slot != 0).then_some(Slot(slot)));
+                self.spare.extend(slot);
                 return None;
             };
             let (old_start, old_end) = (old.extent.start, old.extent.end.0.max(old.extent.start.0 + 1));
-            done = ((old_end - start.0 + (GRANULE - 1)) / GRANULE) as usize;
-            if old_start >= start && old_end >= end + SMALLEST_REMAINS {
-                old.extent.start.0 = end;
+            done = (old_end - start.0).div_ceil(GRANULE) as usize;
+            let is_last_piece = start.0 + GRANULE * count as u64 == whole.end.0;
+            if old_start >= start && old_end >= whole.end.0 + SMALLEST_REMAINS && is_last_piece {
+                old.extent.start = whole.end;
             } else if old_start >= start && start.0 ^ (old_end - 1) < PAGE {
                 *place = None;
                 if done > count {
                     put_numbers(&mut numbers[count..], done - count, 0);
                 }
-                self.spare.extend((slot != 0).then_some(Slot(slot)));
-                slot = number;
+                self.spare.extend(slot.replace(Slot(number)));
             } else {
-                self.cut_apart(Slot(number), Span { start, end: Address(end) });
+                self.cut_apart(Slot(number), whole);
                 numbers = self.shadow.numbers_from(first);
             }
         }
-        if slot == 0 {
-            slot = self.new_slot().0;
-            numbers = self.shadow.numbers_from(first);
-        }
-        put_numbers(numbers, count, slot);
         Some(slot)
     }
 
@@ -138,10 +139,20 @@ impl Heap {
 
     #[inline(never)]
     fn make_plain_room(&mut self, span: Span) -> bool {
-        span.len() <= LARGEST_OWNED
-            && self.holds(span.start)
-            && self.holds(span.start + span.len().saturating_sub(1))
-            && self.make_room(span, Pool::Malloc).is_none()
+        let is_held = self.holds(span.start) && self.holds(span.start + span.len().saturating_sub(1));
+        if span.len() > LARGEST_OWNED || !is_held {
+            return false;
+        }
+        // A vector that grows takes the place of many small blocks.
+        let whole = span.aligned(GRANULE);
+        for piece in pieces(whole).take(FEW_PAGES).filter(|_| whole.start == span.start && span.len() > PAGE / 16) {
+            let Some(first) = self.shadow.own_granule(piece.start).filter(|_| self.irregular.is_empty()) else { break };
+            let count = (piece.len() / GRANULE) as usize;
+            let Some(slot) = self.clear_granules(piece.start, first, count, whole) else { return false };
+            self.shadow.numbers_from(first)[..count].fill(0);
+            self.spare.extend(slot);
+        }
+        self.make_room(span, Pool::Malloc).is_none()
     }
 
     #[inline(never)]

@@ -141,7 +141,7 @@ fn granules(leaf: u32, piece: Span) -> std::ops::Range<usize> {
 
 /// The parts of a span that lie in one page each.
 #[inline(always)]
-fn pieces(mut rest: Span) -> impl Iterator<Item = Span> {
+pub fn pieces(mut rest: Span) -> impl Iterator<Item = Span> {
     rest.end = rest.end.min(TOP);
     std::iter::from_fn(move || {
         let start = rest.start;

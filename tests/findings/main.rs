@@ -11,6 +11,7 @@ mod explanations;
 mod heap_stacks;
 mod leaks;
 mod reads;
+mod repeats;
 mod stories;
 mod types;
 mod understanding;

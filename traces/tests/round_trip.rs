@@ -154,9 +154,49 @@ fn a_full_batch_is_one_chunk() {
 #[test]
 fn the_longest_writes_end_a_batch_early() {
     let write = |value| Step::Write { variant: 0, callers: 0, address: 0x1000, value };
-    let mut steps = vec![write(Value::Bytes(vec![7; Batch::MAX_WRITE_LEN as usize])); 6];
+    let mut steps = vec![write(Value::Bytes(vec![7; Batch::MAX_WRITE_LEN as usize])); 17];
     steps.push(write(Value::Fill(Batch::MAX_WRITE_LEN, 0x0102_0304_0506_0708)));
     assert_eq!(assert_read_back(&steps).chunks().len(), 2);
+}
+
+fn noise(index: u64) -> u64 {
+    (index + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_pow(3)
+}
+
+/// A loop of `round` sites, between two single writes.
+fn looping(round: u64, step: i64, value: impl Fn(u64) -> Value) -> Vec<Step> {
+    let write = |index: u64| {
+        let address = (1u64 << 30).wrapping_add_signed((index / round) as i64 * step) + 64 * (index % round);
+        Step::Write { variant: (index % round) as usize, callers: 3, address, value: value(index) }
+    };
+    [word_at(0x1000)].into_iter().chain((0..9001).map(write)).chain([word_at(0x1008)]).collect()
+}
+
+#[test]
+fn loops_come_back_whatever_they_store() {
+    let values: [fn(u64) -> Value; 10] = [
+        |index| Value::Scalar(1, noise(index) >> 56),
+        |index| Value::Scalar(2, index * 999 % 65_536),
+        |index| Value::Scalar(3, noise(index) >> 40),
+        |index| Value::Scalar(4, noise(index) >> 32),
+        |index| Value::Scalar(8, noise(index)),
+        |index| Value::Scalar(8, if index % 500 == 0 { 7 } else { index.wrapping_neg() }),
+        |index| Value::Pair([noise(index), noise(!index >> 1)]),
+        |index| Value::Pair([index, noise(index)]),
+        |index| Value::Bytes(noise(index).to_le_bytes().repeat(4)),
+        |index| Value::Bytes(noise(index).to_le_bytes()[..5].to_vec()),
+    ];
+    for value in values {
+        for (round, step) in [(1, 8), (1, -32), (1, 0), (3, 192), (4, 5000)] {
+            assert_read_back(&looping(round, step, value));
+        }
+    }
+}
+
+#[test]
+fn a_loop_over_one_field_leaves_the_others_out_of_its_footprint() {
+    let footprint = assert_read_back(&looping(1, 32, |index| Value::Scalar(8, index))).written(0).unwrap();
+    assert_eq!([3200, 3216].map(|at| footprint.overlaps(Span::at(Address((1 << 30) + at), 8))), [true, false]);
 }
 
 #[test]

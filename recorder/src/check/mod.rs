@@ -17,6 +17,7 @@ mod opaque;
 mod overrun;
 mod plain;
 mod reads;
+mod repeats;
 mod runs;
 mod sizes;
 #[cfg(test)]

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::alarms::Alarms;
 use super::opaque::OpaqueSpans;
+use super::repeats::Repeats;
 use super::runs::Run;
 use super::texts::Texts;
 use super::trust::Trust;
@@ -35,6 +36,7 @@ pub struct Model {
     pub(super) withheld: SpanSet,
     /// The runs of bad writes under way, by site number.
     pub runs: FxHashMap<usize, Run>,
+    pub repeats: Repeats,
     /// The `realloc`s under way, whose old blocks another thread may be given before they return.
     pub(super) resizes: Vec<(BlockId, Call)>,
     /// By the size of a request: the usable size that the program was told for it, and by which call.
@@ -72,6 +74,7 @@ impl Model {
             opaque: OpaqueSpans::new(id),
             withheld: SpanSet::default(),
             runs: FxHashMap::default(),
+            repeats: Repeats::default(),
             resizes: Vec::new(),
             estimates: FxHashMap::default(),
             trust: Trust::default(),
@@ -105,6 +108,7 @@ impl Model {
             opaque: self.opaque.fork(id, ledger),
             withheld: self.withheld.clone(),
             runs: FxHashMap::default(),
+            repeats: Repeats::default(),
             resizes: self.resizes.clone(),
             estimates: self.estimates.clone(),
             trust: self.trust.clone(),

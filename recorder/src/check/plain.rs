@@ -3,25 +3,36 @@
 use std::ops::Range;
 
 use hunt_heap::{Claim, Entry, Heap, Probe, Slot};
-use hunt_traces::write::{Batch, Rows};
-use hunt_traces::{Address, Block, BlockChange, BlockId, Call, Span};
+use hunt_traces::write::{Batch, Row, Rows};
+use hunt_traces::{Address, Block, BlockChange, BlockId, Call, EventId, Span};
 
 use super::blocks::TOP;
 use super::frees::is_wrong_size;
 use super::model::Model;
 use crate::ahead::{Change, Deed, Place, Stretch};
+use crate::output::{Findings, Ledger, Repeat};
 
 /// A heap with more blocks than this misses the cache.
 const MANY_BLOCKS: usize = 1 << 11;
 /// The processor overlaps this many by itself.
 const FEW_CHANGES: usize = 2;
 
+/// A stretch's writes, of which the batch has those before `first`.
+struct Unchecked<'a> {
+    rows: &'a Rows,
+    claims: &'a [Claim],
+    edition: u64,
+    first: u32,
+}
+
 impl Model {
-    /// Checks the writes, and carries out the changes, from where the stretch is done up to `to`. `batch` gets the
-    /// changes, and must then get the writes. An error is the place before the first record that is not plainly right.
-    pub fn pass(&mut self, stretch: &mut Stretch, to: Place, batch: &mut Batch) -> Result<(), Place> {
+    /// Checks the writes, and carries out the changes, from where the stretch is done up to `to`. The batch gets
+    /// the changes, and must then get the writes. An error is the place before the first record that is not plainly right.
+    pub fn pass(&mut self, stretch: &mut Stretch, to: Place, ledger: &mut Ledger) -> Result<(), Place> {
+        let Ledger { batch, findings, .. } = ledger;
         let Stretch { rows, claims, claims_edition, changes, done, checked, resizing, .. } = stretch;
-        let (rows, is_large) = ((&**rows, &claims[..], *claims_edition), self.heap.slots() > MANY_BLOCKS);
+        let rows = Unchecked { rows, claims: &claims[..], edition: *claims_edition, first: done.rows };
+        let is_large = self.heap.slots() > MANY_BLOCKS;
         let before = |row: u32| Place { offset: Place::AT_ROW, rows: row, ..to };
         let (mut left, first_row) = (&changes[done.changes as usize..to.changes as usize], done.rows);
         if is_large && left.len() > FEW_CHANGES {
@@ -31,7 +42,7 @@ impl Model {
             if is_large && (left.len() + 1).is_multiple_of(Heap::MOST_EXPECTED) {
                 self.expect(left);
             }
-            self.pass_rows(rows, *checked..change.own_rows.start).map_err(before)?;
+            self.pass_rows(&rows, *checked..change.own_rows.start, batch, findings).map_err(before)?;
             let writes = (change.row() - first_row) as usize;
             let has_passed = match change.deed {
                 Deed::Free => self.pass_free(change, writes, batch),
@@ -44,7 +55,7 @@ impl Model {
             *checked = change.own_rows.end.max(*checked);
         }
         let end = changes.get(to.changes as usize).map_or(to.rows, |next| next.own_rows.start.min(to.rows));
-        self.pass_rows(rows, *checked..end).map_err(before)?;
+        self.pass_rows(&rows, *checked..end, batch, findings).map_err(before)?;
         *checked = end.max(*checked);
         Ok(())
     }
@@ -56,22 +67,44 @@ impl Model {
 
     /// An error is the first doubtful row.
     #[inline(always)]
-    fn pass_rows(&self, (rows, claims, edition): (&Rows, &[Claim], u64), range: Range<u32>) -> Result<(), u32> {
-        let claims = claims.get(range.start as usize..range.end as usize).unwrap_or_default();
-        if edition == self.heap.pages().claims_edition && claims.iter().all(|claim| self.heap.honours(claim)) {
+    fn pass_rows(&self, all: &Unchecked, range: Range<u32>, batch: &Batch, findings: &mut Findings) -> Result<(), u32> {
+        let claims = all.claims.get(range.start as usize..range.end as usize).unwrap_or_default();
+        if all.edition == self.heap.pages().claims_edition && claims.iter().all(|claim| self.heap.honours(claim)) {
             return Ok(());
         }
-        self.probe_rows(rows, range)
+        self.probe_rows(all, range, batch, findings)
     }
 
     #[inline(never)]
-    fn probe_rows(&self, rows: &Rows, mut range: Range<u32>) -> Result<(), u32> {
-        let is_doubtful = |index: &u32| {
-            let row = rows.get(*index as usize);
+    fn probe_rows(
+        &self,
+        all: &Unchecked,
+        range: Range<u32>,
+        batch: &Batch,
+        findings: &mut Findings,
+    ) -> Result<(), u32> {
+        let event = |index: u32| EventId(batch.next_event().0 + u64::from(index - all.first));
+        // The last bad write, with how often it has come since and where last.
+        let mut repeating: Option<(Row, Repeat, u64, u32)> = None;
+        let mut doubtful = Ok(());
+        for index in range {
+            let row = all.rows.get(index as usize);
             let (address, len) = (Address(row.address), row.size());
-            !self.heap.has_room(address, len as u8) && self.heap.probe(address, len) == Probe::Doubtful
-        };
-        range.find(is_doubtful).map_or(Ok(()), Err)
+            if let Some((_, _, count, last)) = repeating.as_mut().filter(|it| it.0.is_like(row)) {
+                (*count, *last) = (*count + 1, index);
+            } else if !self.heap.has_room(address, len as u8) && self.heap.probe(address, len) == Probe::Doubtful {
+                let Some(repeat) = self.repeats.recognise(row, event(index), &self.heap, findings) else {
+                    doubtful = Err(index);
+                    break;
+                };
+                let earlier = repeating.replace((row, repeat, 1, index));
+                earlier
+                    .into_iter()
+                    .for_each(|(_, repeat, count, last)| findings.add_repeats(repeat, count, event(last)));
+            }
+        }
+        repeating.into_iter().for_each(|(_, repeat, count, last)| findings.add_repeats(repeat, count, event(last)));
+        doubtful
     }
 
     /// `writes` come before it, and are not yet in the batch.

@@ -94,7 +94,7 @@ impl Turn<'_> {
             }
             self.ledger.flush();
         }
-        let passed = self.space.model.pass(stretch, to, &mut self.ledger.batch);
+        let passed = self.space.model.pass(stretch, to, self.ledger);
         stretch.done = passed.err().unwrap_or(to);
         let batch = &mut self.ledger.batch;
         batch.rows(&stretch.rows, stretch.end.rows as usize, from.rows as usize..stretch.done.rows as usize);

@@ -97,7 +97,10 @@ impl LiveSpace {
         self.threads.retain(|thread| thread.fact.ended_at.is_none());
         match self.threads.as_mut_slice() {
             [alone] => alone.log.wake_writer(),
-            threads => rings::wake(threads, readers.cores),
+            threads => {
+                self.space.contention.note(round.turns(), progress.backlog);
+                rings::wake(threads, self.space.contention.runners(readers.cores));
+            }
         }
         progress
     }

@@ -100,7 +100,7 @@ fn consume(spaces: &mut Vec<LiveSpace>, ledger: &mut Ledger, settings: &Settings
         let is_final = gone.load(Ordering::SeqCst);
         let (mut backlog, mut interrupted, mut born) = (0, false, Vec::new());
         let rounds: Vec<_> = spaces.iter_mut().map(|live| live.open_round(ledger, &mut born)).collect();
-        rings::enlarge(spaces);
+        rings::enlarge(spaces, readers.cores);
         readers.read_ahead(spaces, ledger);
         for (live, round) in spaces.iter_mut().zip(rounds).filter_map(|(live, round)| Some((live, round?))) {
             let round = live.run_round(round, &mut readers, ledger, &mut born);

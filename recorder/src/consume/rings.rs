@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use super::state::{LiveSpace, Thread};
 use crate::log::layout::{FIRST_SEGMENTS, SEGMENT_LEN, SEGMENTS, field};
 
-/// What all threads together may have beyond their first segments.
-const MOST_ADDED: usize = (64 << 20) / SEGMENT_LEN;
+/// So many threads can have the longest ring, or as many as there are cores. More share the same bytes.
+const LEAST_FULL_RINGS: usize = 8;
 /// A thread that was woken may spin for one that was not, so it has its core to itself only for this long.
 const SLICE: Duration = Duration::from_millis(30);
 /// With less than this to read, the recorder is about to run out: those that were woken may be blocked.
@@ -15,9 +15,10 @@ const LOW_BACKLOG: usize = SEGMENT_LEN;
 const START: Duration = Duration::from_millis(1);
 
 /// Doubles the ring of each thread that waits. All of a ring is touched in time, so the others keep a short one.
-pub fn enlarge(spaces: &mut [LiveSpace]) {
+pub fn enlarge(spaces: &mut [LiveSpace], cores: usize) {
     let threads = spaces.iter().flat_map(|live| &live.threads);
-    let mut left = MOST_ADDED.saturating_sub(threads.map(|thread| thread.segments - FIRST_SEGMENTS).sum());
+    let mut left = (cores.max(LEAST_FULL_RINGS) * SEGMENTS)
+        .saturating_sub(threads.map(|thread| thread.segments - FIRST_SEGMENTS).sum());
     for thread in spaces.iter_mut().flat_map(|live| &mut live.threads) {
         if thread.segments < SEGMENTS && thread.segments <= left && thread.log.is_waiting() {
             left -= thread.segments;
@@ -28,10 +29,33 @@ pub fn enlarge(spaces: &mut [LiveSpace]) {
     }
 }
 
-/// Wakes as many of a space's waiting threads as the recorder leaves cores, those that have waited longest first.
+/// Tells whether a space's threads interleave so finely that they get further by taking turns.
+#[derive(Default)]
+pub struct Contention(Option<Instant>);
+
+impl Contention {
+    /// A turn costs as much as reading this much of a log.
+    const SHORT_TURN: usize = 1 << 10;
+    const MANY_TURNS: usize = 256;
+    const REMEMBERED: Duration = Duration::from_millis(500);
+
+    /// A round has given this many turns to threads with this much to read.
+    pub fn note(&mut self, turns: usize, backlog: usize) {
+        if turns >= Contention::MANY_TURNS && backlog / turns < Contention::SHORT_TURN {
+            self.0 = Some(Instant::now());
+        }
+    }
+
+    /// How many threads are worth running while some wait for the recorder, which needs half of the cores.
+    pub fn runners(&self, cores: usize) -> usize {
+        if self.0.is_some_and(|then| then.elapsed() < Contention::REMEMBERED) { 1 } else { (cores / 2).max(1) }
+    }
+}
+
+/// Wakes waiting threads until `runners` run, or more if the recorder lacks work. The longest waiting come first.
 ///
 /// More would get no further, and would take the counter's cache line from each other at every ticket.
-pub fn wake(threads: &mut [Thread], cores: usize) {
+pub fn wake(threads: &mut [Thread], runners: usize) {
     let now = Instant::now();
     let runs = |thread: &&Thread| {
         thread.woken.is_some_and(|(when, cursor)| {
@@ -42,7 +66,7 @@ pub fn wake(threads: &mut [Thread], cores: usize) {
     let has_started = |thread: &Thread| thread.woken.is_none_or(|(when, _)| now - when >= START);
     let is_starving =
         threads.iter().map(Thread::unread).sum::<usize>() < LOW_BACKLOG && threads.iter().all(has_started);
-    let free = if is_starving { running.max(1) } else { 0 }.max((cores / 2).max(1).saturating_sub(running));
+    let free = if is_starving { running.max(1) } else { 0 }.max(runners.saturating_sub(running));
     let mut waiting = Vec::from_iter(threads.iter_mut().filter(|it| free > 0 && it.log.is_waiting()));
     // One that sleeps in an allocator may hold its lock, so the others wait until it has room.
     let is_ready = |thread: &Thread| thread.has_room() || (thread.log.is_late() && !is_starving);
@@ -51,5 +75,20 @@ pub fn wake(threads: &mut [Thread], cores: usize) {
     for thread in waiting.into_iter().take(free).filter(|thread| thread.has_room()) {
         thread.woken = Some((now, thread.log.get(field::PUBLISHED)));
         thread.log.wake_writer();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_threads_with_many_short_turns_run_one_at_a_time() {
+        let runners = |turns, backlog| {
+            let mut contention = Contention::default();
+            contention.note(turns, backlog);
+            contention.runners(16)
+        };
+        assert_eq!([runners(4, 100), runners(1000, 8 << 20), runners(1000, 300 << 10)], [8, 8, 1]);
     }
 }

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use hunt_traces::{Address, EventId, PathId, SpaceId, Span, SpanSet, StackId};
 
+use super::rings::Contention;
 use super::stretches::Streaks;
 use crate::ahead::Stretch;
 use crate::allocators::Allocators;
@@ -26,6 +27,7 @@ pub struct Space {
     pub parked: Parked,
     pub ties: Ties,
     pub races: Races,
+    pub contention: Contention,
     pub allocators: Allocators,
     pub model: Model,
     /// hunt's memory in the program, as far as that can write to it, and whether it has.
@@ -100,8 +102,19 @@ pub struct Turn<'a> {
 
 impl Space {
     pub fn new(model: Model, sites: SiteTable) -> Space {
-        let (recent_paths, parked, ties, races, allocators, own_memory) = Default::default();
-        Space { sites, recent_paths, parked, ties, races, allocators, model, own_memory, is_abandoned: false }
+        let (recent_paths, parked, ties, races, contention, allocators, own_memory) = Default::default();
+        Space {
+            sites,
+            recent_paths,
+            parked,
+            ties,
+            races,
+            contention,
+            allocators,
+            model,
+            own_memory,
+            is_abandoned: false,
+        }
     }
 
     /// That of a forked child. Every level of every stack must have its path.

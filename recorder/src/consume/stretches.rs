@@ -18,9 +18,11 @@ use crate::sites::{Hot, Kind};
 const LEAST_REACH: usize = 512;
 /// With less of its log to read, a thread is not busy.
 const BUSY: usize = 64 << 10;
-/// Less than this is not worth another round. More would push the model out of the cache before it is committed.
+/// Less than this is not worth another round.
 const LEAST_FOR_WORKER: usize = 2 << 10;
-const MOST_FOR_WORKER: usize = SEGMENT_LEN;
+/// Without spare cores, reading further only pushes the model out of the cache. With them, it gives all of them work.
+const FEW_CORES: usize = 3;
+const MOST_ON_FEW_CORES: usize = SEGMENT_LEN;
 /// A thread that has gone this far without an unusual record is likely to go on so.
 const STEADY: usize = 8 << 10;
 /// Threads that have been busy within this time of each other are busy together.
@@ -61,6 +63,7 @@ impl Thread {
     fn suits_worker(&self) -> bool {
         let Streaks { right, usual, .. } = self.streaks;
         self.ahead.is_empty()
+            && self.fields_taken == 0
             && usual >= STEADY
             && right >= BUSY
             && self.backlog() >= LEAST_FOR_WORKER
@@ -91,17 +94,12 @@ impl Readers {
                 thread.stack.path(&mut space.recent_paths, &mut space.sites.names(ledger));
             }
         }
-        let mut jobs = Vec::new();
+        let (mut jobs, most) = (Vec::new(), if self.cores <= FEW_CORES { MOST_ON_FEW_CORES } else { usize::MAX });
         for LiveSpace { space, threads, .. } in spaces {
             for thread in threads.iter_mut().filter(|thread| thread.suits_worker()) {
                 let Thread { log, at, until, stack, serial, key, ahead, streaks, .. } = thread;
                 let thread = Start { ring: log.ring(), at: *at, until: *until, stack, serial: *serial, key: *key };
-                jobs.push(Job {
-                    tables: space.tables(ledger),
-                    thread,
-                    most: streaks.right.min(MOST_FOR_WORKER),
-                    out: ahead,
-                });
+                jobs.push(Job { tables: space.tables(ledger), thread, most: streaks.right.min(most), out: ahead });
             }
         }
         if !jobs.is_empty() {

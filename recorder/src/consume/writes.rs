@@ -44,15 +44,20 @@ impl Turn<'_> {
             return;
         }
         let event = self.ledger.batch.next_event();
-        self.keep(written, ruling == Ruling::Allocators);
+        let site = self.keep(written, ruling == Ruling::Allocators);
         if let Ruling::Bad(verdict) = ruling {
             let stack = self.stack_at(written.site);
-            let may_be_copy = self.check(|check| {
+            let (is_known, may_be_copy) = self.check(|check| {
                 let offence = check.offence(verdict, event, stack, span);
+                let is_repeat = check.ledger.findings.as_repeat(&offence).is_some();
                 check.ledger.findings.add(&offence);
                 check.ledger.want(check.caller.sites.detail(written.site).site(), Need::Scope);
-                check.may_be_copy(written)
+                (check.model.repeats.note(site, &offence, is_repeat, &check.model.heap), check.may_be_copy(written))
             });
+            if let Some(number) = written.number.filter(|_| is_known) {
+                self.space.model.runs.remove(&number);
+                self.space.sites.unwatch(number);
+            }
             if may_be_copy {
                 let slot = self.thread.stack.top().slot;
                 self.thread.stack.expect_return(slot);
@@ -101,7 +106,7 @@ impl Turn<'_> {
         sites.hot[number].labels[usize::from(inside)].site()
     }
 
-    pub fn keep(&mut self, written: &Written, inside: bool) {
+    pub fn keep(&mut self, written: &Written, inside: bool) -> SiteId {
         let (site, callers, span) = (self.trace_site(written, inside), self.path(), written.span);
         let word = |offset: u64| written.data.word_at(offset, span.len());
         let batch = &mut self.ledger.batch;
@@ -111,5 +116,6 @@ impl Turn<'_> {
             (_, Data::Bytes(bytes)) => batch.bytes(site, callers, span.start, bytes),
             (_, Data::Word(word)) => batch.fill(site, callers, span, word),
         }
+        site
     }
 }

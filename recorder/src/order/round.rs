@@ -115,6 +115,10 @@ impl Round {
         Some(Grant { thread, window, tied_at: is_tied.then_some(stamp) })
     }
 
+    pub fn turns(&self) -> usize {
+        self.turns as usize
+    }
+
     /// A thread has ended its turn before a record with this stamp, or one that it has not looked at.
     pub fn wait(&mut self, thread: usize, stamp: Option<u32>) {
         let age = stamp.map_or(UNSTAMPED, |stamp| self.now.wrapping_sub(stamp));

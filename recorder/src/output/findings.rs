@@ -11,6 +11,11 @@ const CHUNK: u64 = 16;
 
 /// What decides whether a mistake stays in its block's slack: the size's remainder, and how far past the end it went.
 type Shape = (u64, i64);
+
+fn shape_of(Verdict { block, illegal, .. }: &Verdict) -> Option<Shape> {
+    block.map(|it| (it.span.len() % CHUNK, illegal.end.offset_from(it.span.end).clamp(-64, 64)))
+}
+
 /// A copy has a few stores, each of which may cross some blocks.
 const MOST_PARTS_OF_COPY: usize = 1024;
 
@@ -23,6 +28,7 @@ pub enum Standing {
 }
 
 /// One bad write, free or fault.
+#[derive(Clone, Copy)]
 pub struct Offence {
     pub verdict: Verdict,
     pub event: EventId,
@@ -35,6 +41,10 @@ pub struct Offence {
     pub routine: Option<RoutineId>,
     pub faulted: bool,
 }
+
+/// An offence that adds only to a count: that of this part, or of those that were left out.
+#[derive(Clone, Copy)]
+pub struct Repeat(Option<usize>);
 
 #[derive(Default)]
 pub struct Findings {
@@ -99,11 +109,29 @@ impl Findings {
         }
     }
 
+    pub fn as_repeat(&self, offence: &Offence) -> Option<Repeat> {
+        let &Offence { verdict: Verdict { kind, block, illegal, .. }, space, stack, faulted, standing, .. } = offence;
+        let is_known = |index: Option<usize>| match index {
+            Some(index) => self.parts[index].illegal.covers(illegal),
+            None => self.overflowed && self.shapes.contains(&(kind, stack, shape_of(&offence.verdict))),
+        };
+        let index = self.index.get(&(kind, space, block.map(|block| block.id), stack, faulted)).copied();
+        (!self.is_withdrawn(standing) && is_known(index)).then_some(Repeat(index))
+    }
+
+    /// Counts some, of which the last is `event`.
+    pub fn add_repeats(&mut self, Repeat(index): Repeat, count: u64, event: EventId) {
+        if let Some(index) = index {
+            let part = &mut self.parts[index];
+            (part.last, part.count) = (event, part.count + count);
+            self.changed.insert(index);
+        }
+    }
+
     /// Repeats of a harmless mistake must leave room for the one that is not. That reaches further from its block, or
     /// comes from one of another size.
     fn has_room_for(&mut self, offence: &Offence) -> bool {
-        let Verdict { kind, block, illegal, .. } = offence.verdict;
-        let shape = block.map(|it| (it.span.len() % CHUNK, illegal.end.offset_from(it.span.end).clamp(-64, 64)));
+        let (kind, shape) = (offence.verdict.kind, shape_of(&offence.verdict));
         (self.parts.len() < 2 * MOST_PARTS && self.shapes.insert((kind, offence.stack, shape)))
             || self.parts.len() < MOST_PARTS
     }

@@ -19,7 +19,7 @@ mod tests;
 
 pub use describe::Need;
 pub use destination::Destination;
-pub use findings::{Findings, Offence, Standing};
+pub use findings::{Findings, Offence, Repeat, Standing};
 pub use ledger::{Ledger, MARGIN};
 pub use limit::MaxSize;
 pub use paths::PathSet;

@@ -16,7 +16,6 @@ use crate::log::layout::{Owed, control, field};
 use crate::log::record::{self, header};
 use crate::log::site::{FRAME_LEN, SWITCH_LEN, SiteKind, Store, Value};
 
-static FIELDS_ON: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var_os("HUNT_NOF").is_none());
 /// Up to here, a record is within reach of a short displacement.
 const MOST_PENDING: usize = 112;
 const MOST_STORES_TO_A_STAMP: u8 = 4;
@@ -191,7 +190,7 @@ impl Translator<'_> {
             (false, false) => Stamping::Unordered,
         };
         let is_scalar = store.header(0) == header(record::STORE, record::SCALAR_LEN, 0) && !usage.uses(R11);
-        let shared_base = base.filter(|_| is_scalar && *FIELDS_ON);
+        let shared_base = base.filter(|_| is_scalar);
         let joined = self.join_fields(shared_base, site).inspect(|_| self.hold(Holds::Cursor));
         let open = joined.unwrap_or_else(|| {
             let open = self.open_record(usage, order, store.header(site));

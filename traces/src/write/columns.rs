@@ -218,6 +218,14 @@ mod tests {
         assert_eq!(columns.callers.bytes()[..4], u32::from(LONG_SITE).to_le_bytes(), "its end ran into its start");
     }
 
+    #[test]
+    fn a_loop_takes_one_token_and_no_values_if_it_counts() {
+        let (mut batch, mut columns) = (Batch::default(), Columns::new());
+        (0..4001).for_each(|index| batch.scalar(SiteId(1), PathId(2), Address(4096 + 4 * index), 4, 9 * index));
+        fill_wide(&mut columns, &batch, &mut FootprintBuilder::new());
+        assert_eq!(columns.sections().map(<[u8]>::len), [4, 24, 1, 2, 0, 0, 0, 0]);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(60) })]
 

@@ -58,7 +58,7 @@ pub struct Row {
 }
 
 impl Row {
-    pub(super) fn callers(self) -> PathId {
+    pub fn callers(self) -> PathId {
         PathId((self.tag >> 32) as u32)
     }
 
@@ -80,6 +80,12 @@ impl Row {
     #[inline(always)]
     pub fn span(self) -> Span {
         Span::at(Address(self.address), self.size())
+    }
+
+    /// Whether the same instruction has written the same place for the same callers.
+    #[inline(always)]
+    pub fn is_like(self, other: Row) -> bool {
+        (self.address, self.tag, self.size()) == (other.address, other.tag, other.size())
     }
 
     /// The value without the bytes that were not written.
