@@ -36,6 +36,10 @@ proptest! {
                 [Some(_), Some(slot)] if resizes => if short.resize_plain(span, Family::Malloc, |_| (call, block)) {
                     general.free(slot, call);
                     prop_assert!(allocate(&mut general, block));
+                } else {
+                    // A refusal may have cut freed blocks already, as the general way is about to.
+                    let added = Span { start: general.get(slot).unwrap().extent().end.align_up(8).max(span.start + 8), ..span };
+                    [&mut short, &mut general].into_iter().filter(|_| !added.is_empty()).for_each(|heap| _ = heap.make_room(added, Pool::Malloc));
                 },
                 [Some(_), Some(slot)] => {
                     prop_assert!(short.free_plain(span.start, Family::Malloc, |_| Some(call)));

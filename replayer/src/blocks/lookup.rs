@@ -102,6 +102,12 @@ impl Recording {
         Ok(self.blocks_of_chunk(chunk, progress)?.get(position).copied())
     }
 
+    /// The same, as a space knows the block that it has or has inherited.
+    pub(crate) fn placement_in(&self, space: SpaceId, id: BlockId, progress: Progress) -> Result<Option<Placement>, Stopped> {
+        let Some(block) = self.placement(id, progress)? else { return Ok(None) };
+        Ok(self.index_with(id, progress)?.seen_by(&Lineage::of(self.tables(), space), &block))
+    }
+
     /// A block's whole history.
     pub fn life(&self, id: BlockId, progress: Progress) -> Result<Option<Life>, Stopped> {
         Ok(self.placement(id, progress)?.and_then(|placement| self.life_of(placement)))

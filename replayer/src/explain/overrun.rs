@@ -7,8 +7,8 @@ use hunt_traces::{Blame, Block, FindingKind, Span};
 
 use super::cause::{Diagnosis, NEAR};
 use super::inquest::Inquest;
-use crate::Finding;
 use crate::model::evidence::{Cause, Evidence};
+use crate::{Finding, PATIENT};
 
 /// Bad bytes with no more than an allocator's header between them are one stretch.
 const HEADER: u64 = 16;
@@ -33,7 +33,7 @@ impl Inquest<'_> {
         if !is_near || later.kind.is_free() || later.block.is_some_and(|it| it.id == block.id) {
             return None;
         }
-        self.block_at(block.span.start, later.event).filter(|it| it.id == block.id && it.is_live_at(later.event))?;
+        self.recording.placement_in(self.space, block.id, PATIENT).ok()?.filter(|it| it.is_live_at(later.event))?;
         let own = all.iter().filter(|it| is_overflow_of(it.1, &block) && it.1.event.0 <= later.last.0 + MOMENT);
         let reach = own.map(|it| it.1.illegal).fold(first.illegal, Span::hull);
         // A neighbour can have an overflow of its own, unless it is a part of this one.
