@@ -3,6 +3,8 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use hunt_traces::EventId;
+
 use super::read::Pause;
 use super::rings;
 use super::state::{LiveSpace, Thread, Turn};
@@ -48,8 +50,13 @@ impl LiveSpace {
         let any = self.threads.first()?.log.clone();
         let before = any.counter().fetch_add(record::TICKET_STEP, Ordering::SeqCst);
         let unpublished: Vec<u32> = self.threads.iter_mut().filter_map(Thread::look).collect();
-        let ready = (0..self.threads.len()).filter(|index| self.threads[*index].at != self.threads[*index].until);
-        Some(Round::new(before, any.counter().load(Ordering::SeqCst), &unpublished, ready))
+        let mut round = Round::new(before, any.counter().load(Ordering::SeqCst), &unpublished);
+        for (index, thread) in self.threads.iter_mut().enumerate().filter(|(_, thread)| thread.at != thread.until) {
+            // Those that it let go first may not have had their turn.
+            thread.yielded_at = EventId(0);
+            round.wait(index, thread.waits_at);
+        }
+        Some(round)
     }
 
     pub fn run_round(
@@ -70,9 +77,17 @@ impl LiveSpace {
             if let Some(first) = grant.tied_at.and_then(join) {
                 ledger.batch.begin_tie(first);
             }
-            let pause =
-                (Turn { ledger, space: &mut self.space, thread }).take(readers, logs[index].ring(), grant.window);
+            let pause = (Turn { ledger, space: &mut self.space, thread: &mut *thread }).take(
+                readers,
+                logs[index].ring(),
+                grant.window,
+            );
             ledger.batch.end_tie();
+            thread.waits_at = match pause {
+                Pause::At(stamp) => Some(stamp),
+                Pause::ForWorker => Some(thread.key),
+                _ => None,
+            };
             match pause {
                 Pause::CaughtUp => {}
                 Pause::ForWorker => progress.interrupted = true,

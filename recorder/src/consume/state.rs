@@ -61,6 +61,8 @@ pub struct Thread {
     pub stack: Stack,
     /// The number of its last call.
     pub serial: u32,
+    /// The stamp at which it waits for its next turn. It outlasts a round, which can end in the middle of a tie.
+    pub waits_at: Option<u32>,
     /// The next event when it last let other threads go first.
     pub yielded_at: EventId,
     /// How many writes the trace had when its last `rep stos` began.
@@ -142,6 +144,7 @@ impl Thread {
             key: record::STAMP,
             serial: stack.levels.iter().map(|level| level.serial).max().unwrap_or(0),
             stack,
+            waits_at: None,
             yielded_at: EventId(0),
             filling_since: None,
             awaited: None,

@@ -11,7 +11,7 @@ use hunt_traces::{EventId, ThreadId};
 
 use crate::log::record::TICKET_STEP;
 
-/// The age of a record whose stamp has not been looked at, or that has none.
+/// The age of a record whose stamp has not been looked at, or that has none and so need not wait.
 const UNSTAMPED: u32 = u32::MAX;
 
 /// The stamps that a thread may pass. They wrap around, so they are compared by age.
@@ -95,12 +95,11 @@ pub struct Round {
 
 impl Round {
     /// The counter stood at `before` when it was advanced, and at `after` once the cursors were read. `unpublished`
-    /// has the stamps of the stores that are announced, and `ready` the threads that have records.
-    pub fn new(before: u32, after: u32, unpublished: &[u32], ready: impl Iterator<Item = usize>) -> Round {
+    /// has the stamps of the stores that are announced. Each thread that has records must then [wait](Round::wait).
+    pub fn new(before: u32, after: u32, unpublished: &[u32]) -> Round {
         let [horizon, now] = [before, after].map(|count| count | (TICKET_STEP - 1));
         let floor = unpublished.iter().chain([&horizon]).map(|stamp| now.wrapping_sub(*stamp)).max().unwrap_or(0);
-        // Records without a stamp concern no other thread and need not wait.
-        Round { now, floor, queue: ready.map(|thread| (UNSTAMPED, Reverse(0), thread)).collect(), turns: 0 }
+        Round { now, floor, queue: BinaryHeap::new(), turns: 0 }
     }
 
     pub fn grant(&mut self, ties: &Ties) -> Option<Grant> {

@@ -41,7 +41,8 @@ impl Run {
         let before = self.count.wrapping_mul(TICKET_STEP);
         self.count = self.count.wrapping_add(1);
         let ready = (0..self.logs.len()).filter(|thread| self.read[*thread] < self.logs[*thread].len());
-        let mut round = Round::new(before, before.wrapping_add(TICKET_STEP), unpublished, ready);
+        let mut round = Round::new(before, before.wrapping_add(TICKET_STEP), unpublished);
+        ready.for_each(|thread| round.wait(thread, None));
         while let Some(grant) = round.grant(&self.ties) {
             let (thread, next) = (grant.thread, EventId(self.merged.len() as u64));
             self.tied.extend(grant.tied_at.and_then(|stamp| self.ties.join(stamp, ThreadId(thread as u32 + 1), next)));
@@ -115,7 +116,7 @@ fn threads_with_one_stamp_are_a_tie_and_may_let_each_other_go_first() {
     run.round(&[]);
     assert_eq!(run.tied, [EventId(1)]);
 
-    let (mut round, ties) = (Round::new(noted(9), noted(10), &[], 0..2), Ties::default());
+    let (mut round, ties) = (round_of(2), Ties::default());
     let turns = [0; 4].map(|_| {
         let grant = round.grant(&ties).unwrap();
         round.wait(grant.thread, Some(noted(8)));
@@ -149,7 +150,7 @@ impl Racing {
     }
 
     fn begin(&mut self, thread: u32) {
-        let window = Round::new(noted(9), noted(10), &[], 0..1).grant(&Ties::default()).unwrap().window;
+        let window = round_of(1).grant(&Ties::default()).unwrap().window;
         self.0.begin_turn(ThreadId(thread), 0, window, &self.1);
     }
 
@@ -199,4 +200,17 @@ fn a_parked_stack_is_found_from_within_it_until_its_memory_is_gone() {
     assert_eq!([0x8000, 0x8ec0, 0x8f80, 0x9100].map(left_at), [None, Some(0x8f00), Some(0x8f00), None]);
     parked.forget(Span::at(Address(0x8000), 0x1000));
     assert!(parked.take(0x8f00).is_none());
+}
+
+fn round_of(threads: usize) -> Round {
+    let mut round = Round::new(noted(9), noted(10), &[]);
+    (0..threads).for_each(|thread| round.wait(thread, None));
+    round
+}
+
+#[test]
+fn a_tie_is_still_contested_in_the_round_after_one_that_ended_in_it() {
+    let mut round = round_of(0);
+    (0..2).for_each(|thread| round.wait(thread, Some(noted(8))));
+    assert!(round.grant(&Ties::default()).unwrap().window.is_contested(noted(8)));
 }

@@ -103,7 +103,12 @@ impl Recording {
     }
 
     /// The same, as a space knows the block that it has or has inherited.
-    pub(crate) fn placement_in(&self, space: SpaceId, id: BlockId, progress: Progress) -> Result<Option<Placement>, Stopped> {
+    pub(crate) fn placement_in(
+        &self,
+        space: SpaceId,
+        id: BlockId,
+        progress: Progress,
+    ) -> Result<Option<Placement>, Stopped> {
         let Some(block) = self.placement(id, progress)? else { return Ok(None) };
         Ok(self.index_with(id, progress)?.seen_by(&Lineage::of(self.tables(), space), &block))
     }
