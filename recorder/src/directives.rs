@@ -8,25 +8,60 @@ use parking_lot::Mutex;
 
 pub enum Directive {
     /// The code cache of this thread's space is full.
-    Flush { tid: i32 },
+    Flush {
+        tid: i32,
+    },
     /// Stop tracing the process of `target`, then let `asker` go on.
-    Release { target: i32, asker: i32, kind: GapKind, why: &'static str },
+    Release {
+        target: i32,
+        asker: i32,
+        kind: GapKind,
+        why: &'static str,
+    },
+    /// This thread waits before a fork, until the others of its space have stopped.
+    Fork {
+        tid: i32,
+    },
+    ForkFailed {
+        tid: i32,
+    },
     /// The user has seen enough: end the program.
     Stop,
     /// End the process of this thread.
-    Kill { tid: i32 },
+    Kill {
+        tid: i32,
+    },
     /// This thread has taken a signal by a system call, which makes no stop. The kernel is no sender.
-    Took { tid: i32, signal: i32, sender: Option<i32> },
+    Took {
+        tid: i32,
+        signal: i32,
+        sender: Option<i32>,
+    },
     /// The call that this thread is in times out then, which the kernel does not know.
-    Deadline { tid: i32, at: Instant },
+    Deadline {
+        tid: i32,
+        at: Instant,
+    },
     /// This thread waits behind a call that may have to be carried on with.
-    Woken { tid: i32 },
+    Woken {
+        tid: i32,
+    },
     /// `asker` writes to another space, that of the thread `id`. Then let it go on.
-    Written { id: crate::procfs::Id, spans: Vec<Span>, asker: i32 },
+    Written {
+        id: crate::procfs::Id,
+        spans: Vec<Span>,
+        asker: i32,
+    },
     /// `asker` can now overwrite a file from which code may have run. Then let it go on.
-    Writable { inode: u64, asker: i32 },
+    Writable {
+        inode: u64,
+        asker: i32,
+    },
     /// This thread waits before the `mlockall` that ends at `next`.
-    LockAll { tid: i32, next: Address },
+    LockAll {
+        tid: i32,
+        next: Address,
+    },
     /// The recording cannot go on.
     Fail(String),
 }

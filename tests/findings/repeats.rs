@@ -26,6 +26,13 @@ fn every_repeat_is_counted() -> Result<()> {
 }
 
 #[test]
+fn a_loop_that_at_last_leaps_into_the_neighbour_is_followed_there() -> Result<()> {
+    let walk = "for (int i = 0; i <= 5000; i++) for (int k = 0; k < (i < 5000 ? 2 : 3); k++) p[20 * k] = 1;";
+    assert_eq!(findings(walk)?, [("overflow".into(), 5002)]);
+    Ok(())
+}
+
+#[test]
 fn a_repeat_that_goes_further_is_followed_into_the_neighbour() -> Result<()> {
     let found = findings("for (int i = 0; i <= 5000; i++) put(p, i < 5000 ? 21 : 40); _Exit(0);")?;
     assert_eq!(found, [("overflow".into(), 5020)]);

@@ -3,14 +3,15 @@
 use std::ops::Range;
 
 use hunt_heap::{Claim, Entry, Heap, Probe, Slot};
-use hunt_traces::write::{Batch, Row, Rows};
+use hunt_traces::write::{Batch, Rows};
 use hunt_traces::{Address, Block, BlockChange, BlockId, Call, EventId, Span};
 
 use super::blocks::TOP;
 use super::frees::is_wrong_size;
 use super::model::Model;
+use super::repeats::Known;
 use crate::ahead::{Change, Deed, Place, Stretch};
-use crate::output::{Findings, Ledger, Repeat};
+use crate::output::{Findings, Ledger};
 
 /// A heap with more blocks than this misses the cache.
 const MANY_BLOCKS: usize = 1 << 11;
@@ -20,6 +21,7 @@ const FEW_CHANGES: usize = 2;
 /// A stretch's writes, of which the batch has those before `first`.
 struct Unchecked<'a> {
     rows: &'a Rows,
+    len: usize,
     claims: &'a [Claim],
     edition: u64,
     first: u32,
@@ -30,8 +32,9 @@ impl Model {
     /// the changes, and must then get the writes. An error is the place before the first record that is not plainly right.
     pub fn pass(&mut self, stretch: &mut Stretch, to: Place, ledger: &mut Ledger) -> Result<(), Place> {
         let Ledger { batch, findings, .. } = ledger;
-        let Stretch { rows, claims, claims_edition, changes, done, checked, resizing, .. } = stretch;
-        let rows = Unchecked { rows, claims: &claims[..], edition: *claims_edition, first: done.rows };
+        let Stretch { rows, claims, claims_edition, changes, done, checked, resizing, end, .. } = stretch;
+        let rows =
+            Unchecked { rows, len: end.rows as usize, claims: &claims[..], edition: *claims_edition, first: done.rows };
         let is_large = self.heap.slots() > MANY_BLOCKS;
         let before = |row: u32| Place { offset: Place::AT_ROW, rows: row, ..to };
         let (mut left, first_row) = (&changes[done.changes as usize..to.changes as usize], done.rows);
@@ -85,25 +88,27 @@ impl Model {
     ) -> Result<(), u32> {
         let event = |index: u32| EventId(batch.next_event().0 + u64::from(index - all.first));
         // The last bad write, with how often it has come since and where last.
-        let mut repeating: Option<(Row, Repeat, u64, u32)> = None;
-        let mut doubtful = Ok(());
+        let (mut repeating, mut doubtful) = (None::<(Known, u64, u32)>, Ok(()));
         for index in range {
             let row = all.rows.get(index as usize);
             let (address, len) = (Address(row.address), row.size());
-            if let Some((_, _, count, last)) = repeating.as_mut().filter(|it| it.0.is_like(row)) {
-                (*count, *last) = (*count + 1, index);
-            } else if !self.heap.has_room(address, len as u8) && self.heap.probe(address, len) == Probe::Doubtful {
-                let Some(repeat) = self.repeats.recognise(row, event(index), &self.heap, findings) else {
-                    doubtful = Err(index);
-                    break;
-                };
-                let earlier = repeating.replace((row, repeat, 1, index));
-                earlier
-                    .into_iter()
-                    .for_each(|(_, repeat, count, last)| findings.add_repeats(repeat, count, event(last)));
+            let again = repeating.map(|it| it.0).filter(|known| known.row.is_like(row));
+            if again.is_none()
+                && (self.heap.has_room(address, len as u8) || self.heap.probe(address, len) != Probe::Doubtful)
+            {
+                continue;
             }
+            let later = (index as usize + 1..all.len).map(|index| all.rows.get(index));
+            let known = again.or_else(|| self.repeats.recognise(row, &self.heap, findings));
+            let Some(known) = known.filter(|known| !known.may_leap(later, &self.heap)) else {
+                doubtful = Err(index);
+                break;
+            };
+            let earlier = repeating.take_if(|_| again.is_none());
+            earlier.into_iter().for_each(|(known, count, last)| findings.add_repeats(known.repeat, count, event(last)));
+            repeating = Some((known, repeating.map_or(1, |it| it.1 + 1), index));
         }
-        repeating.into_iter().for_each(|(_, repeat, count, last)| findings.add_repeats(repeat, count, event(last)));
+        repeating.into_iter().for_each(|(known, count, last)| findings.add_repeats(known.repeat, count, event(last)));
         doubtful
     }
 

@@ -16,7 +16,7 @@ pub struct Run {
     /// Blocks from this id on are newer than the run, and the writer may be filling them by right.
     newer: BlockId,
     /// The step between its writes, where it walked out of its block.
-    stride: Option<i64>,
+    pub stride: Option<i64>,
 }
 
 /// A thread's last write past the edge of a block.
@@ -48,6 +48,11 @@ fn is_unchanged(heap: &Heap, verdict: &Verdict, newer: BlockId, span: Span) -> b
     }
 }
 
+#[inline]
+pub(super) fn keeps_pace(last: Span, next: Span, stride: Option<i64>) -> bool {
+    next.start == last.end || next.end == last.start || stride == Some(next.start.offset_from(last.start))
+}
+
 impl Run {
     /// Begins with a bad write to `span` by a site that wrote to `previous` before. `newer` is the next block's id.
     pub fn new(verdict: Verdict, span: Span, previous: Address, by: (ThreadId, PathId), newer: BlockId) -> Run {
@@ -59,8 +64,7 @@ impl Run {
     /// The verdict on the site's next write, if that keeps the pace.
     pub fn go_on(&mut self, span: Span, callers: PathId, heap: &Heap) -> Option<Verdict> {
         let last = std::mem::replace(&mut self.last, span);
-        let keeps_pace =
-            span.start == last.end || span.end == last.start || self.stride == Some(span.start.offset_from(last.start));
+        let keeps_pace = keeps_pace(last, span, self.stride);
         extend(self.verdict, span)
             .filter(|_| keeps_pace && callers == self.callers && is_unchanged(heap, &self.verdict, self.newer, span))
     }

@@ -157,9 +157,11 @@ impl Turn<'_> {
                 }
             };
             let (streaks, len, next) = (&mut self.thread.streaks, stretch.len, stretch.next);
+            let is_little_wasted = 4 * stretch.done.rows > 3 * stretch.end.rows && self.thread.ahead.is_empty();
             readers.workers.take_back(stretch);
             if let Committed::Partly = committed {
-                (streaks.right, streaks.usual) = (streaks.right.min(len) / 2, 0);
+                (streaks.right, streaks.usual) =
+                    (if is_little_wasted { 2 * len } else { streaks.right.min(len) / 2 }, 0);
                 self.thread.ahead.drain(..).for_each(|later| readers.workers.take_back(later));
                 return Ok(());
             }

@@ -52,7 +52,11 @@ impl Turn<'_> {
                 let is_repeat = check.ledger.findings.as_repeat(&offence).is_some();
                 check.ledger.findings.add(&offence);
                 check.ledger.want(check.caller.sites.detail(written.site).site(), Need::Scope);
-                (check.model.repeats.note(site, &offence, is_repeat, &check.model.heap), check.may_be_copy(written))
+                let stride = written.number.and_then(|number| check.model.runs.get(&number)?.stride);
+                (
+                    check.model.repeats.note(site, &offence, is_repeat, stride, &check.model.heap),
+                    check.may_be_copy(written),
+                )
             });
             if let Some(number) = written.number.filter(|_| is_known) {
                 self.space.model.runs.remove(&number);

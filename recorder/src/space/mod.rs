@@ -99,7 +99,7 @@ pub struct Thread {
     /// It is on its way out, and will run no more code.
     pub dying: bool,
     /// Its request is with the supervisor.
-    referred: bool,
+    pub referred: bool,
     /// It left the cache at this instruction, which could not be translated.
     escaped_at: Option<Address>,
     pending: Pending,

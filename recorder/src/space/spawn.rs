@@ -8,6 +8,7 @@ use super::call::Call;
 use super::uncounted::robust_mutexes;
 use crate::log::layout::field;
 use crate::log::notice::{MemoryChange, Notice, ThreadLog};
+use crate::tables::syscalls::spawns;
 use crate::translate::emit::RCX;
 
 const ID_LEN: u64 = size_of::<pid_t>() as u64;
@@ -25,20 +26,27 @@ pub struct Spawn {
 }
 
 impl State {
-    /// The call by which the thread `tid` has made a child. The child's `registers` become the program's own.
+    /// Its flags, and the places for a descriptor, the child's id and the parent's, as in `struct clone_args`.
     #[allow(non_upper_case_globals, reason = "libc spells the numbers so")]
-    pub fn spawn_by(&self, tid: i32, log: &ThreadLog, registers: &mut Registers) -> Spawn {
-        self.threads.get(&tid).and_then(|thread| thread.edited).inspect(|own| own.put_arguments(registers));
-        registers.rip = log.get(field::TARGET);
-        registers.general[usize::from(RCX.0)] = registers.rip;
-        let call = Call::of(tid, log, registers);
-        // In the order of `struct clone_args`.
-        let [flags, descriptor, child_id, parent_id] = match call.number {
+    fn clone_arguments(&self, call: &Call) -> [u64; 4] {
+        match call.number {
             SYS_clone => [0, 2, 3, 2].map(|index| call.arguments[index]),
             SYS_clone3 => [0, 8, 16, 24].map(|offset| self.memory.word(call.pointer(0) + offset).unwrap_or(0)),
             SYS_vfork => [(CLONE_VM | CLONE_VFORK) as u64, 0, 0, 0],
             _ => [0; 4],
-        };
+        }
+    }
+
+    pub(super) fn copies_memory(&self, call: &Call) -> bool {
+        spawns(call.number) && self.clone_arguments(call)[0] as c_int & CLONE_VM == 0
+    }
+
+    /// The call by which the thread `tid` has made a child. The child's `registers` become the program's own.
+    pub fn spawn_by(&self, tid: i32, log: &ThreadLog, registers: &mut Registers) -> Spawn {
+        self.threads.get(&tid).and_then(|thread| thread.edited).inspect(|own| own.put_arguments(registers));
+        registers.rip = log.get(field::TARGET);
+        registers.general[usize::from(RCX.0)] = registers.rip;
+        let [flags, descriptor, child_id, parent_id] = self.clone_arguments(&Call::of(tid, log, registers));
         let has = |flag: c_int| flags as c_int & flag != 0;
         let with = |flag, at| has(flag).then_some(Address(at));
         Spawn {

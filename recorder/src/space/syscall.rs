@@ -64,6 +64,9 @@ impl State {
             }
             Answer::Referred(order) => self.refer(tid, order),
         }
+        if self.threads.len() > 1 && self.copies_memory(&call) {
+            self.refer(tid, Directive::Fork { tid });
+        }
     }
 
     /// Has the thread wait until the supervisor has carried out the order.
@@ -94,6 +97,9 @@ impl State {
             written.extend(uncounted::up_to_fault(&call, &thread.pending.room, &self.memory, self.code.maps()));
         } else if call.result > 0 {
             written.extend(uncounted::beyond_short_count(&call, &self.memory, &mut self.writable, self.code.maps()));
+        }
+        if call.result < 0 && self.copies_memory(&call) {
+            self.common.directives.give(Directive::ForkFailed { tid });
         }
         match concern(call.number) {
             Some(Concern::Memory) if emulated.is_none() => self.after_mapping(&log, &call),

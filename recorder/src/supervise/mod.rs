@@ -4,6 +4,7 @@
 mod errands;
 mod exec;
 mod flush;
+mod hold;
 mod inject;
 pub mod launch;
 mod lifecycle;
@@ -27,6 +28,7 @@ use std::time::{Duration, Instant};
 use hunt_traces::{Ending, Gap, GapKind};
 use rustc_hash::FxHashMap;
 
+use self::hold::Hold;
 use self::ptrace::{SignalInfo, Stop, send};
 use self::relay::Relay;
 use self::terminal::{ENDING, STOPPING, Signals};
@@ -84,6 +86,7 @@ pub struct Supervisor<'a> {
     askers: Vec<(i32, i32)>,
     /// When the calls that these threads are in time out.
     deadlines: FxHashMap<i32, Instant>,
+    holds: Vec<Hold>,
     relay: Relay,
     suspension: Suspension,
     root_ending: Option<(Ending, Instant)>,
@@ -124,6 +127,7 @@ impl<'a> Supervisor<'a> {
             askers: Vec::new(),
             tree: Arc::new(Tree::start()),
             deadlines: FxHashMap::default(),
+            holds: Vec::new(),
             relay: Relay::default(),
             suspension: Suspension::default(),
             root_ending: None,
@@ -141,6 +145,7 @@ impl<'a> Supervisor<'a> {
             self.backlog.extend(std::iter::from_fn(ptrace::poll));
             let busy = !self.backlog.is_empty();
             while let Some((tid, stop)) = self.backlog.pop_front() {
+                self.forget_held(tid);
                 match self.on_stop(tid, stop) {
                     // The thread was killed meanwhile, and its death comes next.
                     Err(error) if ptrace::is_gone(&error) => {}
@@ -149,13 +154,14 @@ impl<'a> Supervisor<'a> {
                     Err(error) => self.fail(error.into()),
                     Ok(()) => {}
                 }
+                self.end_hold(tid);
             }
             self.common.directives.take().into_iter().for_each(|directive| self.obey(directive));
             self.follow_suspension();
             if self.root_ending.is_none() {
                 self.pass_signals_on();
             }
-            let waits = [self.keep_deadlines(), self.relay.patience(), self.suspension.patience()];
+            let waits = [self.follow_holds(), self.keep_deadlines(), self.relay.patience(), self.suspension.patience()];
             let mut patience = waits.into_iter().flatten().min().unwrap_or(Duration::from_secs(1));
             match self.root_ending {
                 Some((ending, _)) if self.traced_threads.is_empty() => {
@@ -249,6 +255,8 @@ impl<'a> Supervisor<'a> {
                 self.release(pid, kind, why);
                 self.answer_askers();
             }
+            Directive::Fork { tid } => self.begin_hold(tid),
+            Directive::ForkFailed { tid } => self.end_hold(tid),
             Directive::Stop => {
                 self.outcome.stopped |= self.root_ending.is_none();
                 self.kill_all();

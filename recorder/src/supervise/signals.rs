@@ -206,7 +206,7 @@ impl Supervisor<'_> {
         if must_leave {
             self.finish_flush(&space, tid);
         }
-        if group.is_some() { ptrace::listen(tid) } else { ptrace::resume(tid, 0) }
+        if group.is_some() { ptrace::listen(tid) } else { self.resume_unless_held(tid, &space) }
     }
 
     /// Goes on from a stop inside a system call. Such a stop uses up an interruption, so one that is due is asked for again.

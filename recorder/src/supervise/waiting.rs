@@ -21,11 +21,17 @@ pub struct Errands {
     pub lock_all: Option<Address>,
     /// Its call has run out of time, or was cut short with no stop.
     pub has_call_to_end: bool,
+    /// Another thread is about to fork.
+    pub is_to_be_held: bool,
 }
 
 impl Errands {
     pub fn is_empty(&self) -> bool {
-        self.written.is_empty() && self.gap.is_none() && self.lock_all.is_none() && !self.has_call_to_end
+        self.written.is_empty()
+            && self.gap.is_none()
+            && self.lock_all.is_none()
+            && !self.has_call_to_end
+            && !self.is_to_be_held
     }
 
     /// The thread must have been recovered.
