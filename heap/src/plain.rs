@@ -145,12 +145,15 @@ impl Heap {
         }
         // A vector that grows takes the place of many small blocks.
         let whole = span.aligned(GRANULE);
-        for piece in pieces(whole).take(FEW_PAGES).filter(|_| whole.start == span.start && span.len() > PAGE / 16) {
+        for piece in pieces(whole).take(FEW_PAGES).filter(|_| whole.start == span.start) {
             let Some(first) = self.shadow.own_granule(piece.start).filter(|_| self.irregular.is_empty()) else { break };
             let count = (piece.len() / GRANULE) as usize;
             let Some(slot) = self.clear_granules(piece.start, first, count, whole) else { return false };
             self.shadow.numbers_from(first)[..count].fill(0);
             self.spare.extend(slot);
+            if piece.end == whole.end {
+                return true;
+            }
         }
         self.make_room(span, Pool::Malloc).is_none()
     }

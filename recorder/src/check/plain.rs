@@ -38,6 +38,7 @@ impl Model {
         let is_large = self.heap.slots() > MANY_BLOCKS;
         let before = |row: u32| Place { offset: Place::AT_ROW, rows: row, ..to };
         let (mut left, first_row) = (&changes[done.changes as usize..to.changes as usize], done.rows);
+        let mut unchecked = *checked;
         if is_large && left.len() > FEW_CHANGES {
             self.expect(&left[..left.len() % Heap::MOST_EXPECTED]);
         }
@@ -45,7 +46,9 @@ impl Model {
             if is_large && (left.len() + 1).is_multiple_of(Heap::MOST_EXPECTED) {
                 self.expect(left);
             }
-            self.pass_rows(&rows, *checked..change.own_rows.start, batch, findings).map_err(before)?;
+            if unchecked < change.own_rows.start {
+                self.pass_rows(&rows, unchecked..change.own_rows.start, batch, findings).map_err(before)?;
+            }
             let writes = (change.row() - first_row) as usize;
             let has_passed = match change.deed {
                 Deed::Free => self.pass_free(change, writes, batch),
@@ -55,24 +58,30 @@ impl Model {
             if !has_passed {
                 return Err(Place { offset: change.offset, rows: change.row(), ..to });
             }
-            *checked = change.own_rows.end.max(*checked);
+            unchecked = change.own_rows.end.max(unchecked);
         }
         let end = changes.get(to.changes as usize).map_or(to.rows, |next| next.own_rows.start.min(to.rows));
-        self.pass_rows(&rows, *checked..end, batch, findings).map_err(before)?;
-        *checked = end.max(*checked);
+        self.pass_rows(&rows, unchecked..end, batch, findings).map_err(before)?;
+        *checked = end.max(unchecked);
         Ok(())
     }
 
     #[inline(always)]
     fn expect(&self, changes: &[Change]) {
-        self.heap.expect(changes.iter().map(|it| (it.address, if it.deed == Deed::Allocate { it.size } else { 0 })));
+        // Many blocks are freed at once, and their address is given out again.
+        let mut seen = [Address(0); 32];
+        let is_new =
+            |it: &&Change| std::mem::replace(&mut seen[it.address.0 as usize / 16 % 32], it.address) != it.address;
+        let new = changes.iter().take(Heap::MOST_EXPECTED).filter(is_new);
+        self.heap.expect(new.map(|it| (it.address, if it.deed == Deed::Allocate { it.size } else { 0 })));
     }
 
     /// An error is the first doubtful row.
     #[inline(always)]
     fn pass_rows(&self, all: &Unchecked, range: Range<u32>, batch: &Batch, findings: &mut Findings) -> Result<(), u32> {
-        let claims = all.claims.get(range.start as usize..range.end as usize).unwrap_or_default();
-        if all.edition == self.heap.pages().claims_edition && claims.iter().all(|claim| self.heap.honours(claim)) {
+        let claims = all.claims.get(range.start as usize..range.end as usize);
+        let are_honoured = |claims: &[Claim]| claims.iter().all(|claim| self.heap.honours(claim));
+        if all.edition == self.heap.pages().claims_edition && claims.is_some_and(are_honoured) {
             return Ok(());
         }
         self.probe_rows(all, range, batch, findings)

@@ -22,9 +22,9 @@ const BUSY: usize = 64 << 10;
 const LEAST_FOR_WORKER: usize = 2 << 10;
 /// Without spare cores, reading further only pushes the model out of the cache. With them, it gives all of them work.
 const FEW_CORES: usize = 3;
-const MOST_ON_FEW_CORES: usize = SEGMENT_LEN;
+const MOST_ON_FEW_CORES: usize = 3 * SEGMENT_LEN / 2;
 /// A thread that has gone this far without an unusual record is likely to go on so.
-const STEADY: usize = 8 << 10;
+const STEADY: usize = 4 << 10;
 /// Threads that have been busy within this time of each other are busy together.
 const TOGETHER: Duration = Duration::from_millis(100);
 
@@ -81,7 +81,7 @@ impl Readers {
     pub fn read_ahead(&mut self, spaces: &mut [LiveSpace], ledger: &mut Ledger) {
         let (now, mut busy) = (Instant::now(), 0);
         for thread in spaces.iter_mut().flat_map(|live| &mut live.threads) {
-            let is_busy = thread.suits_worker() && thread.backlog() >= BUSY;
+            let is_busy = thread.streaks.usual >= STEADY && thread.unread() >= BUSY;
             thread.streaks.busy_at = is_busy.then_some(now).or(thread.streaks.busy_at);
             busy += usize::from(thread.streaks.busy_at.is_some_and(|then| now - then < TOGETHER));
         }
