@@ -87,14 +87,19 @@ fn pieces_of(version: &str) -> Vec<forge::Piece> {
 
 #[test]
 fn the_samples_have_every_kind_of_chunk_section_fact_and_write() {
-    has_every_kind("v1", 20);
-    has_every_kind("v2", 27);
+    has_every_kind("v1", 14, 20);
+    has_every_kind("v2", 15, 27);
 }
 
-fn has_every_kind(version: &str, kinds_of_fact: usize) {
+fn has_every_kind(version: &str, sections: usize, kinds_of_fact: usize) {
     let pieces = pieces_of(version);
     assert_eq!(BTreeSet::from_iter(pieces.iter().map(|piece| piece.kind)), BTreeSet::from_iter(1..=6));
-    assert!((0..14).all(|index| pieces.iter().any(|piece| piece.sections.get(index).is_some_and(|it| !it.is_empty()))));
+    for index in 0..sections {
+        assert!(
+            pieces.iter().any(|piece| piece.sections.get(index).is_some_and(|it| !it.is_empty())),
+            "section {index}"
+        );
+    }
 
     let lists = pieces.iter().filter(|piece| piece.kind == forge::FACTS);
     let facts: Vec<_> = lists.flat_map(|it| postcard::from_bytes::<Vec<Fact>>(&it.sections[0]).unwrap()).collect();

@@ -121,6 +121,16 @@ mod tests {
         assert!(thrice < alone * 11 / 10, "{thrice} against {alone}");
     }
 
+    #[test]
+    fn the_bytes_are_those_of_the_format() {
+        let (lows, mut unpacked) = (Vec::from_iter(100..164u8), Vec::new());
+        let first = lows.iter().map(|low| 0xaa00_0000_0000_bb00 | u64::from(*low));
+        let words = Vec::from_iter(first.clone().chain(first.map(|word| word + (1 << 56))));
+        let stored = [&[1, 0xbb, 0, 0, 0, 0, 0, 0xaa], lows.as_slice(), &[9, 64, 1]].concat();
+        assert_eq!(unpack(&stored, 8 * words.len(), &mut unpacked), Some(()));
+        assert_eq!(unpacked, bytemuck::cast_slice::<u64, u8>(&words));
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(100) })]
 

@@ -1,4 +1,4 @@
-// Every shape of write, every step in a block's life, and every kind of incident.
+// Every shape of write, both kinds of loop, every step in a block's life, and every kind of incident.
 #include <emmintrin.h>
 #include <malloc.h>
 #include <signal.h>
@@ -26,6 +26,10 @@ int main(void)
     *(long *)(block + 8) = 4;
     _mm_storeu_si128((__m128i *)(block + 16), _mm_set_epi64x(6, 5));
     __asm__ volatile("rep stosb" : "+D"(to), "+c"(len) : "a"(7) : "memory");
+    for (int i = 0; i < 70; i++)
+        ((int *)(block + 704))[i] = 3 * i;
+    for (int i = 0; i < 70; i++)
+        block[900 - i] = i * i;
     pipe(ends);
     write(ends[1], "from the kernel", 15);
     read(ends[0], block + 32, 15);
