@@ -257,3 +257,22 @@ fn summaries_give_the_blocks_that_the_index_gives() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_idle_byte_beside_a_busy_one_is_known_at_the_end_without_a_search() -> Result<()> {
+    let program = Program::from_c(
+        "#include <stdlib.h>
+        int main(void) { volatile char *pair = malloc(2); pair[0] = 7;
+        for (int i = 1; i <= 10000000; i++) pair[1] = i; }",
+    )?;
+    let recording = Recording::open(&program.record(&[])?.trace, OwnCode::default())?;
+    let end = recording.last_event();
+    let space = recording.space_meant(end, None).context("no space")?;
+    let pair = recording.live_in(space, end, Span::ALL, PATIENT)?[0].span;
+    for (at, busy) in [(end, 128), (end.previous().previous(), 127)] {
+        let mut effort = hunt_replayer::Effort::glance();
+        assert_eq!(recording.recall((space, at), pair, &mut effort, PATIENT)?, [Some(7), Some(busy)]);
+        assert!(!effort.is_spent());
+    }
+    Ok(())
+}

@@ -46,6 +46,17 @@ pub enum Fact {
     CrashCode(CrashCode),
     Receipt(crate::Receipt),
     TextCopy(Box<crate::TextCopy>),
+    Glimpse(Glimpse),
+}
+
+/// Some of the heap as it was when its space ended. It spares a reader the search for writes that lie far back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Glimpse {
+    pub space: SpaceId,
+    /// The last event before it.
+    pub at: EventId,
+    pub start: Address,
+    pub bytes: Vec<u8>,
 }
 
 /// What it takes to follow a value backward through the calls on a crash's stack.

@@ -218,5 +218,6 @@ fn facts_keep_their_numbers_and_layout() {
                 span: Span { start: 0xa, end: 0xb }, allocated: Call { event: EventId(12), thread: ThreadId(13),
                 routine: RoutineId(14), stack: StackId { frame: FrameId(15), callers: PathId(16) } }, freed: None } })",
         ),
+        (&[1, 2, 3, 1, 4], "Glimpse(Glimpse { space: SpaceId(1), at: EventId(2), start: 0x3, bytes: [4] })"),
     ]);
 }

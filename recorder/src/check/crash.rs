@@ -34,6 +34,12 @@ pub struct Candidate {
     vectors: Vec<u64>,
 }
 
+impl Candidate {
+    pub fn registers(&self) -> [u64; 16] {
+        self.crash.registers.general
+    }
+}
+
 impl Check<'_> {
     /// A signal has arrived at `stack`, as `event`. `candidate` is the thread's.
     pub fn on_signal(

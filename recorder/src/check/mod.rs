@@ -10,6 +10,7 @@ mod devices;
 mod doubts;
 mod faults;
 mod frees;
+mod glimpses;
 mod mappings;
 mod model;
 mod modules;

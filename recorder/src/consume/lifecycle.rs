@@ -96,6 +96,10 @@ impl LiveSpace {
                 if let Some(exit) = exit.filter(|_| turn.check(|check| check.knows_all_blocks())) {
                     leaks::check(&turn.space.model, turn.thread.fact.process, &exit, &memory, turn.ledger);
                 }
+                if last_in_space {
+                    let registers = turn.thread.candidate.as_ref().map(|it| it.registers());
+                    turn.check(|check| check.keep_glimpses(registers, &memory));
+                }
                 if let Some(signal) = killed_by {
                     let candidate = turn.thread.candidate.take();
                     turn.check(|check| check.on_killed(candidate, signal, &memory));

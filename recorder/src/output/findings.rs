@@ -109,6 +109,11 @@ impl Findings {
         }
     }
 
+    /// Where the first few went wrong.
+    pub fn first_places(&self) -> impl Iterator<Item = Address> {
+        self.parts.iter().take(8).map(|part| part.first_illegal)
+    }
+
     pub fn as_repeat(&self, offence: &Offence) -> Option<Repeat> {
         let &Offence { verdict: Verdict { kind, block, illegal, .. }, space, stack, faulted, standing, .. } = offence;
         let is_known = |index: Option<usize>| match index {

@@ -2,7 +2,7 @@
 //!
 //! Nothing is replayed from the start, so any event is as near as any other. Footprints let most chunks be passed by.
 
-use hunt_traces::{Address, Contents, EventId, IncidentKind, SpaceId, Span, ThreadId, Write};
+use hunt_traces::{Address, Contents, EventId, IncidentKind, SpaceId, Span, SpanSet, ThreadId, Write};
 use rustc_hash::FxHashMap;
 
 use crate::Recording;
@@ -122,7 +122,7 @@ impl Recording {
         span: Span,
         progress: Progress,
     ) -> Result<Vec<Option<u8>>, Stopped> {
-        self.memory_of(space, at, &[span], &mut Effort::full(), progress)
+        self.recall((space, at), span, &mut Effort::full(), progress)
     }
 
     /// As [`Recording::memory`], but the bytes that take more than `effort` to find are `None` too.
@@ -133,7 +133,18 @@ impl Recording {
         effort: &mut Effort,
         progress: Progress,
     ) -> Result<Vec<Option<u8>>, Stopped> {
-        self.memory_of(space, at, &[span], effort, progress)
+        let Some(glimpsed) = self.glimpsed(space, at, span) else {
+            return self.memory_of(space, at, &[span], effort, progress);
+        };
+        let (mut rest, mut bytes) = (SpanSet::from(span), vec![None; span.len() as usize]);
+        let indices = |part: Span| (part.start.0 - span.start.0) as usize..(part.end.0 - span.start.0) as usize;
+        for (part, known) in glimpsed {
+            rest.remove(part);
+            indices(part).zip(known).for_each(|(index, byte)| bytes[index] = Some(*byte));
+        }
+        let searched = self.memory_of(space, at, &Vec::from_iter(rest.iter()), effort, progress)?;
+        rest.iter().flat_map(indices).zip(searched).for_each(|(index, byte)| bytes[index] = byte);
+        Ok(bytes)
     }
 
     /// For bytes that only add detail to an answer.

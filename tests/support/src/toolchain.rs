@@ -28,7 +28,8 @@ const fn hardware(name: &'static str, probe: &'static str) -> Need {
 }
 
 /// What a `needs:` directive may name. `.ci/run` installs the packages that the cases name.
-const DECLARED: [Need; 23] = [
+const DECLARED: [Need; 25] = [
+    software("bzip2", "bzip2 --help"),
     software("clang", "clang --version"),
     software("gfortran", "gfortran --version"),
     software("ghc", "ghc --version"),
@@ -51,6 +52,7 @@ const DECLARED: [Need; 23] = [
     software("musl-tools", "musl-gcc --version"),
     software("nodejs", "node --version"),
     software("python3", "/usr/bin/python3 -c 'import ctypes'"),
+    software("python3-numpy", "/usr/bin/python3 -c 'import numpy'"),
     software("util-linux", "unshare --version && setpriv --version"),
     hardware("gpu", "nvcc --version && nvidia-smi -L | grep -q GPU"),
 ];
