@@ -13,11 +13,13 @@ impl Recording {
     pub(super) fn glimpsed(&self, space: SpaceId, at: EventId, span: Span) -> Option<Vec<(Span, &[u8])>> {
         let tables = self.tables();
         let glimpse = tables.glimpses.range(..(space, span.end)).next_back()?.1;
+        // Nothing changes in a space that has ended.
+        let at = at.min(glimpse.at);
         let known = Span::at(glimpse.start, glimpse.bytes.len() as u64).intersect(span);
         let chunks = self.history.number_of(at)?..self.history.number_of(glimpse.at)? + 1;
         let ranges = self.chunks().get(chunks.clone()).filter(|ranges| ranges.len() <= MOST_CHUNKS)?;
         let is_whole = ranges.windows(2).all(|pair| pair[0].last.next() == pair[1].first) && !tables.lacks_opaque;
-        if glimpse.space != space || known.is_empty() || at > glimpse.at || !is_whole {
+        if glimpse.space != space || known.is_empty() || !is_whole {
             return None;
         }
         let mut same = SpanSet::from(known);
