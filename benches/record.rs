@@ -41,6 +41,10 @@ fn serial_shares(run: &Run) -> Result<[f64; 2]> {
 fn timed(program: &Program, prefix: &[&str], wanted: &[u8]) -> Result<(f64, Run)> {
     let mut words = prefix.iter().copied().chain(program.argv.iter().map(String::as_str));
     let mut command = Command::new(words.next().context("the command is empty")?);
+    if prefix == RECORD {
+        // Deleting the last run's trace is no part of this one.
+        _ = fs::remove_file(program.folder().join("bench.hunt"));
+    }
     let start = Instant::now();
     let run = run_within(command.args(words).current_dir(program.folder()), LIMIT)?;
     ensure!(run.status == 0 && run.stdout == wanted, "it ran otherwise under {prefix:?}: {}", run.stderr_text());

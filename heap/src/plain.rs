@@ -54,7 +54,9 @@ impl Heap {
         }
         for [first, last] in &numbers[..count] {
             prefetch(&self.entries[**first as usize]);
-            prefetch(&self.entries[**last as usize]);
+            if last != first {
+                prefetch(&self.entries[**last as usize]);
+            }
         }
     }
 

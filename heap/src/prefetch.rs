@@ -1,5 +1,6 @@
 //! Asks the processor for memory that will be needed soon.
 
+/// Fetches each line that the value may lie in.
 #[inline(always)]
 pub fn prefetch<T>(value: &T) {
     #[cfg(target_arch = "x86_64")]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hunt_heap::{Claim, Entry, Heap, Probe, Slot};
+use hunt_heap::{Claim, Entry, Heap, Probe, Slot, prefetch};
 use hunt_traces::write::{Batch, Rows};
 use hunt_traces::{Address, Block, BlockChange, BlockId, Call, EventId, Span};
 
@@ -17,6 +17,7 @@ use crate::output::{Findings, Ledger};
 const MANY_BLOCKS: usize = 1 << 11;
 /// The processor overlaps this many by itself.
 const FEW_CHANGES: usize = 2;
+const CHANGES_AHEAD: usize = 12;
 
 /// A stretch's writes, of which the batch has those before `first`.
 struct Unchecked<'a> {
@@ -45,6 +46,11 @@ impl Model {
         while let Some(change) = left.split_off_first() {
             if is_large && (left.len() + 1).is_multiple_of(Heap::MOST_EXPECTED) {
                 self.expect(left);
+            }
+            // A stretch has left the nearer caches by its turn.
+            if let Some(later) = left.get(CHANGES_AHEAD) {
+                prefetch(later);
+                rows.claims.get(left[CHANGES_AHEAD / 2].own_rows.end as usize).into_iter().for_each(prefetch);
             }
             if unchecked < change.own_rows.start {
                 self.pass_rows(&rows, unchecked..change.own_rows.start, batch, findings).map_err(before)?;

@@ -20,9 +20,6 @@ const LEAST_REACH: usize = 512;
 const BUSY: usize = 64 << 10;
 /// Less than this is not worth another round.
 const LEAST_FOR_WORKER: usize = 2 << 10;
-/// Without spare cores, reading further only pushes the model out of the cache. With them, it gives all of them work.
-const FEW_CORES: usize = 3;
-const MOST_ON_FEW_CORES: usize = 3 * SEGMENT_LEN / 2;
 /// A thread that has gone this far without an unusual record is likely to go on so.
 const STEADY: usize = 4 << 10;
 /// Threads that have been busy within this time of each other are busy together.
@@ -94,14 +91,17 @@ impl Readers {
                 thread.stack.path(&mut space.recent_paths, &mut space.sites.names(ledger));
             }
         }
-        let (mut jobs, most) = (Vec::new(), if self.cores <= FEW_CORES { MOST_ON_FEW_CORES } else { usize::MAX });
+        let mut jobs = Vec::new();
         for LiveSpace { space, threads, .. } in spaces {
             for thread in threads.iter_mut().filter(|thread| thread.suits_worker()) {
                 let Thread { log, at, until, stack, serial, key, ahead, streaks, .. } = thread;
                 let thread = Start { ring: log.ring(), at: *at, until: *until, stack, serial: *serial, key: *key };
-                jobs.push(Job { tables: space.tables(ledger), thread, most: streaks.right.min(most), out: ahead });
+                jobs.push(Job { tables: space.tables(ledger), thread, most: streaks.right, out: ahead });
             }
         }
+        // What is read takes more memory than its log, so many threads share a ring's length for each core.
+        let share = (self.cores * size_of::<Ring>() / jobs.len().max(1)).max(SEGMENT_LEN);
+        jobs.iter_mut().for_each(|job| job.most = job.most.min(share));
         if !jobs.is_empty() {
             self.workers.run(jobs);
         }

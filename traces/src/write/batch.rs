@@ -14,6 +14,19 @@ const DATA_PER_EVENT: usize = 64;
 /// The end of a tie that goes on.
 const OPEN: EventId = EventId(u64::MAX);
 
+/// A packer has read a batch's memory last, on another core, so its lines are asked back this many rows early.
+const BLOCKS_AHEAD: usize = 16;
+
+#[inline(always)]
+fn claim_line(row: *const BlockRow) {
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unsafe_code, reason = "there is no safe name for it")]
+    // SAFETY: the instruction accesses nothing, and takes any address.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) row, options(nostack, preserves_flags, readonly))
+    };
+}
+
 /// A [`BlockEvent`], with no more than is packed of it.
 #[derive(Clone, Copy)]
 pub(super) struct BlockRow {
@@ -247,6 +260,7 @@ impl Batch {
             BlockChange::Widened { size } => (block_tag::WIDENED, Span::at(address, size), block),
         };
         let position = self.len() + writes;
+        claim_line(self.blocks.as_ptr_range().end.wrapping_add(BLOCKS_AHEAD));
         self.blocks.push(BlockRow { position: position as u32, tag, routine, stack, span, block });
         Call { event: EventId(self.first.0 + position as u64), thread: self.thread, routine, stack }
     }
