@@ -6,8 +6,9 @@
 use crate::varint::{put_varint, take_array, take_varint};
 
 const STRIDE: usize = 64;
-/// The first byte of a stride that repeats an earlier one. Any other gives how many bytes each word has.
-const REPEAT: u8 = 9;
+/// The first byte of a stride that repeats an earlier one is this plus its [`Order`]. A lower one gives how many bytes
+/// each word has.
+const REPEAT: u8 = 8;
 /// Each stride's first word is remembered. Every word is looked up in one of this many, since a copy is long.
 const SEARCH_EVERY: usize = 8;
 const TABLE_BITS: u32 = 15;
@@ -19,33 +20,54 @@ fn hash(word: Word) -> usize {
     ((u64::from_le_bytes(word) << 16).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - TABLE_BITS)) as usize
 }
 
-/// What the words from `start` on have more than those `distance` before them, if that is the same for all.
-fn offset_from(words: &[Word], start: usize, len: usize, distance: usize) -> Option<u64> {
-    let (own, earlier) =
-        (&words[start..][..len], &words[start.checked_sub(distance).filter(|_| distance > 0)?..][..len]);
+/// The order in which a copy took its words. `memcpy` runs backward, a vector at a time, where its buffers' addresses
+/// suit that. Such an order is the number of words in a vector, plus the place in its vector of the stride's first.
+#[derive(Clone, Copy, PartialEq)]
+struct Order(u8);
+
+impl Order {
+    const FORWARD: Order = Order(1);
+    const LAST: Order = Order(15);
+
+    /// How much further back than the stride's first word this one has its source.
+    fn lag(self, index: usize) -> usize {
+        let vector = 1 << self.0.ilog2();
+        if self == Order::FORWARD { 0 } else { 2 * ((index + usize::from(self.0) - vector) & !(vector - 1)) }
+    }
+}
+
+/// What the words from `start` on have more than their sources, if that is the same for all.
+fn offset_from(words: &[Word], start: usize, len: usize, (distance, order): (usize, Order)) -> Option<u64> {
+    let (own, source) = (&words[start..][..len], start.checked_sub(distance).filter(|_| distance > 0)?);
     let difference =
         |(own, earlier): (&Word, &Word)| u64::from_le_bytes(*own).wrapping_sub(u64::from_le_bytes(*earlier));
-    let [first, last] = [0, len - 1].map(|index| difference((&own[index], &earlier[index])));
-    let is_even = || own.iter().zip(earlier).fold(0, |odd, pair| odd | difference(pair) ^ first) == 0;
-    (first == last && is_even()).then_some(first)
+    let at = |index: usize| Some(difference((&own[index], &words[(source + index).checked_sub(order.lag(index))?])));
+    let first = at(0).filter(|first| at(len - 1) == Some(*first))?;
+    let is_even = match order {
+        Order::FORWARD => own.iter().zip(&words[source..][..len]).fold(0, |odd, it| odd | difference(it) ^ first) == 0,
+        _ => (0..len).all(|index| at(index) == Some(first)),
+    };
+    is_even.then_some(first)
 }
 
 /// Appends the packed form of `bytes`, which are whole words.
 pub(crate) fn pack(bytes: &[u8], out: &mut Vec<u8>) {
     let words = bytes.as_chunks::<8>().0;
-    let (mut table, mut distance) = (vec![0u32; 1 << TABLE_BITS], 0);
+    let (mut table, mut copy) = (vec![0u32; 1 << TABLE_BITS], (0, Order::FORWARD));
     out.reserve(bytes.len() + bytes.len() / 32 + 32);
     for (number, stride) in words.chunks(STRIDE).enumerate() {
         let start = number * STRIDE;
-        let repeats = |distance: usize| Some((distance, offset_from(words, start, stride.len(), distance)?));
+        let repeats = |copy: (usize, Order)| Some((copy, offset_from(words, start, stride.len(), copy)?));
         let search = |(at, word): (usize, &Word)| {
             let earlier = table[hash(*word)] as usize;
-            (words[earlier][..6] == word[..6]).then(|| repeats(at - earlier))?
+            let in_order = |order: Order| repeats(((at - earlier).checked_sub(order.lag(at - start))?, order));
+            (words[earlier][..6] == word[..6])
+                .then(|| (Order::FORWARD.0..=Order::LAST.0).map(Order).find_map(in_order))?
         };
         let searched = if number.is_multiple_of(SEARCH_EVERY) { stride } else { &[] };
-        if let Some((found, offset)) = repeats(distance).or_else(|| (start..).zip(searched).find_map(search)) {
-            distance = found;
-            out.push(REPEAT);
+        if let Some(((distance, order), offset)) = repeats(copy).or_else(|| (start..).zip(searched).find_map(search)) {
+            copy = (distance + order.lag(STRIDE), order);
+            out.push(REPEAT + order.0);
             put_varint(out, distance as u64);
             put_varint(out, offset.swap_bytes());
         } else {
@@ -74,10 +96,12 @@ pub(crate) fn unpack(mut input: &[u8], len: usize, out: &mut Vec<u8>) -> Option<
     while out.len() + 8 <= len {
         let count = STRIDE.min((len - out.len()) / 8);
         match take_array(input)? {
-            [REPEAT] => {
-                let back = usize::try_from(take_varint(input)?).ok()?.checked_mul(8).filter(|back| *back > 0)?;
+            [first] if first > REPEAT => {
+                let order = Some(Order(first - REPEAT)).filter(|order| order.0 <= Order::LAST.0)?;
+                let distance = usize::try_from(take_varint(input)?).ok().filter(|it| (1..len).contains(it))?;
                 let offset = take_varint(input)?.swap_bytes();
-                for _ in 0..count {
+                for index in 0..count {
+                    let back = 8 * (distance + order.lag(index));
                     let earlier = u64::from_le_bytes(*out[out.len().checked_sub(back)?..].first_chunk()?);
                     out.extend(earlier.wrapping_add(offset).to_le_bytes());
                 }
@@ -122,6 +146,16 @@ mod tests {
     }
 
     #[test]
+    fn a_copy_that_ran_backward_costs_as_little() {
+        let floats = Vec::from_iter((1..50_001).map(|number| ((f64::from(number).sin() + 3.0) / 4.0).to_bits()));
+        for (vector, skipped) in [(2, 1), (4, 0), (4, 3), (8, 5)] {
+            let backward = floats.chunks(vector).rev().flatten().skip(skipped);
+            let twice = round_trip(&Vec::from_iter(floats.iter().chain(backward).copied()));
+            assert!(twice < round_trip(&floats) * 11 / 10, "{twice} with {vector} words in a vector");
+        }
+    }
+
+    #[test]
     fn the_bytes_are_those_of_the_format() {
         let (lows, mut unpacked) = (Vec::from_iter(100..164u8), Vec::new());
         let first = lows.iter().map(|low| 0xaa00_0000_0000_bb00 | u64::from(*low));
@@ -147,7 +181,7 @@ mod tests {
         }
 
         #[test]
-        fn any_bytes_unpack_within_their_length_or_fail(input in prop::collection::vec(0..11u8, 0..200), len in 0..2000usize) {
+        fn any_bytes_unpack_within_their_length_or_fail(input in prop::collection::vec(0..25u8, 0..200), len in 0..2000usize) {
             let mut out = Vec::new();
             prop_assert!(unpack(&input, len, &mut out).is_none_or(|()| out.len() == len) && out.len() <= len);
         }
