@@ -3,7 +3,9 @@
 #![deny(unsafe_code)]
 
 mod allocator;
+mod dap;
 mod demo;
+mod live;
 mod output;
 mod progress;
 mod query;
@@ -13,6 +15,7 @@ mod replay;
 mod report;
 mod share;
 mod status;
+mod symbolize;
 
 use std::env;
 use std::process::ExitCode;
@@ -43,6 +46,8 @@ enum Command {
     Report(report::Arguments),
     Replay(replay::Arguments),
     Query(query::Arguments),
+    Symbolize(symbolize::Arguments),
+    Dap(dap::Arguments),
     Demo(demo::Arguments),
 }
 
@@ -55,6 +60,8 @@ fn main() -> ExitCode {
         Ok(Command::Report(arguments)) => finish(report::run(arguments), FAILED),
         Ok(Command::Replay(arguments)) => finish(replay::run(arguments), FAILED),
         Ok(Command::Query(arguments)) => finish(query::run(arguments), FAILED),
+        Ok(Command::Symbolize(arguments)) => finish(symbolize::run(arguments), FAILED),
+        Ok(Command::Dap(_)) => finish(dap::run(), FAILED),
         Ok(Command::Demo(_)) => finish(demo::run(), FAILED),
         Err(error) => usage(&error),
     }

@@ -32,13 +32,17 @@ impl Reading {
         Ok(rules)
     }
 
+    pub fn own_code(&self) -> OwnCode {
+        OwnCode::under(self.own_code.iter().cloned())
+    }
+
     pub fn open(&self, trace: &Path) -> Result<Recording> {
         self.open_with(trace, self.suppressions()?)
     }
 
     pub fn open_with(&self, trace: &Path, suppressions: Suppressions) -> Result<Recording> {
         crate::allocator::keep_freed_memory();
-        let recording = Recording::open(trace, OwnCode::under(self.own_code.iter().cloned()));
+        let recording = Recording::open(trace, self.own_code());
         let recording = recording.map_err(|error| anyhow!("cannot read {}: {error}", trace.display()))?;
         let recording = if self.check_all { recording.checking_all(true) } else { recording };
         if self.check_all {

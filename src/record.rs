@@ -12,6 +12,7 @@ use hunt_recorder::{MaxSize, Options, Recorded, Rescue, Routine, Snapshots, Timi
 use hunt_replayer::{Comparison, Recording};
 use hunt_report::words::counted;
 
+use crate::live::Live;
 use crate::output::say;
 use crate::reading::Reading;
 use crate::{progress, status};
@@ -22,6 +23,7 @@ Examples:
   hunt record -o crash.hunt -- ./app --fast     Names the trace
   hunt record --error-exitcode 99 make check    Fails a CI job on any finding
   hunt record --until-failure=100 ./app         Catches a rare crash
+  hunt record --live ./server                   Prints findings as they come
   hunt record --allocator alloc:pool_get,size=2 --allocator free:pool_put,pointer=2 ./app
 
 The exit status is the program's, or 128 + N after signal N. It is 125 when hunt itself fails,
@@ -34,7 +36,7 @@ The exit status is the program's, or 128 + N after signal N. It is 125 when hunt
 pub struct Arguments {
     /// Where to write the trace [default: <program>.<pid>.hunt]
     #[arg(short, long, value_name = "TRACE")]
-    output: Option<PathBuf>,
+    pub output: Option<PathBuf>,
     /// Keep the trace within this size, such as 200M or 4G, by dropping its oldest history; or `unlimited`
     /// [default: 8G, or half of the free space if that is less]
     #[arg(long, value_name = "SIZE")]
@@ -61,6 +63,12 @@ pub struct Arguments {
     /// Run again until a crash or a finding, at most RUNS times, and keep that trace alone
     #[arg(long, value_name = "RUNS", require_equals = true, num_args = 0..=1, value_parser = clap::value_parser!(u64).range(1..))]
     until_failure: Option<Option<u64>>,
+    /// Print each new finding while the program runs, once for each line
+    #[arg(long)]
+    live: bool,
+    /// `hunt dap` has started this, gives the verdict itself, and must not be outlived
+    #[arg(long, hide = true)]
+    for_editor: bool,
     /// End the program soon after its first finding
     #[arg(long, conflicts_with = "suppressions")]
     stop_on_finding: bool,
@@ -71,10 +79,10 @@ pub struct Arguments {
     #[arg(long)]
     timing: bool,
     #[command(flatten)]
-    reading: Reading,
+    pub reading: Reading,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
 }
 
 impl Arguments {
@@ -100,10 +108,14 @@ impl Arguments {
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     crate::allocator::exits_with(status::RECORD_FAILED);
     let (options, suppressions) = (arguments.options(), arguments.reading.suppressions()?);
-    let mut runs = 0;
+    if arguments.for_editor {
+        rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+    }
+    let (mut runs, live) = (0, Live::default());
     loop {
         runs += 1;
-        let recorded = match hunt_recorder::record(&options, &mut progress::show) {
+        let look = arguments.live.then(|| live.look(arguments.reading.own_code(), suppressions.clone()));
+        let recorded = match hunt_recorder::record_live(&options, &mut progress::show, look) {
             Ok(recorded) => recorded,
             Err(error) => {
                 say(&error);
@@ -111,6 +123,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
             }
         };
         let recording = arguments.reading.open_with(&recorded.trace, suppressions.clone());
+        recording.iter().filter(|_| arguments.live).for_each(|recording| live.tell_new(recording));
         let went_well = recording.as_ref().is_ok_and(|it| !has_failed(it, &recorded) && !arguments.minds_leaks_of(it));
         let Some(most_runs) = arguments.until_failure else { return conclude(&arguments, recorded, recording) };
         if !went_well || loss(&recorded, &recording).is_some() {
@@ -167,7 +180,7 @@ fn conclude(arguments: &Arguments, recorded: Recorded, recording: Result<Recordi
         say(format_args!("{} was {fate} during the run{outcome}", rescue.name.display()));
         name = if rescue.failure.is_some() { &rescue.name } else { name };
     }
-    if let Ok(recording) = &recording {
+    if let (Ok(recording), false) = (&recording, arguments.for_editor) {
         if recording.crash().is_some() && io::stderr().is_terminal() {
             progress::index_blocks(recording);
         }

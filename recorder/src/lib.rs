@@ -34,8 +34,9 @@ mod timing;
 mod translate;
 
 use std::ffi::OsString;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
@@ -43,7 +44,7 @@ use hunt_traces::{Checks, Ending, Run};
 
 use self::error::plain;
 use self::log::ring::Reader;
-use self::output::{Destination, Sink};
+use self::output::{Destination, Sink, follow_news};
 use self::space::{Clock, Common};
 use self::supervise::Supervisor;
 use self::supervise::launch::{self, Launch, find_program};
@@ -139,6 +140,20 @@ impl Recorded {
 ///
 /// It takes over the process's signals and reaps all its children, so no other thread may be running.
 pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Recorded, Error> {
+    record_live(options, progress, None)
+}
+
+/// Called on a thread of the recorder's when the trace may have a new finding, with a name that opens it.
+#[doc(hidden)]
+pub type Look = Box<dyn FnMut(&Path) + Send>;
+
+/// As [`record`], with a look at the trace while it grows.
+#[doc(hidden)]
+pub fn record_live(
+    options: &Options,
+    progress: &mut dyn FnMut(Progress),
+    look: Option<Look>,
+) -> Result<Recorded, Error> {
     let name = options.command.first().cloned().unwrap_or_default();
     let program = find_program(&name)?;
     if !procfs::is_of_own_namespace() {
@@ -151,7 +166,14 @@ pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<R
         launch::hand_over_descriptors();
     }
     let destination = Destination::create(options.output.as_deref(), &program, launch.pid)?;
-    let (sink, meter) = Sink::start(&destination, options.max_size)?;
+    let (mut sink, meter) = Sink::start(&destination, options.max_size)?;
+    let looker = look.map(|mut look| {
+        // The program may delete the trace's own name.
+        let (path, (sender, news)) = (format!("/proc/self/fd/{}", destination.file.as_raw_fd()), mpsc::channel());
+        sink.news = Some(sender);
+        std::thread::Builder::new().name("live".into()).spawn(move || follow_news(&news, || look(path.as_ref())))
+    });
+    let looker = looker.transpose()?;
 
     let run = Run {
         command: options.command.iter().map(|argument| argument.as_bytes().to_vec()).collect(),
@@ -202,6 +224,8 @@ pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<R
     }
     let written = consumer.join().unwrap_or(Ok(Timing::default()));
     let timing = Timing { total: timing::of_process() - cpu_before, ..written.as_ref().copied().unwrap_or_default() };
+
+    _ = looker.map(std::thread::JoinHandle::join);
 
     let (ending, outcome) = supervised?;
     if !outcome.started {

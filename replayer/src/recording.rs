@@ -100,6 +100,16 @@ impl Recording {
         Recording { suppressions, account, blames, leaks, losses, ..self }
     }
 
+    /// How many rules were for other tools, or for errors that hunt does not look for.
+    pub fn skipped_rules(&self) -> usize {
+        self.suppressions.skipped
+    }
+
+    /// Whether it was still being recorded when it was opened.
+    pub fn is_growing(&self) -> bool {
+        self.history.trace.is_growing()
+    }
+
     /// Whether searches go through the whole history, however long that takes.
     pub fn searches_all(&self) -> bool {
         self.searches_all
@@ -202,6 +212,10 @@ impl Recording {
 
     /// Why the trace is incomplete, as far as that shows without reading its events.
     pub fn evident_flaws(&self) -> Vec<String> {
+        // Chunks are stored out of order, so holes and a cut end are to be expected there.
+        if self.is_growing() {
+            return vec!["it is still being recorded".to_owned()];
+        }
         let mut flaws = self.history.trace.damage().to_vec();
         let stored = self.chunks().iter().map(|chunk| (chunk.first, chunk.last));
         let end = EventId(self.totals().events).next();
@@ -240,7 +254,7 @@ impl Recording {
 
     /// Why the trace is incomplete, as far as that has shown. This reads nothing.
     pub fn known_flaws(&self) -> Vec<String> {
-        [self.evident_flaws(), self.damage_met()].concat()
+        [self.evident_flaws(), if self.is_growing() { Vec::new() } else { self.damage_met() }].concat()
     }
 
     /// How many stored bytes the questions so far have read.
@@ -251,7 +265,7 @@ impl Recording {
     /// Every known reason why the trace is incomplete. Unless it [checks all](Recording::checks_all), damage is known
     /// only where a question has met it, so ask this last.
     pub fn flaws(&self) -> Vec<String> {
-        if !self.checks_all {
+        if !self.checks_all || self.is_growing() {
             return self.known_flaws();
         }
         [&self.evident_flaws()[..], self.checked.get_or_init(|| self.history.trace.check())].concat()

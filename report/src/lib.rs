@@ -15,5 +15,5 @@ pub mod words;
 
 pub use json::write_json;
 pub use sarif::write_sarif;
-pub use text::{Palette, write_suppressions, write_text, write_text_with_whole_stacks, write_verdict};
+pub use text::{Palette, verdict_lines, write_suppressions, write_text, write_text_with_whole_stacks, write_verdict};
 pub use words::escape::printable;

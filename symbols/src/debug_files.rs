@@ -15,6 +15,9 @@ pub(crate) const ROOT: &str = "/usr/lib/debug";
 /// A debug file is checksummed in pieces of this size.
 const PIECE: u64 = 1 << 20;
 
+/// Gives the file that has a build id.
+pub(crate) type Find<'a> = &'a dyn Fn(&[u8]) -> Option<Arc<Image>>;
+
 impl Image {
     /// The file that this one's symbols and debug information were moved to. Checking it can mean reading all of it.
     pub(crate) fn debug_file(&self) -> Option<&Arc<Image>> {
@@ -41,20 +44,23 @@ pub(crate) fn separate(image: &Image, root: &Path) -> Option<Arc<Image>> {
 }
 
 /// The file into which dwz moved what `image` has in common with others.
-pub(crate) fn supplementary(image: &Image, root: &Path) -> Option<Arc<Image>> {
+pub(crate) fn supplementary(image: &Image, find: Find) -> Option<Arc<Image>> {
     let (name, id) = match image.raw_section(".gnu_debugaltlink") {
         Some(link) => split_name(&link)?,
         None => debug_sup(image)?,
     };
     let own_id = |found: &Image| found.build_id().map(<[u8]>::to_vec).or_else(|| Some(debug_sup(found)?.1));
     let named = open(&real_folder(image)?.join(name)).filter(|found| own_id(found).as_ref() == Some(&id));
-    named.or_else(|| by_build_id(&id, root))
+    named.or_else(|| find(&id))
 }
 
-fn by_build_id(id: &[u8], root: &Path) -> Option<Arc<Image>> {
+pub(crate) fn by_build_id(id: &[u8], root: &Path) -> Option<Arc<Image>> {
     let (first, rest) = id.split_first()?;
-    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-    open(&root.join(format!(".build-id/{first:02x}/{rest}.debug"))).filter(|found| found.build_id() == Some(id))
+    open(&root.join(format!(".build-id/{first:02x}/{}.debug", hex(rest)))).filter(|found| found.build_id() == Some(id))
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn by_debuglink(image: &Image, root: &Path) -> Option<Arc<Image>> {

@@ -69,6 +69,11 @@ impl Headers {
     }
 }
 
+pub(crate) fn is_system_library(path: &Path, soname: Option<&[u8]>) -> bool {
+    ["/usr/lib", "/usr/lib64", "/lib", "/lib64"].iter().any(|folder| path.starts_with(folder))
+        || soname.is_some_and(|name| name.starts_with(b"libc.so") || name.starts_with(b"ld-linux"))
+}
+
 fn build_id(notes: NoteIterator<'_, Header>) -> Option<Vec<u8>> {
     let mut notes = notes.map_while(Result::ok);
     let note = notes.find(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID)?;
@@ -126,8 +131,7 @@ impl Image {
 
     /// Whether it is glibc, or lies in one of the system's folders for libraries.
     pub fn is_system_library(&self) -> bool {
-        ["/usr/lib", "/usr/lib64", "/lib", "/lib64"].iter().any(|folder| self.path().starts_with(folder))
-            || self.soname().is_some_and(|name| name.starts_with(b"libc.so") || name.starts_with(b"ld-linux"))
+        is_system_library(self.path(), self.soname())
     }
 
     /// Whether it brings all of its code, a libc's included.

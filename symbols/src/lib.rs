@@ -9,8 +9,10 @@
 #![doc(hidden)]
 #![warn(missing_docs)]
 
+mod code;
 mod contents;
 mod debug_files;
+mod describe;
 mod dwarf;
 mod extents;
 mod image;
@@ -20,11 +22,14 @@ mod receipt;
 mod resolver;
 mod room;
 mod sections;
+mod source;
 mod spool;
 mod symbol_index;
 mod symbol_table;
+pub mod symbolize;
 mod unwind;
 
+pub use describe::{Described, Describer};
 pub use dwarf::Types;
 pub use image::{Error, Image};
 pub use location::Location;

@@ -1,17 +1,18 @@
 //! From an address to functions, files and lines: DWARF where there is any, else symbols.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::iter;
 use std::path::Path;
 use std::sync::Arc;
 
-use hunt_traces::{Receipt, SavedRegister, Variable};
+use hunt_traces::{FunctionCode, Receipt, SavedRegister, Variable};
 
+use crate::code::Code;
 use crate::dwarf::{DebugInfo, Types};
 use crate::names::{self, leading_underscores};
 use crate::receipt::Walk;
 use crate::symbol_index::SymbolIndex;
-use crate::unwind::CallFrames;
 use crate::{Image, Location, debug_files};
 
 /// The functions between a `Vec` or a `Box` and the allocator.
@@ -23,7 +24,9 @@ pub struct Resolver {
     image: Arc<Image>,
     debug_file: Option<Arc<Image>>,
     dwarf: Option<DebugInfo>,
-    call_frames: CallFrames,
+    code: Code,
+    /// A system's library has no types or variables.
+    pub(crate) is_system: bool,
     symbols: OnceCell<SymbolIndex>,
     /// The last symbol that was demangled, and its name. Addresses come function by function.
     last_name: (Vec<u8>, String),
@@ -43,19 +46,21 @@ impl Resolver {
     }
 
     fn with_debug_file(image: Arc<Image>, debug_file: Option<Arc<Image>>, root: &Path) -> Resolver {
+        let (code, is_system) = (Code::of(&image), image.is_system_library());
+        Resolver::of_parts((image, debug_file), code, is_system, &|id| debug_files::by_build_id(id, root))
+    }
+
+    /// The image need not have the code. `find` gives the file with a build id.
+    pub(crate) fn of_parts(
+        (image, debug_file): (Arc<Image>, Option<Arc<Image>>),
+        code: Code,
+        is_system: bool,
+        find: debug_files::Find,
+    ) -> Resolver {
         let holder = debug_file.as_ref().unwrap_or(&image);
-        let dwarf = debug_files::has_dwarf(holder).then(|| {
-            let supplementary = debug_files::supplementary(holder, root);
-            DebugInfo::new(holder, supplementary.as_ref(), image.path())
-        });
-        Resolver {
-            call_frames: CallFrames::new(&image),
-            image,
-            debug_file,
-            dwarf,
-            symbols: OnceCell::new(),
-            last_name: Default::default(),
-        }
+        let dwarf = debug_files::has_dwarf(holder)
+            .then(|| DebugInfo::new(holder, debug_files::supplementary(holder, find).as_ref(), image.path()));
+        Resolver { code, is_system, image, debug_file, dwarf, symbols: OnceCell::new(), last_name: Default::default() }
     }
 
     /// The locations of the instruction at `address`: innermost first, one more for each inlined call, and none when
@@ -72,27 +77,19 @@ impl Resolver {
 
     /// The variables in scope at `address`: a list for each location that [`Resolver::resolve`] gives, or none at all.
     pub fn variables(&mut self, address: u64, types: &mut Types) -> Vec<Vec<Variable>> {
-        let cfa = self.call_frames.row_at(address).and_then(|row| row.cfa);
+        let cfa = self.code.row_at(address).and_then(|row| row.cfa);
         self.dwarf.as_mut().and_then(|dwarf| dwarf.variables(address, cfa, types)).unwrap_or_default()
     }
 
-    /// What becomes of the result of the call at `call`, which returns to `next`. A system's library has no types.
+    /// What becomes of the result of the call at `call`, which returns to `next`.
     pub fn receipt(&mut self, call: u64, next: u64, types: &mut Types) -> Receipt {
         // Rust's containers pass their blocks on in results of several words.
         let is_of_rust = |name: &str| RUSTS_ALLOCATION.iter().any(|it| name.trim_start_matches('<').starts_with(it));
         if self.resolve(call).pop().and_then(|it| it.function).is_some_and(|name| is_of_rust(&name)) {
             return Receipt { returned: Some(0), ..Receipt::default() };
         }
-        let dwarf = self.dwarf.as_mut().filter(|_| !self.image.is_system_library());
-        Walk {
-            image: &self.image,
-            frames: &self.call_frames,
-            dwarf,
-            types,
-            receipt: Receipt::default(),
-            code: Default::default(),
-        }
-        .run(call, next)
+        let dwarf = self.dwarf.as_mut().filter(|_| !self.is_system);
+        Walk { module: &self.code, dwarf, types, receipt: Receipt::default(), code: Default::default() }.run(call, next)
     }
 
     /// The globals of the unit at `address` that `is_wanted` takes by their names.
@@ -102,7 +99,23 @@ impl Resolver {
 
     /// Where the function at `address` has put its caller's registers; `None` without call frame information.
     pub fn saved_registers(&self, address: u64) -> Option<Vec<SavedRegister>> {
-        self.call_frames.row_at(address).map(|row| row.saved)
+        self.code.row_at(address).map(|row| row.saved)
+    }
+
+    /// The linker's name for the function at `address`.
+    pub(crate) fn symbol(&self, address: u64) -> Option<Cow<'_, str>> {
+        self.index().find(address).map(|(name, _)| String::from_utf8_lossy(name))
+    }
+
+    fn index(&self) -> &SymbolIndex {
+        self.symbols.get_or_init(|| SymbolIndex::new(iter::once(&*self.image).chain(self.debug_file.as_deref())))
+    }
+
+    /// The function at `address`, if a debug file may turn up later and the module itself may not.
+    pub(crate) fn code_to_keep(&self, address: u64, is_new: impl FnOnce(u64) -> bool) -> Option<FunctionCode> {
+        let is_stripped = self.dwarf.is_none() && self.image.build_id().is_some();
+        (is_stripped && !self.is_system && !self.image.contents().is_the_systems())
+            .then(|| self.code.to_keep(address, is_new))?
     }
 
     /// The symbol's name, where DWARF has none or a more private one: glibc defines `free` as `__libc_free`.
@@ -111,8 +124,7 @@ impl Resolver {
         if privacy == 0 {
             return None;
         }
-        let images = iter::once(&*self.image).chain(self.debug_file.as_deref());
-        let (symbol, is_global) = self.symbols.get_or_init(|| SymbolIndex::new(images)).find(address)?;
+        let (symbol, is_global) = self.index().find(address)?;
         if self.last_name.0 != symbol {
             self.last_name = (symbol.to_vec(), names::of_symbol(symbol));
         }

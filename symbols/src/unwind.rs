@@ -30,10 +30,7 @@ pub fn function_around(image: &Arc<Image>, address: u64) -> Option<Range<u64>> {
 /// The same for several addresses, of which those in no function are left out.
 pub fn functions_around(image: &Arc<Image>, addresses: impl Iterator<Item = u64>) -> Vec<Range<u64>> {
     let frames = CallFrames::new(image);
-    addresses
-        .filter_map(|it| frames.entry_at(it))
-        .map(|(.., entry)| entry.initial_address()..entry.end_address())
-        .collect()
+    addresses.filter_map(|it| frames.function_at(it)).collect()
 }
 
 pub(crate) struct Row {
@@ -60,8 +57,17 @@ impl CallFrames {
         self.in_eh_frame(address).or_else(|| self.in_debug_frame(address))
     }
 
-    pub(crate) fn is_same_function(&self, address: u64, other: u64) -> bool {
-        self.entry_at(address).is_some_and(|(.., entry)| entry.contains(other))
+    pub(crate) fn function_at(&self, address: u64) -> Option<Range<u64>> {
+        self.entry_at(address).map(|(.., entry)| entry.initial_address()..entry.end_address())
+    }
+
+    /// All rows of the function that has this address.
+    pub(crate) fn rows_of(&self, address: u64) -> Vec<Row> {
+        let (Some((frames, bases, entry)), mut context) = (self.entry_at(address), UnwindContext::new()) else {
+            return Vec::new();
+        };
+        let Ok(mut table) = entry.rows(&frames, &bases, &mut context) else { return Vec::new() };
+        std::iter::from_fn(|| table.next_row().ok()?.map(Row::of)).collect()
     }
 
     fn load(&self, name: &str) -> Reader {

@@ -167,4 +167,9 @@ pub enum IncidentKind {
         span: Span,
         bytes: Vec<u8>,
     },
+    /// What a system call has written to descriptor 1 or 2, or a piece of that.
+    Output {
+        descriptor: u8,
+        bytes: Vec<u8>,
+    },
 }

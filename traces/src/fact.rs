@@ -47,6 +47,9 @@ pub enum Fact {
     Receipt(crate::Receipt),
     TextCopy(Box<crate::TextCopy>),
     Glimpse(Glimpse),
+    /// The linker's name for the outermost function of these places, where that is not the function's own.
+    Symbol(String, Vec<PlaceId>),
+    FunctionCode(FunctionCode),
 }
 
 /// Some of the heap as it was when its space ended. It spares a reader the search for writes that lie far back.

@@ -6,6 +6,7 @@
 #![deny(unsafe_code)]
 
 mod address;
+mod amend;
 mod checkpoint;
 mod event;
 mod fact;
@@ -35,6 +36,7 @@ pub use ids::{EventId, SpaceId, StackId};
 #[doc(hidden)]
 pub use {
     address::SpanSet,
+    amend::amend,
     checkpoint::{Checkpoint, LiveBlock},
     event::*,
     fact::*,

@@ -30,6 +30,28 @@ impl SavedRegister {
     pub const ALL: [u8; 6] = [3, 5, 12, 13, 14, 15];
 }
 
+/// A function of a module without debug information. A debug file has neither code nor call frame information, and
+/// types and variables can be worked out later only with both.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FunctionCode {
+    /// Any place in it.
+    pub place: PlaceId,
+    /// Its link-time address.
+    pub start: u64,
+    pub bytes: Vec<u8>,
+    pub rows: Vec<FrameRow>,
+}
+
+/// What holds of a function's frame from the end of the previous row.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FrameRow {
+    /// From the function's start.
+    pub end: u32,
+    /// The register and the offset whose sum is the CFA.
+    pub cfa: Option<(u8, i64)>,
+    pub saved: Vec<SavedRegister>,
+}
+
 /// An argument or a local variable.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Variable {

@@ -94,6 +94,7 @@ fn incidents_keep_their_layout() {
         (&[1, 2, 1, 6], "FailedAllocation { routine: RoutineId(1), size: 2, error: Some(3) }"),
         (&[20], "Signal { number: 10 }"),
         (&[1, 3, 2, 4, 200], "BadRead { span: Span { start: 0x1, end: 0x3 }, bytes: [4, 200] }"),
+        (&[2, 1, 200], "Output { descriptor: 2, bytes: [200] }"),
     ]);
 }
 
@@ -219,5 +220,11 @@ fn facts_keep_their_numbers_and_layout() {
                 routine: RoutineId(14), stack: StackId { frame: FrameId(15), callers: PathId(16) } }, freed: None } })",
         ),
         (&[1, 2, 3, 1, 4], "Glimpse(Glimpse { space: SpaceId(1), at: EventId(2), start: 0x3, bytes: [4] })"),
+        (&[1, b's', 2, 3, 4], r#"Symbol("s", [PlaceId(3), PlaceId(4)])"#),
+        (
+            &[1, 2, 1, 3, 1, 4, 1, 5, 12, 0],
+            "FunctionCode(FunctionCode { place: PlaceId(1), start: 2, bytes: [3],
+                rows: [FrameRow { end: 4, cfa: Some((5, 6)), saved: [] }] })",
+        ),
     ]);
 }

@@ -358,7 +358,7 @@ impl<'a> App<'_, 'a> {
             return;
         };
         if let Errand::Go(Motion::Function(function)) = errand {
-            self.state.function = Some(function);
+            (self.state.function, self.state.output_text) = (Some(function), None);
         }
         self.search = Some(Task::start(self.scope, errand::work(errand, &self.state)));
     }

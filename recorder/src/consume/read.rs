@@ -182,14 +182,12 @@ impl Turn<'_> {
                 let len =
                     Some(record.half_word(20) as usize).filter(|len| *len <= record::PIECE).ok_or(Pause::Garbled)?;
                 let bytes = ring.get(self.thread.at + record::BYTES_HEADER_LEN..).and_then(|rest| rest.get(..len));
-                let data = Data::Bytes(bytes.ok_or(Pause::Garbled)?);
-                self.on_range(
-                    record::site_of(header),
-                    Span::at(Address(record.word(4)), len as u64),
-                    record.word(12),
-                    data,
-                    window,
-                )?;
+                let (bytes, number, origin) = (bytes.ok_or(Pause::Garbled)?, record::site_of(header), record.word(12));
+                let span = Span::at(Address(record.word(4)), len as u64);
+                match origin.wrapping_neg() {
+                    descriptor @ 1..=2 => self.on_output(number, descriptor as u8, bytes)?,
+                    _ => self.on_range(number, span, origin, Data::Bytes(bytes), window)?,
+                }
                 Ok(record::BYTES_HEADER_LEN + len.next_multiple_of(4))
             }
             record::FILL => {
@@ -246,16 +244,28 @@ impl Turn<'_> {
         Ok(())
     }
 
+    /// The site of a string instruction or a system call, its width, whether the kernel writes, and its number if that
+    /// still holds.
+    fn range_site(&mut self, number: usize) -> Option<(DetailId, u8, bool, Option<usize>)> {
+        let current = self.space.sites.find(number, self.ledger).map(|site| (site, Some(number)));
+        let carried = self.thread.carried.filter(|carried| carried.0 == number).map(|carried| (carried.1, None));
+        current.into_iter().chain(carried).find_map(|(site, number)| match self.space.sites.detail(site).kind {
+            Kind::Range { width, kernel } => Some((site, width, kernel, number)),
+            _ => None,
+        })
+    }
+
+    fn on_output(&mut self, number: usize, descriptor: u8, bytes: &[u8]) -> Result<(), Pause> {
+        let (site, ..) = self.range_site(number).ok_or(Pause::Garbled)?;
+        let stack = self.stack_at(site);
+        self.ledger.incident(Some(stack), IncidentKind::Output { descriptor, bytes: bytes.to_vec() });
+        Ok(())
+    }
+
     /// A piece of a string instruction or of a system call's output, the whole of which starts at `origin`.
     fn on_range(&mut self, number: usize, span: Span, origin: u64, data: Data, window: Window) -> Result<(), Pause> {
-        let range = |turn: &Self, site| match turn.space.sites.detail(site).kind {
-            Kind::Range { width, kernel } => Some((site, width, kernel)),
-            _ => None,
-        };
-        let current = self.space.sites.find(number, self.ledger).and_then(|site| range(self, site));
-        let carried =
-            self.thread.carried.filter(|carried| carried.0 == number).and_then(|carried| range(self, carried.1));
-        let (site, width, kernel) = current.or(carried).filter(|_| !self.is_own_memory(span)).ok_or(Pause::Garbled)?;
+        let (site, width, kernel, number) =
+            self.range_site(number).filter(|_| !self.is_own_memory(span)).ok_or(Pause::Garbled)?;
         self.yield_if(window, |turn| turn.is_doubtful(span))?;
         let (shape, data) = match data {
             Data::Bytes(_) => (Shape::Bytes, data),
@@ -264,7 +274,7 @@ impl Turn<'_> {
                 (Shape::Fill, Data::Word((element & ones) * (u64::MAX / ones)))
             }
         };
-        let (number, pointers) = (current.map(|_| number), [Some(Address(origin)), None]);
+        let pointers = [Some(Address(origin)), None];
         self.write_long(&Written { number, site, shape, kernel, span, data, pointers });
         Ok(())
     }

@@ -27,7 +27,8 @@ pub const CONTROL: u32 = 7;
 pub const END: u32 = CONTROL;
 /// The next notice of the thread's queue belongs here.
 pub const NOTICE: u32 = CONTROL | 1 << 3;
-/// Address, the address of the whole output, a 32-bit length, and that many bytes.
+/// Address, the address of the whole output, a 32-bit length, and that many bytes. What the program has written to
+/// descriptor 1 or 2 has that number, negated, in the place of the second address.
 pub const BYTES: u32 = CONTROL | 2 << 3;
 /// Start, end and value of a `rep stos`.
 pub const FILL: u32 = CONTROL | 3 << 3;
@@ -52,6 +53,8 @@ pub const RETURN_LEN: usize = 20;
 pub const RESUMED_LEN: usize = 12;
 /// Long outputs are logged in pieces of this size.
 pub const PIECE: usize = 8192;
+/// Of what one call writes to descriptor 1 or 2, no more is kept: so much is data, and no message.
+pub const MOST_OUTPUT: u64 = 1 << 20;
 /// No record is longer, the bytes of a `BYTES` record aside.
 pub const MAX_LEN: usize = 256;
 

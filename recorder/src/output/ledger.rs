@@ -67,6 +67,8 @@ pub struct Ledger {
     asked: FxHashSet<(PlaceId, Need)>,
     routines: FxHashMap<(String, Pool, Option<Allocator>), RoutineId>,
     gaps: FxHashSet<Gap>,
+    /// The findings that the sink has told of.
+    told: FxHashSet<(FindingKind, StackId)>,
     /// The trace is on its way to its size limit. Facts are never dropped, so those that only update a count now wait
     /// for a checkpoint.
     is_long: bool,
@@ -95,6 +97,7 @@ impl Ledger {
             text_copies: FxHashMap::default(),
             routines: FxHashMap::default(),
             gaps: FxHashSet::default(),
+            told: FxHashSet::default(),
             is_long: false,
             sink,
             snapshots,
@@ -145,12 +148,15 @@ impl Ledger {
         self.describe();
         let (first, paths) = self.paths.take_new();
         self.sink.paths(first, &paths);
+        // A long string or a crash can show a finding to the replayer.
+        let mut has_news = !self.text_copies.is_empty() || self.facts.iter().any(|it| matches!(it, Fact::Crash(_)));
         self.facts.extend(self.text_copies.drain().map(|(_, copy)| Fact::TextCopy(Box::new(copy))));
         self.facts.extend(self.findings.take_withdrawn().map(Fact::Part));
         for part in self.findings.take_new() {
             let calls = part.block.into_iter().flat_map(|block| block.freed.into_iter().chain([block.allocated]));
             self.sink.pin(calls.map(|call| call.event).chain([part.first]));
             self.facts.push(Fact::Part(part.clone()));
+            has_news |= self.sink.news.is_some() && self.told.insert((part.kind, part.stack));
         }
         if !self.is_long && !self.batch.is_empty() {
             self.note_counts();
@@ -159,6 +165,9 @@ impl Ledger {
         if !self.batch.is_empty() {
             self.habits.outlast(&self.batch);
             self.sink.events(&mut self.batch);
+        }
+        if has_news {
+            self.sink.tell_news();
         }
         self.flushed_at = Instant::now();
     }

@@ -12,7 +12,7 @@ use hunt_traces::write::{Batch, Encoder, TraceFile, pack_checkpoint};
 use hunt_traces::{EventId, Fact, LiveBlock, MAX_CHUNK_EVENTS, PathId, StackId};
 use parking_lot::Mutex;
 
-use super::describe::{Wanted, describe};
+use super::describe::{Errand, Wanted, describe};
 use super::packers::Packers;
 use super::store::{Meter, Store};
 use super::{Destination, MaxSize};
@@ -26,7 +26,9 @@ pub struct Sink {
     events_per_chunk: usize,
     /// They start with the first full batch, which most short programs never have.
     packers: Option<Packers>,
-    places: Sender<Vec<Wanted>>,
+    places: Sender<Errand>,
+    /// Told when the file has what may be a new finding.
+    pub news: Option<Sender<()>>,
     describer: JoinHandle<()>,
 }
 
@@ -57,6 +59,7 @@ impl Sink {
                 events_per_chunk: MAX_CHUNK_EVENTS,
                 packers: None,
                 places,
+                news: None,
                 describer,
             },
             meter,
@@ -113,7 +116,12 @@ impl Sink {
 
     pub fn places(&self, wanted: Vec<Wanted>) {
         // If the describer has died, `finish` says so.
-        let _ = self.places.send(wanted);
+        let _ = self.places.send(Errand::Describe(wanted));
+    }
+
+    /// The news wait for the places that were asked for so far.
+    pub fn tell_news(&self) {
+        self.news.iter().for_each(|news| _ = self.places.send(Errand::Tell(news.clone())));
     }
 
     /// Has `batch` stored, and puts the one that follows it in its place.
@@ -131,8 +139,8 @@ impl Sink {
 
     /// Waits until all is stored, and marks the trace as whole if it is. Gives the CPU time that storing took.
     pub fn finish(self, in_good_order: bool) -> io::Result<Duration> {
-        let Sink { store, mut encoder, packers, places, describer, .. } = self;
-        drop(places);
+        let Sink { store, mut encoder, packers, places, describer, news, .. } = self;
+        drop((places, news));
         while let Some(batch) = packers.as_ref().and_then(Packers::take_back) {
             pack(&mut encoder, &store, &batch);
         }

@@ -16,6 +16,7 @@ mod marks;
 mod message;
 mod outputs;
 mod pending;
+mod printed;
 mod recover;
 mod remainder;
 mod restart;

@@ -11,7 +11,7 @@ use super::outputs::{self, KernelWrite};
 use super::pending::{Dispatch, Pending};
 use super::timeouts::time_stamp;
 use super::watch_table::Interest;
-use super::{State, Thread, uncounted};
+use super::{State, Thread, printed, uncounted};
 use crate::directives::Directive;
 use crate::log::layout::field;
 use crate::log::notice::{MemoryChange, Notice, ThreadLog};
@@ -92,7 +92,9 @@ impl State {
         thread.last_result = emulated.unwrap_or(made.result);
         call.result = leg.as_ref().map_or(thread.last_result, |leg| leg.total(&made, &call, &self.memory));
         registers.general[0] = call.result as u64;
-        let mut written = outputs::written(&call, &thread.pending.room, leg.map_or(0, |leg| leg.done), &self.memory);
+        let logged = leg.map_or(0, |leg| leg.done);
+        printed::log(&call, logged, &log, &self.memory);
+        let mut written = outputs::written(&call, &thread.pending.room, logged, &self.memory);
         if call.failed_with(EFAULT) {
             written.extend(uncounted::up_to_fault(&call, &thread.pending.room, &self.memory, self.code.maps()));
         } else if call.result > 0 {

@@ -81,6 +81,7 @@ impl Watches {
         let common = when(lacks_clock || dispatches, watch::EVERY_CALL)
             | when(!lacks_clock, watch::CLOCK | when(times_sockets, watch::SOCKET_CLOCK));
         let mut table = [common; watch::LEN];
+        table[1..=2].fill(common | watch::GATHERS);
         for (descriptor, interest) in &self.descriptors {
             table[*descriptor as usize % watch::LEN] |=
                 if *interest == Interest::Memory { watch::WRITES } else { watch::READS };

@@ -24,6 +24,8 @@ pub mod watch {
     pub const SOCKET_CLOCK: u8 = 4;
     pub const READS: u8 = 8;
     pub const WRITES: u8 = 16;
+    /// Standard output and standard error, for the calls that gather from several buffers.
+    pub const GATHERS: u8 = 32;
 }
 
 /// Why the recorder must hear of a call, beyond its outputs.
@@ -90,6 +92,11 @@ pub fn is_write(number: c_long) -> bool {
     [SYS_write, SYS_pwrite64, SYS_writev, SYS_pwritev, SYS_pwritev2].contains(&number)
 }
 
+/// Whether it is a write from one buffer.
+pub fn is_plain_write(number: c_long) -> bool {
+    [SYS_write, SYS_pwrite64].contains(&number)
+}
+
 /// Whether a call of `int 0x80`, by its own number, changes the mappings.
 pub fn maps_in_32_bits(number: u32) -> bool {
     // mmap, munmap, ipc, mprotect, mremap, mmap2, madvise, pkey_mprotect, shmat, shmdt
@@ -142,6 +149,7 @@ pub mod row {
     pub const ASK_AFTER: u8 = 2;
     /// It has outputs, which it may have begun to write when it fails with `EFAULT`.
     pub const ASK_AFTER_FAULT: u8 = 4;
+    pub const IS_PLAIN_WRITE: u8 = 8;
 }
 
 /// The commands of `futex` that write: `FUTEX_WAKE_OP`, and those on a priority-inheritance lock.
@@ -166,7 +174,9 @@ fn watches(number: c_long) -> [u8; 3] {
     let copies = [SYS_dup, SYS_dup2, SYS_dup3, SYS_fcntl].contains(&number);
     [
         watch::EVERY_CALL | when(is_write(number), watch::WRITES),
-        when(is_read(number) || copies, watch::READS) | when(is_write(number) || copies, watch::WRITES),
+        when(is_read(number) || copies, watch::READS)
+            | when(is_write(number) || copies, watch::WRITES)
+            | when(is_write(number) && !is_plain_write(number), watch::GATHERS),
         when(matches!(concern(number), Some(Concern::Timeout(_))), watch::CLOCK)
             | when(!socket_timeouts(number).is_empty(), watch::SOCKET_CLOCK),
     ]
@@ -212,6 +222,9 @@ fn compact(number: c_long) -> [u8; row::LEN] {
     };
     if !outputs::of(number).is_empty() {
         flags |= row::ASK_AFTER_FAULT;
+    }
+    if is_plain_write(number) {
+        flags |= row::IS_PLAIN_WRITE;
     }
     let mut bytes = [0; row::LEN];
     (bytes[row::FLAGS], bytes[row::IF_NONZERO], bytes[row::POINTER], bytes[row::AT_MOST]) =

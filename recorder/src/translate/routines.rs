@@ -232,6 +232,11 @@ fn end_record(e: &mut Emitter) {
 /// Logs the bytes from r8 up to r9, in pieces.
 pub(super) fn log_bytes(e: &mut Emitter) {
     e.load(RBX, R8);
+    log_pieces(e);
+}
+
+/// The same, with rbx for the address of the whole.
+pub(super) fn log_pieces(e: &mut Emitter) {
     let top = e.offset();
     e.alu(Alu::Cmp, R8, R9);
     let done = e.branch(Branch::If(Cc::ABOVE_OR_EQUAL));

@@ -2,7 +2,8 @@
 
 use super::emit::*;
 use super::routines::{
-    SIGNAL_FRAME_RIP, ask, call_shadow, clear_owed, control_word, fence, log_bytes, publish_up_to, restore, save, spill,
+    SIGNAL_FRAME_RIP, ask, call_shadow, clear_owed, control_word, fence, log_pieces, publish_up_to, restore, save,
+    spill,
 };
 use super::shadow::Routine;
 use super::state::{Fix, Pc, State};
@@ -188,6 +189,26 @@ fn if_rest_may_fault(e: &mut Emitter, asking: u32) {
     [whole, nothing, uncounted].into_iter().for_each(|hole| e.bind_here(hole));
 }
 
+/// Branches, ready to log them, if the call has written the r9 bytes of one buffer to descriptor 1 or 2.
+fn if_printed(e: &mut Emitter) -> Hole {
+    e.test_byte(RBX.plus(row::FLAGS), row::IS_PLAIN_WRITE);
+    let no_write = e.branch(Branch::If(Cc::EQUAL));
+    e.load_sized(Size::Dword, RCX, field::saved(RDI.0));
+    e.lea(RAX, RCX.plus(-1));
+    e.alu_constant(Alu::Cmp, Size::Qword, RAX, 1);
+    let elsewhere = e.branch(Branch::If(Cc::ABOVE));
+    e.load(RBX, RCX);
+    e.negate(RBX);
+    e.load_constant(RAX, record::MOST_OUTPUT);
+    e.alu(Alu::Cmp, R9, RAX);
+    e.move_if(Cc::ABOVE, R9, RAX);
+    e.load(R8, field::saved(RSI.0));
+    e.alu(Alu::Add, R9, R8);
+    let printed = e.branch(Branch::Jump);
+    [no_write, elsewhere].into_iter().for_each(|hole| e.bind_here(hole));
+    printed
+}
+
 fn after_syscall(e: &mut Emitter, table: u32, dispatch: u32) {
     e.mark(just_returned());
     e.load(RCX, field::TARGET);
@@ -217,6 +238,7 @@ fn after_syscall(e: &mut Emitter, table: u32, dispatch: u32) {
     e.load(R9, field::saved(RAX.0));
     e.test(R9);
     let failed = e.branch(Branch::If(Cc::SIGN));
+    let printed = if_printed(e);
     argument(e, R8, row::POINTER);
     e.test(R8);
     let no_output = e.branch(Branch::If(Cc::EQUAL));
@@ -229,7 +251,9 @@ fn after_syscall(e: &mut Emitter, table: u32, dispatch: u32) {
     e.load_sized(Size::Dword, RAX, RBX.plus(row::FIXED));
     e.alu(Alu::Add, R9, RAX);
     e.alu(Alu::Add, R9, R8);
-    log_bytes(e);
+    e.load(RBX, R8);
+    e.bind_here(printed);
+    log_pieces(e);
     let done = e.offset();
     [settled, no_output].into_iter().for_each(|hole| e.bind_here(hole));
     clear_owed(e);

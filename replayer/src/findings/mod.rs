@@ -4,4 +4,7 @@ pub mod blame;
 pub mod bugs;
 pub mod cover;
 pub mod finding;
+pub mod sanitizer;
 pub mod suppress;
+pub mod valgrind;
+pub mod valgrind_frames;

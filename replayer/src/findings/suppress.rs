@@ -1,4 +1,4 @@
-//! Rules that leave known findings out.
+//! Rules that leave known findings out: hunt's own, and among them Valgrind's and the sanitizers'.
 //!
 //! ```text
 //! # A rule is a line. All its terms must hold, and those about code must hold for one frame of the stack.
@@ -6,12 +6,14 @@
 //! file="third party/*"
 //! ```
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use encoding_rs::UTF_8;
 use hunt_traces::FindingKind;
 use wildmatch::WildMatchPattern;
 
+use super::{sanitizer, valgrind};
 use crate::{Finding, Stack, StackFrame};
 
 /// A rule is about leaks only if it says so: one that was written for a bad write must not hide them.
@@ -21,7 +23,12 @@ const LONGEST_CODE: usize = 100;
 
 /// A list of rules.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Suppressions(pub(super) Vec<Rule>);
+pub struct Suppressions {
+    pub(super) rules: Vec<Rule>,
+    pub(super) valgrinds: Vec<valgrind::Rule>,
+    /// How many were for other tools, or for errors that hunt does not look for.
+    pub(crate) skipped: usize,
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Rule {
@@ -30,6 +37,8 @@ pub(super) struct Rule {
     file: Option<Pattern>,
     module: Option<Pattern>,
     source: Option<Pattern>,
+    /// A frame's function, file or module.
+    name: Option<Pattern>,
     /// The line or the function of a frame that allocated the block.
     pub from: Option<Pattern>,
     /// The terms about code must hold for the user's innermost frame.
@@ -51,6 +60,11 @@ type Pattern = WildMatchPattern<'*', '\0'>;
 fn fits_path(pattern: &Pattern, path: Option<&Path>) -> bool {
     let Some(path) = path.map(Path::to_string_lossy) else { return false };
     pattern.matches(&path) || path.match_indices('/').any(|(at, _)| pattern.matches(&path[at + 1..]))
+}
+
+fn names_of<'a>(frame: &StackFrame<'a>) -> impl Iterator<Item = Cow<'a, str>> {
+    let paths = frame.file().into_iter().chain(frame.module_path()).map(Path::to_string_lossy);
+    frame.function.map(Cow::from).into_iter().chain(paths)
 }
 
 /// The frame's line of source, with single spaces, so that a rule outlasts a change of indentation.
@@ -77,16 +91,14 @@ fn term(key: &str, value: &str) -> String {
 fn terms(mut line: &str) -> Result<Vec<(&str, &str)>, String> {
     let mut terms = Vec::new();
     loop {
-        // Files that were joined have a byte-order mark each.
-        line = line.trim_start_matches(|it: char| it.is_whitespace() || it == '\u{feff}');
+        line = line.trim_start();
         if line.is_empty() || line.starts_with('#') {
             return Ok(terms);
         }
         let (key, rest) = line.split_at(line.find(|it: char| it == '=' || it.is_whitespace()).unwrap_or(line.len()));
-        let rest = rest
-            .trim_start()
-            .strip_prefix('=')
-            .ok_or_else(|| format!("`{key}` is no term such as `function=parse_*`"))?;
+        let rest = rest.trim_start().strip_prefix('=').ok_or_else(|| {
+            format!("`{key}` is no term such as `function=parse_*`, and begins no rule of Valgrind's or a sanitizer's")
+        })?;
         let rest = rest.trim_start();
         let value;
         (value, line) = match rest.chars().next() {
@@ -138,6 +150,7 @@ impl Rule {
         self.function.as_ref().is_none_or(|pattern| frame.function.is_some_and(|name| pattern.matches(name)))
             && self.file.as_ref().is_none_or(|pattern| fits_path(pattern, frame.file()))
             && self.module.as_ref().is_none_or(|pattern| fits_path(pattern, frame.module_path()))
+            && self.name.as_ref().is_none_or(|pattern| names_of(frame).any(|name| pattern.matches(&name)))
             && self.source.as_ref().is_none_or(|pattern| code_of(frame).is_some_and(|code| pattern.matches(&code)))
     }
 
@@ -152,9 +165,24 @@ impl Suppressions {
     pub fn add(&mut self, file: &[u8]) -> Result<(), BadRule> {
         // Bytes that are not UTF-8 become U+FFFD, as they do in the paths that a rule is held against.
         let (file, ..) = UTF_8.decode(file);
-        for (line, text) in (1..).zip(file.lines().flat_map(|line| line.split('\r'))) {
-            let rule = Rule::parse(text).map_err(|problem| BadRule { line, problem })?;
-            self.0.extend((rule != Rule::default()).then_some(rule));
+        // Files that were joined have a byte-order mark each.
+        let lines =
+            file.lines().flat_map(|line| line.split('\r')).map(|line| line.trim_start_matches('\u{feff}').trim());
+        let mut lines = (1..).zip(lines).filter(|(_, text)| !text.is_empty() && !text.starts_with('#'));
+        while let Some((line, text)) = lines.next() {
+            let bad = |problem| BadRule { line, problem };
+            match sanitizer::parse(text).transpose().map_err(bad)? {
+                None if text == "{" => match valgrind::parse(line, &mut lines) {
+                    Ok(Some(rule)) => self.valgrinds.push(rule),
+                    Ok(None) => self.skipped += 1,
+                    Err((line, problem)) => return Err(BadRule { line, problem }),
+                },
+                None => self.rules.push(Rule::parse(text).map_err(bad)?),
+                Some(sanitizer::Line::Leak(name)) => {
+                    self.rules.push(Rule { kind: Some(LEAK), name: Some(Pattern::new(&name)), ..Rule::default() });
+                }
+                Some(sanitizer::Line::OfOtherTool) => self.skipped += 1,
+            }
         }
         Ok(())
     }
@@ -221,7 +249,7 @@ mod tests {
     #[test]
     fn files_as_people_save_them_mean_the_same() {
         let plain = parse(b"kind=overflow function=\"operator new\"\nfile=a.c\n");
-        assert_eq!(plain.as_ref().map(|it| it.0.len()), Ok(2));
+        assert_eq!(plain.as_ref().map(|it| it.rules.len()), Ok(2));
         let typed = "\u{feff}# known\r\n\r\n  Kind = Overflow\tfunction='operator new'  # why\r\n\u{feff}file=a.c";
         let wide: Vec<u8> = typed.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let big_endian: Vec<u8> = typed.encode_utf16().flat_map(u16::to_be_bytes).collect();
@@ -229,6 +257,20 @@ mod tests {
         for file in [typed.as_bytes(), &wide, &big_endian, latin] {
             assert_eq!(parse(file), plain);
         }
+    }
+
+    #[test]
+    fn rules_for_other_tools_and_errors_are_counted() {
+        let rule = |kind: &str| format!("{{\r\n  # why\r\n  a name\r\n\r\n\t{kind} \r\n  fun:f\r\n  ...\r\n}}\r\n");
+        let taken = [
+            "Memcheck,Addrcheck:Addr16",
+            "Memcheck:Param\nwrite(buf)",
+            "Memcheck:Leak\nmatch-leak-kinds: possible,definite",
+        ];
+        let skipped = ["Memcheck:Value8", "drd:CondErr\nanything", "Memcheck:Leak\nmatch-leak-kinds: reachable"];
+        let file = String::from_iter(taken.into_iter().chain(skipped).map(rule)) + "race:f\nleak:f\nkind=leak\n";
+        let read = parse(file.as_bytes()).unwrap();
+        assert_eq!((read.valgrinds.len(), read.rules.len(), read.skipped), (3, 2, 4));
     }
 
     #[test]
@@ -240,6 +282,16 @@ mod tests {
             ("file=\"a", "line 2: the quote after `file=` is not closed"),
             ("file=a file=b", "line 2: `file` is given twice"),
             ("file=", "line 2: `file=` has no value"),
+            ("leek:cache", "line 2: `leek:cache` is no term"),
+            ("leak:", "line 2: `leak:` has no pattern"),
+            ("}", "line 2: `}` is no term"),
+            ("{\nname\nMemcheck:Leak\nfun:malloc", "line 2: this rule has no `}`"),
+            ("{\nname\nHelgrind:Race\n{", "line 5: a rule begins, and that of line 2"),
+            ("{\nMemcheck:Leak\nfun:malloc\nfun:main\n}", "line 4: `fun:malloc` is no tool and kind"),
+            ("{\nname\nMemcheck:Adr4\nfun:f\n}", "line 4: `Adr4` is none of Memcheck's kinds"),
+            ("{\nname\nMemcheck:Cond\nfunc:f\n}", "line 5: `func:f` is no frame"),
+            ("{\nname\nMemcheck:Leak\nmatch-leak-kinds: sure\nfun:f\n}", "line 5: `sure` is none of"),
+            ("{\nname\nMemcheck:Free\n}", "line 5: this rule has no frame"),
         ] {
             let error = parse(format!("# first\n{line}").as_bytes()).unwrap_err();
             assert!(error.starts_with(wanted), "{error}");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hunt_traces::read::{ChunkRange, Outline, Trace, Writes};
-use hunt_traces::{EventId, Footprint, Span, Topic};
+use hunt_traces::{EventId, Footprint, Incident, IncidentKind, Span, Topic};
 
 use super::cache::Cache;
 
@@ -39,7 +39,9 @@ pub(crate) struct History {
 }
 
 fn outline_weight(outline: &Outline) -> usize {
+    let printed = |it: &Incident| if let IncidentKind::Output { bytes, .. } = &it.kind { bytes.len() } else { 0 };
     size_of_val(&*outline.blocks)
+        + outline.incidents.iter().map(printed).sum::<usize>()
         + size_of_val(&*outline.incidents)
         + size_of_val(&*outline.threads)
         + size_of_val(&*outline.ties)

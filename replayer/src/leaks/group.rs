@@ -24,7 +24,10 @@ impl Recording {
         self.leaks.get_or_init(|| {
             let (mut leaks, mut suppressed, mut covered) = (Vec::new(), 0, FxHashMap::default());
             let mut cover = Cover::new(self);
-            let mut is_covered = |stack| *covered.entry(stack).or_insert_with(|| cover.has_leak(stack));
+            let mut is_covered = |part: &LeakPart| {
+                let (stack, is_direct) = (part.stack, part.through.is_none());
+                *covered.entry((stack, is_direct)).or_insert_with(|| cover.has_leak(stack, is_direct))
+            };
             for check in self.tables().leak_checks.values() {
                 let joined = join(check, unsuppressed(&check.parts, &mut is_covered));
                 suppressed += FxHashSet::from_iter(check.parts.iter().map(|part| part.stack)).len() - joined.len();
@@ -37,9 +40,9 @@ impl Recording {
 }
 
 /// The parts that are not covered and hang from none that is, directly lost ones first.
-fn unsuppressed(parts: &[LeakPart], mut is_covered: impl FnMut(StackId) -> bool) -> Vec<&LeakPart> {
+fn unsuppressed(parts: &[LeakPart], mut is_covered: impl FnMut(&LeakPart) -> bool) -> Vec<&LeakPart> {
     let (mut below, mut shown) = (FxHashMap::<_, Vec<_>>::default(), Vec::new());
-    for part in parts.iter().filter(|part| !is_covered(part.stack)) {
+    for part in parts.iter().filter(|part| !is_covered(part)) {
         match part.through {
             Some(through) => below.entry((through.root, through.holder)).or_default().push(part),
             None => shown.push(part),

@@ -2,6 +2,8 @@
 
 pub mod chain;
 pub mod cursor;
+pub mod lines;
 pub mod motion;
+pub mod stops;
 pub mod survey;
 pub mod travel;

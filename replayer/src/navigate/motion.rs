@@ -40,6 +40,10 @@ pub enum Motion {
     Function(Function),
     /// To the nearest event within this function, beyond the run of such events that the person is in.
     OtherVisit(Function, Direction),
+    /// To the latest output with the text that is sought, else to its next.
+    Output,
+    /// To the nearest such output.
+    OtherOutput(Direction),
 }
 
 /// Where a motion has led.
@@ -101,6 +105,8 @@ pub enum DeadEnd {
     IdleLine(u32),
     /// No event that passes the filter was made within the function.
     IdleFunction(Function),
+    /// The program has not written the text that is sought.
+    NoOutput,
     /// The trace has no findings.
     NoFindings,
     /// The program did not crash.
@@ -124,6 +130,8 @@ pub enum Sought {
     Function(Function),
     /// One of a finding.
     Finding,
+    /// Output with the text that is sought.
+    Output,
     /// A write of the watched range.
     Watched,
     /// A write of the byte under the cursor.

@@ -21,6 +21,8 @@ pub struct Traveller<'a> {
     pub filter: Search,
     /// The watched range.
     pub watch: Option<(SpaceId, Span)>,
+    /// The text that is sought in the program's output.
+    pub text: String,
     /// The cursor does not follow the events.
     pub is_pinned: bool,
     /// Nothing has moved since [`Recording::opening`].
@@ -88,6 +90,16 @@ impl Traveller<'_> {
             Motion::Line(source, line) => self.latest(Subject::Line(source, line), DeadEnd::IdleLine(line), progress),
             Motion::Function(it) => self.latest(Subject::Function(it), DeadEnd::IdleFunction(it), progress),
             Motion::OtherVisit(function, direction) => self.other_visit(function, direction, progress),
+            Motion::Output => match recording.latest_output(self.text.as_bytes(), at, progress)? {
+                Some(event) => self.jump(event, None, progress),
+                None => Ok(Err(DeadEnd::NoOutput)),
+            },
+            Motion::OtherOutput(direction) => {
+                match recording.find_output(self.text.as_bytes(), at, direction, progress)? {
+                    Some(event) => self.jump(event, None, progress),
+                    None => Ok(Err(DeadEnd::NotFound(direction, Sought::Output))),
+                }
+            }
             Motion::FirstFinding => match recording.findings().first() {
                 Some(first) => {
                     let illegal = if first.kind.is_free() { first.access } else { first.illegal };

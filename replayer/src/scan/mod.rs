@@ -3,8 +3,10 @@
 pub mod blocks;
 pub mod event;
 pub mod function;
+pub mod incidents;
 pub mod join;
 pub mod locator;
+pub mod output;
 pub mod reads;
 pub mod search;
 pub mod writes;

@@ -1,11 +1,12 @@
 //! The bad reads, one by one. A trace keeps no other read.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 
 use hunt_traces::{Block, EventId, FindingPart, Incident, IncidentKind, RoutineId, Span, StackId, ThreadId};
 use rustc_hash::FxHashMap;
 
-use crate::history::progress::{Progress, Stopped, report};
+use super::incidents::IncidentScan;
+use crate::history::progress::{Progress, Stopped};
 use crate::model::boxes::Boxes;
 use crate::{Action, Direction, Event, Recording};
 
@@ -48,34 +49,6 @@ impl Event {
     }
 }
 
-/// A position among the bad reads of some events. It decodes no writes.
-pub struct ReadScan<'a> {
-    recording: &'a Recording,
-    events: RangeInclusive<EventId>,
-    direction: Direction,
-    chunks: Range<usize>,
-    chunk_count: usize,
-    /// The rest of the chunk, the next one last.
-    waiting: Vec<Read>,
-}
-
-impl ReadScan<'_> {
-    /// The next read, if there is one.
-    pub fn advance(&mut self, progress: Progress) -> Result<Option<Read>, Stopped> {
-        while self.waiting.is_empty() {
-            let Some(number) = self.direction.take(&mut self.chunks) else { break };
-            report(progress, self.chunk_count - self.chunks.len() - 1, self.chunk_count)?;
-            let incidents = self.recording.history.trace.incidents(number).unwrap_or_default();
-            self.waiting
-                .extend(incidents.into_iter().filter(|it| self.events.contains(&it.event)).filter_map(Read::of));
-            if self.direction == Direction::Forward {
-                self.waiting.reverse();
-            }
-        }
-        Ok(self.waiting.pop())
-    }
-}
-
 /// What a bad read is held against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -104,9 +77,8 @@ impl ReadJoin {
 
 impl Recording {
     /// The bad reads among these events, in order or against it.
-    pub fn scan_reads(&self, events: RangeInclusive<EventId>, direction: Direction) -> ReadScan<'_> {
-        let chunks = self.chunks_of(&events);
-        ReadScan { recording: self, events, direction, chunk_count: chunks.len(), chunks, waiting: Vec::new() }
+    pub fn scan_reads(&self, events: RangeInclusive<EventId>, direction: Direction) -> IncidentScan<'_, Read> {
+        self.scan_incidents(events, direction, Read::of)
     }
 
     /// Prepares to find the finding of each read.

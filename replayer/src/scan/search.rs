@@ -132,11 +132,7 @@ impl Recording {
         progress: Progress,
     ) -> Result<Vec<Event>, Stopped> {
         let mut found = Vec::new();
-        let range = if direction == Direction::Forward {
-            (from.next(), self.last_event())
-        } else {
-            (EventId(1), from.previous())
-        };
+        let range = self.beyond(from, direction);
         if most > 0 {
             self.scan(search, range, direction, progress, |seen| {
                 found.push(seen.to_event());
@@ -144,6 +140,11 @@ impl Recording {
             })?;
         }
         Ok(found)
+    }
+
+    /// The events strictly before or after one.
+    pub(crate) fn beyond(&self, from: EventId, direction: Direction) -> (EventId, EventId) {
+        if direction == Direction::Forward { (from.next(), self.last_event()) } else { (EventId(1), from.previous()) }
     }
 
     /// Visits the matches from `first` to `last`, both included.

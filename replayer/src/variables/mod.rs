@@ -5,12 +5,14 @@ mod declared;
 mod frames;
 mod objects;
 mod operands;
+mod tree;
 mod value;
 
 use hunt_traces::{Address, EventId, Portion, Span, StackId, Storage, ThreadId, Type};
 
 pub(crate) use self::frames::Frames;
 pub use self::objects::MemberValue;
+pub use self::tree::Object;
 pub use self::value::Value;
 use self::value::{Decoder, MOST_BYTES};
 use crate::Recording;
@@ -26,6 +28,9 @@ pub struct Variable<'a> {
     pub name: &'a str,
     /// Its type, as the source writes it.
     pub type_name: &'a str,
+    /// That type.
+    #[doc(hidden)]
+    pub of: &'a Type,
     /// Whether the caller passed it.
     pub is_argument: bool,
     /// Where it lies, if that is in memory.
@@ -56,7 +61,8 @@ impl Recording {
             let (address, value) = self.evaluate(&frames, depth, &variable.storage, its_type)?;
             let (name, type_name) = (&variable.name, &its_type.name);
             let target = self.object_behind(&frames, &value)?;
-            variables.push(Variable { name, type_name, is_argument: variable.is_argument, address, value, target });
+            let is_argument = variable.is_argument;
+            variables.push(Variable { name, type_name, of: its_type, is_argument, address, value, target });
         }
         variables.retain(|it| frames.is_whole() || it.value.is_known());
         Ok(variables)

@@ -21,7 +21,7 @@ pub struct MemberValue<'a> {
 
 impl Recording {
     /// The block that a pointer points into or just past after an event, and whether it is live.
-    pub(super) fn target_of_pointer(
+    pub fn target_of_pointer(
         &self,
         (space, at): (SpaceId, EventId),
         address: Address,

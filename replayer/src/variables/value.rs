@@ -101,7 +101,6 @@ impl<'a, 'f> Decoder<'a, 'f> {
             _ if !bytes.is_empty() && bytes.iter().all(Option::is_none) => Ok(Value::NotRecorded),
             TypeKind::Struct { members, is_cut } => self.structure(members, *is_cut, bytes, depth),
             TypeKind::Array { element, count } => match self.recording.tables().types.get(element) {
-                Some(element) if element.kind == TypeKind::Char => Ok(text(bytes, *count)),
                 Some(element) => self.array(element, *count, bytes, depth),
                 None => Ok(Value::NotShown),
             },
@@ -143,13 +142,16 @@ impl<'a, 'f> Decoder<'a, 'f> {
         Ok(Value::Struct(fields, is_cut))
     }
 
-    fn array(
+    pub fn array(
         &mut self,
         element: &'a Type,
         count: u64,
         bytes: &[Option<u8>],
         depth: usize,
     ) -> Result<Value<'a>, Stopped> {
+        if element.kind == TypeKind::Char {
+            return Ok(text(bytes, count));
+        }
         let mut elements = Vec::new();
         for index in 0..count.min(MOST_ELEMENTS) {
             let rest = bytes.get(index.saturating_mul(element.size) as usize..);

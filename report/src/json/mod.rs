@@ -37,6 +37,10 @@ struct Report<'a> {
     #[serde(serialize_with = "leaks::leaks")]
     leaks: &'a Recording,
     suppressed_leaks: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    skipped_rules: Option<usize>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    still_recording: bool,
     growth: Option<Value>,
     failed_allocations: Vec<Value>,
     crash: Option<Value>,
@@ -73,6 +77,8 @@ pub fn write_json(recording: &Recording, out: &mut dyn Write) -> io::Result<()> 
         leaks_checked: tables.checks.leaks.then(|| tables.leak_checks.values().map(|it| it.process.0).collect()),
         leaks: recording,
         suppressed_leaks: recording.suppressed_leaks(),
+        skipped_rules: Some(recording.skipped_rules()).filter(|count| *count > 0),
+        still_recording: recording.is_growing(),
         growth: recording
             .leads()
             .iter()

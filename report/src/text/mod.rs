@@ -16,4 +16,4 @@ mod verdict;
 pub use palette::Palette;
 pub use report::{write_text, write_text_with_whole_stacks};
 pub use suppressions::write_suppressions;
-pub use verdict::write_verdict;
+pub use verdict::{verdict_lines, write_verdict};

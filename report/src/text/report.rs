@@ -87,7 +87,8 @@ fn compose(mut page: Page) -> String {
     if !recording.tables().checks.reads && !recording.findings().is_empty() {
         page.line(reads::UNCHECKED);
     }
-    summary::suppressed(recording).into_iter().chain(leaks::unchecked(recording)).for_each(|line| page.line(line));
+    let notes = [summary::suppressed, summary::skipped_rules, leaks::unchecked, summary::unnamed];
+    notes.into_iter().filter_map(|note| note(recording)).for_each(|line| page.line(line));
     if !recording.checks_all() {
         page.line(
             "The trace is large, so only what was read of it was checked for damage; --check-all checks the rest.",

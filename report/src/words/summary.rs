@@ -1,11 +1,13 @@
 //! The sentences that open both the report and the verdict.
 
-use hunt_replayer::{Crash, Ending, GapKind, Recording};
+use std::collections::BTreeSet;
+
+use hunt_replayer::{Block, Crash, Ending, Finding, GapKind, Recording, StackFrame};
 
 use super::escape::printable;
 use super::grammar::{counted, grouped, shortened};
 use super::signal::{self, SIGABRT};
-use super::{names, reads, story};
+use super::{names, reads, story, titles};
 
 /// An assertion's message quotes code, and can be of any length.
 const LONGEST_MESSAGE: usize = 400;
@@ -17,6 +19,7 @@ pub fn ending(recording: &Recording) -> String {
     let own_end = match first.and_then(|process| process.ended) {
         Some((_, Ending::Exited(code))) => format!("{program} exited with status {code}."),
         Some((_, Ending::Killed(number))) => format!("{program} was killed by {}.", signal::name(number)),
+        None if recording.is_growing() => format!("{program} is still running."),
         None => format!("The trace does not say how {program} ended."),
     };
     let Some(crash) = recording.crash() else { return own_end };
@@ -87,6 +90,46 @@ fn there_are(count: u64, noun: &str) -> String {
     format!("{} {}", if count == 1 { "is" } else { "are" }, counted(count, noun))
 }
 
+/// A finding on one line, with its place and its block's.
+pub fn finding_line(recording: &Recording, finding: &Finding) -> String {
+    let (place, title) = (names::at(recording, finding.stack), titles::finding(recording, finding));
+    format!("{}{place}: {title}{}", finding.kind.name(), origin(recording, finding.block))
+}
+
+/// ` (allocated at app.c:4)`, or nothing.
+pub(crate) fn origin(recording: &Recording, block: Option<Block>) -> String {
+    let frame = block.and_then(|block| recording.brief_allocation_stack(block.allocated.stack).lead().copied());
+    frame.map(|frame| format!(" (allocated at {})", names::place(recording, &frame))).unwrap_or_default()
+}
+
+/// How many rules were of no use, if any.
+pub(crate) fn skipped_rules(recording: &Recording) -> Option<String> {
+    let count = Some(recording.skipped_rules() as u64).filter(|count| *count > 0)?;
+    Some(format!(
+        "Skipped {} for other tools, or for errors that hunt does not look for.",
+        counted(count, "suppression rule")
+    ))
+}
+
+/// Which modules have frames without lines where the report points, and what helps.
+pub(crate) fn unnamed(recording: &Recording) -> Option<String> {
+    const MOST_STACKS: usize = 20;
+    let findings = recording.findings().iter().take(MOST_STACKS);
+    let stacks = findings.flat_map(|it| [Some(it.stack), it.block.map(|block| block.allocated.stack)]).flatten();
+    let stacks = stacks.chain(recording.crash().map(|it| it.stack)).chain(recording.leaks().first().map(|it| it.stack));
+    let frames = stacks.flat_map(|stack| {
+        let stack = recording.brief_stack(stack);
+        let inner = stack.frames.iter().take(stack.user.unwrap_or(0)).filter(|it| !recording.is_foreign(it));
+        Vec::from_iter(inner.chain(stack.lead()).copied())
+    });
+    let has_build_id = |frame: &StackFrame| frame.module.is_some_and(|it| !it.build_id.is_empty());
+    let frames = frames.filter(|it| it.line.is_none() && it.function != Some("_start") && has_build_id(it));
+    let modules = Vec::from_iter(BTreeSet::from_iter(frames.filter_map(|it| names::module(&it)))).join(", ");
+    (!modules.is_empty() && !recording.is_growing()).then(|| {
+        format!("No lines in {modules}: `hunt symbolize TRACE --debug-dir DIR` adds them from a debug file, or build with -g.")
+    })
+}
+
 /// How many findings and leaks were suppressed, if any.
 pub(crate) fn suppressed(recording: &Recording) -> Option<String> {
     let counts = [(recording.suppressed().len(), "finding"), (recording.suppressed_leaks(), "leak")];
@@ -100,6 +143,7 @@ fn nothing_found(recording: &Recording, is_complete: bool) -> &'static str {
         (true, 0) => "No allocator was found, so nothing was checked.",
         (true, _) => "No findings, but nothing was checked where no allocator was found.",
         _ if !recording.suppressed().is_empty() => "No findings but suppressed ones.",
+        _ if recording.is_growing() => "No findings so far.",
         _ if !is_complete => "No findings in what is left of the trace.",
         _ if !gaps.is_empty() => "No findings in what hunt could see.",
         _ if recording.tables().checks.reads => "No findings: hunt saw no bad read, write or free.",

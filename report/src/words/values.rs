@@ -17,7 +17,7 @@ pub fn variable(variable: &Variable, width: usize) -> String {
 }
 
 /// Leaves out the members and elements that begin beyond `width`.
-pub(crate) fn within(value: &Value, width: usize) -> String {
+pub fn within(value: &Value, width: usize) -> String {
     match value {
         Value::Signed(number) => number.to_string(),
         Value::Unsigned(number) => number.to_string(),

@@ -22,9 +22,15 @@ pub struct Types {
     known: HashMap<(usize, usize), (TypeId, Unit)>,
     alike: HashMap<(String, u64, TypeKind), TypeId>,
     new: Vec<Type>,
+    /// The ids up to this one are taken.
+    taken: TypeId,
 }
 
 impl Types {
+    pub(crate) fn after(taken: TypeId) -> Types {
+        Types { taken, ..Types::default() }
+    }
+
     /// The types that were numbered since the last call.
     pub fn take_new(&mut self) -> Vec<Type> {
         std::mem::take(&mut self.new)
@@ -47,7 +53,7 @@ impl Types {
 
     /// Every unit describes its types anew, and the trace has each once.
     fn intern(&mut self, name: String, size: u64, kind: TypeKind) -> TypeId {
-        let id = TypeId(self.alike.len() as u32 + 1);
+        let id = TypeId(self.taken.0.saturating_add(self.alike.len() as u32 + 1));
         *self.alike.entry((name, size, kind)).or_insert_with_key(|(name, size, kind)| {
             self.new.push(Type { id, name: name.clone(), size: *size, kind: kind.clone() });
             id

@@ -12,9 +12,8 @@ use hunt_traces::{Base, Receipt, Storage, Use};
 use iced_x86::{Decoder, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
 
 use self::state::{Held, Home, RAX, RDI, RSI, State, number};
-use crate::Image;
+use crate::code::Code;
 use crate::dwarf::{DebugInfo, Pointee, Types};
-use crate::unwind::CallFrames;
 
 const MOST_INSTRUCTIONS: usize = 400;
 const MOST_USES: usize = 8;
@@ -22,8 +21,7 @@ const LONGEST_INSTRUCTION: u64 = 15;
 const FETCHED: usize = 512;
 
 pub(crate) struct Walk<'a> {
-    pub image: &'a Image,
-    pub frames: &'a CallFrames,
+    pub module: &'a Code,
     pub dwarf: Option<&'a mut DebugInfo>,
     pub types: &'a mut Types,
     pub receipt: Receipt,
@@ -34,7 +32,7 @@ pub(crate) struct Walk<'a> {
 impl Walk<'_> {
     /// `call` is the address of the call, and `next` the one that it returns to.
     pub fn run(mut self, call: u64, next: u64) -> Receipt {
-        let in_container = self.dwarf.as_mut().and_then(|dwarf| dwarf.asked_for(next - 1));
+        let in_container = self.dwarf.as_mut().and_then(|dwarf| dwarf.asked_for(next.wrapping_sub(1)));
         if let Some((pointee, is_array)) = in_container {
             self.note(&pointee, 0, is_array);
         }
@@ -43,7 +41,7 @@ impl Walk<'_> {
         while let Some((pc, mut state)) = open.pop().filter(|_| seen.len() < MOST_INSTRUCTIONS) {
             let Some(instruction) = self.decode(pc).filter(|_| state.has_result() && seen.insert(pc)) else { continue };
             if !row.0.contains(&pc) {
-                row = self.frames.row_at(pc).map_or((0..0, None), |row| (row.code, row.cfa));
+                row = self.module.row_at(pc).map_or((0..0, None), |row| (row.code, row.cfa));
             }
             let cfa = row.1;
             self.read_variables(pc, cfa, &mut state);
@@ -51,7 +49,7 @@ impl Walk<'_> {
                 FlowControl::Return => self.on_return(pc, state.result_in(RAX)),
                 FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch | FlowControl::IndirectBranch => {
                     let target =
-                        Some(instruction.near_branch_target()).filter(|it| self.frames.is_same_function(pc, *it));
+                        Some(instruction.near_branch_target()).filter(|it| self.module.is_same_function(pc, *it));
                     // A function that ends in `memset` returns what it passes.
                     if target.is_none() && !instruction.is_jcc_short_or_near() && self.is_opaque(&instruction) {
                         self.on_return(pc, state.result_in(RDI).filter(|_| !state.is_stored));
@@ -63,7 +61,7 @@ impl Walk<'_> {
                     self.on_call(&instruction, &mut state);
                     // What lies behind a call that never returns may be another function.
                     let next = instruction.next_ip();
-                    open.extend(self.frames.is_same_function(pc, next).then_some((next, state)));
+                    open.extend(self.module.is_same_function(pc, next).then_some((next, state)));
                 }
                 FlowControl::Next => {
                     self.step(&instruction, cfa, &mut state, &mut factory);
@@ -78,7 +76,7 @@ impl Walk<'_> {
     fn decode(&mut self, pc: u64) -> Option<Instruction> {
         if pc < self.code.0 || pc - self.code.0 + LONGEST_INSTRUCTION > self.code.1.len() as u64 {
             // The segment may end sooner.
-            self.code = (pc, [FETCHED, 64, 16, 8, 4, 2, 1].into_iter().find_map(|len| self.image.bytes_at(pc, len))?);
+            self.code = (pc, [FETCHED, 64, 16, 8, 4, 2, 1].into_iter().find_map(|len| self.module.bytes_at(pc, len))?);
         }
         Some(Decoder::with_ip(64, &self.code.1[(pc - self.code.0) as usize..], pc, 0).decode())
             .filter(|it| !it.is_invalid())

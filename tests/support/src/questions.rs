@@ -9,10 +9,11 @@ use hunt_report::Palette;
 use hunt_tui::App;
 
 /// A tiny trace can hold billions of rows, so each statement takes only the first.
-const STATEMENTS: [&str; 15] = [
+const STATEMENTS: [&str; 16] = [
     "SELECT * FROM writes WHERE size < 4096 LIMIT 300",
     "SELECT event FROM writes WHERE block = 2 ORDER BY event DESC LIMIT 20",
     "SELECT * FROM reads LIMIT 100",
+    "SELECT * FROM output LIMIT 100",
     "SELECT * FROM blocks LIMIT 100",
     "SELECT * FROM blocks WHERE id = 2",
     "SELECT * FROM findings",

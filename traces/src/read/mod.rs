@@ -8,7 +8,7 @@ mod stored;
 mod summaries;
 mod tables;
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
 use std::sync::atomic::Ordering;
@@ -69,6 +69,14 @@ pub struct Trace {
     dropped: Dropped,
     summaries: Summaries,
     damage: Vec<String>,
+    /// The number that a further chunk of facts would have.
+    next_facts: u64,
+    is_growing: bool,
+}
+
+/// A recorder holds a lock on its file.
+pub fn is_being_recorded(file: &File) -> bool {
+    matches!(file.try_lock_shared().map(|()| file.unlock()), Err(TryLockError::WouldBlock))
 }
 
 impl Trace {
@@ -126,7 +134,11 @@ impl Trace {
         // `damage` has those of the facts.
         file.damaged().clear();
         let summaries = Summaries::find(summaries, &ranges);
+        // The recorder may have finished during the scan.
+        let has_changed = || file.file.metadata().is_ok_and(|now| (now.len(), now.modified().ok()) != (len, modified));
         Ok(Trace {
+            next_facts: facts.last().map_or(0, |chunk| chunk.header.first + 1),
+            is_growing: !tables.ended && (is_being_recorded(&file.file) || has_changed()),
             file,
             len,
             summaries,
@@ -149,6 +161,16 @@ impl Trace {
     /// The chunks of events, in order. Where one does not start just after the last, history is missing.
     pub fn chunks(&self) -> &[ChunkRange] {
         &self.ranges
+    }
+
+    /// Whether it was still being recorded when it was opened. Its newest chunks may then be missing or cut.
+    pub fn is_growing(&self) -> bool {
+        self.is_growing
+    }
+
+    /// The file, and the number and the first fact of a further chunk of facts.
+    pub(crate) fn sequel(&self) -> (&File, u64, Earlier) {
+        (&self.file.file, self.next_facts, self.tables.so_far())
     }
 
     /// What opening found to be damaged. [`Trace::check`] reads the rest.

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -26,6 +27,8 @@ pub struct Tables {
     stray_sites: FxHashMap<SiteId, Site>,
     pub frames: FxHashMap<FrameId, Frame>,
     pub places: FxHashMap<PlaceId, Place>,
+    pub symbols: FxHashMap<PlaceId, Arc<str>>,
+    pub function_code: Vec<FunctionCode>,
     pub scopes: FxHashMap<PlaceId, Scope>,
     pub types: FxHashMap<TypeId, Type>,
     pub receipts: FxHashMap<PlaceId, Receipt>,
@@ -56,6 +59,11 @@ impl Tables {
         self.sites.get((id.0 as usize).wrapping_sub(1)).or_else(|| self.stray_sites.get(&id))
     }
 
+    /// What a further chunk of facts would start with.
+    pub(super) fn so_far(&self) -> Earlier {
+        Earlier { opaque_facts: self.opaque_facts, path_chunks: self.path_chunks }
+    }
+
     fn add_site(&mut self, site: Site) {
         let index = (site.id.0 as usize).wrapping_sub(1);
         match index.cmp(&self.sites.len()) {
@@ -79,6 +87,11 @@ impl Tables {
             Fact::Site(site) => self.add_site(site),
             Fact::Frame(frame) => _ = self.frames.insert(frame.id, frame),
             Fact::Place(place) => _ = self.places.insert(place.id, place),
+            Fact::Symbol(name, places) => {
+                let name = Arc::<str>::from(name);
+                self.symbols.extend(places.into_iter().map(|place| (place, name.clone())));
+            }
+            Fact::FunctionCode(code) => self.function_code.push(code),
             Fact::Scope(scope) => _ = self.scopes.insert(scope.place, scope),
             Fact::Type(it) => _ = self.types.insert(it.id, it),
             Fact::Receipt(it) => _ = self.receipts.insert(it.place, it),

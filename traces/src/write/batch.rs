@@ -8,7 +8,7 @@ use super::rows::{Label, Row, Rows};
 use crate::format::{MAX_CHUNK_EVENTS, MAX_WRITE_LEN, block_tag};
 use crate::*;
 
-/// A batch is cut early when its long writes reach this many bytes for each event that it has room for.
+/// A batch is cut early when its long writes and its output reach this many bytes for each event that it has room for.
 const DATA_PER_EVENT: usize = 64;
 
 /// The end of a tie that goes on.
@@ -267,6 +267,9 @@ impl Batch {
 
     pub fn incident(&mut self, stack: Option<StackId>, kind: IncidentKind) -> EventId {
         let event = self.next_event();
+        if let IncidentKind::Output { bytes, .. } = &kind {
+            self.writes.data_len += bytes.len();
+        }
         self.incidents.push(Incident { event, thread: self.thread, stack, kind });
         event
     }

@@ -26,7 +26,7 @@ const SKIPPABLE_FRAME: u32 = 0x184d_2a50;
 
 /// A finished piece of a trace file.
 pub struct Chunk {
-    pub(super) bytes: Vec<u8>,
+    pub(crate) bytes: Vec<u8>,
     /// Of a chunk of events.
     pub(super) digest: Option<Arc<Digest>>,
 }

@@ -1,17 +1,18 @@
 //! The events before and after this one.
 
 use hunt_replayer::{Action, Motion, Origin};
+use hunt_report::words;
 use hunt_report::words::grouped;
 use ratatui::layout::Rect;
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, Captions, after, styled, window};
 use super::theme::{ACCENT, BAD, FAINT, FIELD, KEY, LIVE, PLAIN, STRONG};
-use crate::format::describe::{self, Detail};
 use crate::format::width::{fitted, fitted_place, least_for_places};
 use crate::model::command::Command;
 use crate::model::scene::{Listed, Scene};
 use crate::model::state::State;
+use hunt_report::words::Detail;
 
 /// What happened gets this many columns before its place gets more than its line number.
 const WHAT_WIDTH: usize = 24;
@@ -23,12 +24,12 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Ca
     let shown = &events[window(events.len(), events.partition_point(|it| it.event.id < state.at()), area.height)];
     let digits = shown.last().map_or(0, |it| grouped(it.event.id.0).len());
     let thread = |listed: &Listed| (recording.tables().threads.len() > 1).then(|| format!("t{} ", listed.event.thread));
-    let place = |listed: &Listed| listed.frame.map(|frame| describe::short_place(recording, &frame));
+    let place = |listed: &Listed| listed.frame.map(|frame| words::short_place(recording, &frame));
     let places = Vec::from_iter(shown.iter().map(|listed| place(listed).unwrap_or_default()));
     let thread_width = shown.iter().filter_map(thread).map(|it| it.len()).max().unwrap_or(0);
     let room = usize::from(area.width).saturating_sub(digits + thread_width + MARKS + least_for_places(places.iter()));
     let room = room.min(WHAT_WIDTH.max(usize::from(area.width) / 2));
-    let texts = |detail| Vec::from_iter(shown.iter().map(|it| describe::event(recording, &it.event, detail)));
+    let texts = |detail| Vec::from_iter(shown.iter().map(|it| words::event(recording, &it.event, detail)));
     let widest = |texts: &[String]| texts.iter().map(|it| it.width()).max().unwrap_or(0);
     let usual = texts(if area.width < 76 { Detail::Brief } else { Detail::Full });
     let texts = if widest(&usual) > room && area.width < 76 { texts(Detail::Terse) } else { usual };

@@ -8,11 +8,11 @@ use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, after, row, styled};
 use super::theme::{ACCENT, BAD, FAINT, KEY, PLAIN, STRONG};
-use crate::format::describe::{self, Detail};
 use crate::format::width::wrapped;
 use crate::model::command::Command;
 use crate::model::layout::Layout;
 use crate::model::state::State;
+use hunt_report::words::Detail;
 
 pub fn draw(canvas: &mut Canvas, layout: &Layout, state: &State) {
     let inset = |area: Rect| area.inner(Margin::new(1, 0));
@@ -104,7 +104,7 @@ fn event(canvas: &mut Canvas, area: Rect, state: &State) {
     let taken = canvas.line_right(area, styled(who.iter().map(|it| format!("  {it}")).collect::<String>(), ACCENT));
 
     let mut line = Line::default();
-    let what = describe::event(recording, event, Detail::Full);
+    let what = words::event(recording, event, Detail::Full);
     // A crash and a bad access have more to say than their steps do.
     let is_plain = |kind| {
         !matches!(kind, StepKind::Crashed { .. })

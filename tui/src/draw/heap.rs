@@ -2,13 +2,13 @@
 
 use hunt_replayer::{Address, Placement, Span};
 use hunt_report::printable;
+use hunt_report::words;
 use hunt_report::words::{counted, grouped};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::canvas::{Canvas, Captions, after, row, styled, window};
 use super::theme::{BAD, FAINT, FREED, KEY, LIVE, PLAIN, STRONG};
-use crate::format::describe;
 use crate::format::width::{fitted, fitted_place};
 use crate::model::command::Command;
 use crate::model::scene::{Origin, Scene};
@@ -45,7 +45,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Ca
         let name = state.recording.layout(block).map(|layout| printable(layout.bare_name()));
         line.extend(name.map(|name| styled(format!("{} ", fitted(&name, usize::from(row.width) / 4)), PLAIN)));
         let room = usize::from(row.width).saturating_sub(line.iter().map(|span| span.width()).sum());
-        let place = frame.map(|frame| describe::short_place(state.recording, &frame));
+        let place = frame.map(|frame| words::short_place(state.recording, &frame));
         line.extend(place.map(|place| styled(fitted_place(&place, room), FAINT)));
         canvas.line(row, line);
         canvas.on_click(row, Command::PointAt(block.span.start));

@@ -10,7 +10,6 @@ use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, Captions, after, row, styled};
 use super::theme::{BAD, FAINT, FIELD, FREED, LIVE, NOTICE, PLAIN, SELECTED, SLACK, STRONG, WATCHED, WRITTEN};
-use crate::format::describe;
 use crate::format::value::{self, Format};
 use crate::format::width::fitted_place;
 use crate::model::command::Command;
@@ -184,7 +183,7 @@ impl Rows<'_, '_> {
 
     fn origin(&self, block: &Placement) -> Option<String> {
         let frame = self.memory.origins.iter().find(|it| it.block.id == block.id)?.frame?;
-        Some(describe::short_place(self.state.recording, &frame))
+        Some(words::short_place(self.state.recording, &frame))
     }
 
     fn whose(&self, cursor: Address, role: Role, room: usize) -> Line<'static> {

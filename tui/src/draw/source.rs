@@ -1,6 +1,7 @@
 //! The selected frame's source, or its machine code.
 
 use hunt_replayer::StackFrame;
+use hunt_report::words;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -10,7 +11,7 @@ use super::canvas::{Canvas, Captions, styled, window};
 use super::theme::{self, BAD, FAINT, KEY, NOTICE, PLAIN, SELECTED, STRONG};
 use crate::format::highlight::{Listing, Token};
 use crate::format::width::scrolled;
-use crate::format::{describe, disassemble, names};
+use crate::format::{disassemble, names};
 use crate::model::command::{Command, Pane};
 use crate::model::scene::Scene;
 use crate::model::state::State;
@@ -23,7 +24,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Ca
         canvas.notice(area, "This event has no call stack.");
         return Captions::default();
     };
-    let mut captions = Captions { top: describe::short_place(state.recording, frame), bottom: trail(state) };
+    let mut captions = Captions { top: words::short_place(state.recording, frame), bottom: trail(state) };
     let source = frame.source.filter(|source| source.text.is_some()).zip(frame.line);
     match source.map(|(source, line)| (source, scene.listing.answer_to(source.id), line as usize)) {
         _ if state.shows_disassembly => disassembly(canvas, area, state, frame),

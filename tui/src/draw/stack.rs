@@ -1,13 +1,14 @@
 //! The call stack.
 
+use hunt_report::words;
 use ratatui::layout::Rect;
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, Captions, styled, window};
 use super::theme::{ACCENT, FAINT, KEY, PLAIN, STRONG};
 use super::variables;
+use crate::format::names;
 use crate::format::width::{fitted_place, least_for_places};
-use crate::format::{describe, names};
 use crate::model::command::Command;
 use crate::model::scene::Scene;
 use crate::model::state::State;
@@ -21,8 +22,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State, scene: &Scene) -> Ca
     let area = variables::draw(canvas, area, frames.len(), scene.variables(state));
     let shown = window(frames.len(), state.frame, area.height);
     let choices = Vec::from_iter(frames[shown.clone()].iter().map(names::choices));
-    let places =
-        Vec::from_iter(frames[shown.clone()].iter().map(|frame| describe::short_place(state.recording, frame)));
+    let places = Vec::from_iter(frames[shown.clone()].iter().map(|frame| words::short_place(state.recording, frame)));
     let widest = |texts: Vec<&String>| texts.iter().map(|text| text.width()).max().unwrap_or(0);
     let longest = widest(choices.iter().filter_map(|it| it.first()).collect());
     let shortest = widest(choices.iter().filter_map(|it| it.last()).collect());

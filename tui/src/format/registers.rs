@@ -3,7 +3,6 @@
 use hunt_replayer::{Address, Crash, Motion, Progress, Recording, Registers, Role, Span, Stopped};
 use hunt_report::words;
 
-use super::describe;
 use super::list::{List, Row};
 
 /// In the order in which debuggers list them, by their numbers in the processor.
@@ -31,7 +30,7 @@ pub fn list(recording: &Recording, crash: &Crash, progress: Progress) -> Result<
             Some(block) => {
                 let state = if block.is_live_at(crash.event) { "" } else { "freed " };
                 let offset = address.offset_from(block.span.start);
-                Some(format!("offset {offset} of {state}{}", describe::block(recording, &block)))
+                Some(format!("offset {offset} of {state}{}", words::block(recording, &block)))
             }
             None if stack.contains(address) => Some("on the stack".to_owned()),
             None => plain_meaning(value),

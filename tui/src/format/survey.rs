@@ -6,10 +6,10 @@ use hunt_replayer::{
 use hunt_report::printable;
 use hunt_report::words::{self, counted, grouped};
 
-use super::describe::{self, Detail};
 use super::list::{List, Look, Row};
 use super::names;
 use super::value::{self, Format};
+use hunt_report::words::Detail;
 
 const MOST_CALLERS: usize = 3;
 const MOST_POINTERS: usize = 1000;
@@ -24,7 +24,7 @@ fn word(address: Address, block: Option<Placement>) -> String {
 fn with_callers(recording: &Recording, stack: StackId) -> String {
     let stack = recording.stack(stack);
     let Some(lead) = stack.lead() else { return String::new() };
-    let mut text = format!("{} in {}", describe::short_place(recording, lead), names::brief(lead));
+    let mut text = format!("{} in {}", words::short_place(recording, lead), names::brief(lead));
     let callers = names::callers(recording, &stack.frames, stack.user.unwrap_or(0)).take(MOST_CALLERS);
     text.extend(callers.map(|caller| format!(" ‹ {caller}")));
     text
@@ -67,7 +67,7 @@ fn of_event(recording: &Recording, event: &Event, cursor: Address) -> Row {
         (Some(finding), _) => (Some(format!("▲ {}", finding.kind.name())), Look::Plain),
         (None, Action::Write { origin: Origin::Program, .. }) => (None, Look::Plain),
         (None, Action::Write { origin, .. }) => (Some(format!("the {}", origin.name())), Look::Aside),
-        _ => (Some(describe::event(recording, event, Detail::Brief)), Look::Aside),
+        _ => (Some(words::event(recording, event, Detail::Brief)), Look::Aside),
     };
     let thread = (recording.tables().threads.len() > 1).then(|| format!("thread {}", event.thread));
     let parts = [what, thread, event.stack.map(|stack| with_callers(recording, stack))];
@@ -83,13 +83,13 @@ pub fn referrers(recording: &Recording, all: &[Referrers], now: EventId) -> List
             1 => "1 word points".to_owned(),
             count => format!("{} words point", grouped(count as u64)),
         };
-        rows.push(Row::heading(format!("{count} to {state}{}", describe::block(recording, block))));
+        rows.push(Row::heading(format!("{count} to {state}{}", words::block(recording, block))));
         for pointer in pointers.iter().take(MOST_POINTERS) {
             let holder = pointer.holder.map_or(pointer.address.to_string(), |holder| {
                 let state = if holder.is_live_at(now) { "" } else { "freed " };
                 let offset = pointer.address.offset_from(holder.span.start);
                 let member = words::member_at(recording, &holder, offset, 8).unwrap_or(format!("offset {offset}"));
-                format!("{member} of {state}{}", describe::block(recording, &holder))
+                format!("{member} of {state}{}", words::block(recording, &holder))
             });
             let inner = Some(Address(pointer.value).offset_from(block.span.start)).filter(|offset| *offset != 0);
             let inner = inner.map(|offset| format!(", to offset {offset}")).unwrap_or_default();

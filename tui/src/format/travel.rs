@@ -43,7 +43,8 @@ pub fn dead_end(&Traveller { recording, filter, .. }: &Traveller, why: DeadEnd) 
         DeadEnd::NeverFreed(id) => format!("Block {id} was never freed."),
         DeadEnd::NoBlock(id) => format!("There is no block {id}."),
         DeadEnd::NoOccupant(direction) => format!("No {} block lay here.", side(direction)),
-        DeadEnd::IdleLine(line) => format!("Line {line} made no heap write, bad read, allocation or free."),
+        DeadEnd::IdleLine(line) => format!("Line {line} made no heap write, bad read, allocation, free or output."),
+        DeadEnd::NoOutput => "The trace has no such output.".to_owned(),
         DeadEnd::NoFindings => "There are no findings.".to_owned(),
         DeadEnd::NoCrash => "The program did not crash.".to_owned(),
         DeadEnd::NoEvents => "The trace has no events.".to_owned(),
@@ -58,6 +59,7 @@ fn sought(recording: &Recording, what: Sought) -> String {
         Sought::Block(id) => format!("event of block {id}"),
         Sought::Function(function) => format!("visit to {}", printable(recording.function_name(function))),
         Sought::Finding => "finding".to_owned(),
+        Sought::Output => "output with that text".to_owned(),
         Sought::Watched => "write to the watched range".to_owned(),
         Sought::Write => "write of this byte".to_owned(),
     }

@@ -52,6 +52,7 @@ fn apply_to_panes(command: Command, state: &mut State, scene: &Scene) -> Option<
             let story = (state.story.unwrap_or(0) + further) % state.recording.stories().len().max(1);
             return Some(Motion::Chain(StepId { story, step: 0 }));
         }
+        Command::SearchAgain(direction) if state.output_text.is_some() => return Some(Motion::OtherOutput(direction)),
         Command::SearchAgain(direction) => match state.function {
             Some(function) => return Some(Motion::OtherVisit(function, direction)),
             None => state.message = Some("Press / first, and name a function.".to_owned()),

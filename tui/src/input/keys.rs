@@ -41,6 +41,7 @@ pub const HELP: &[(&str, &str)] = &[
     ("", "Prompt"),
     (":702", "event; :0x4052a0 address"),
     (":b 2", "block; :app.c:37 line"),
+    (":output", "TEXT that it printed; [ ] again"),
     (":watch", "ADDRESS [LENGTH]"),
     (":thread", "N; also :process N"),
     ("", "Memory: ┃ live, ┆ freed, ░ slack"),

@@ -9,7 +9,8 @@ use crate::format::survey;
 use crate::model::command::{Command, Prompt};
 use crate::model::state::{Overlay, ROW, State};
 
-const HINT: &str = "event, 0xaddress, b block, file:line, watch, thread, process";
+const HINT: &str = "event, 0xaddress, b block, file:line, watch, output, thread, process";
+const OUTPUT: &str = "output";
 
 /// The key that opens the prompt, and what can be typed there.
 pub fn looks(prompt: Prompt) -> (&'static str, &'static str) {
@@ -23,6 +24,10 @@ pub fn looks(prompt: Prompt) -> (&'static str, &'static str) {
 pub fn submit(prompt: Prompt, text: &str, state: &mut State) -> Result<Option<Command>, String> {
     match (prompt, text.trim()) {
         (Prompt::Command, "") => Ok(None),
+        (Prompt::Command, typed) if typed.split_whitespace().next() == Some(OUTPUT) => {
+            state.output_text = Some(typed[OUTPUT.len()..].trim_start().to_owned());
+            Ok(Some(Command::Go(Motion::Output)))
+        }
         (Prompt::Command, _) => parse(text, state).map(Some),
         (Prompt::Function, "") => Ok(state.function.map(|_| Command::SearchAgain(Direction::Backward))),
         (Prompt::Function, name) => match state.recording.functions_named(name)[..] {

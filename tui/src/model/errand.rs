@@ -25,7 +25,8 @@ pub enum Outcome<'a> {
 
 pub fn traveller<'a>(state: &State<'a>) -> Traveller<'a> {
     let State { recording, cursor, filter, watch, is_pinned, is_opening, step, .. } = *state;
-    Traveller { recording, now: state.now.event.clone(), cursor, filter, watch, is_pinned, is_opening, step }
+    let text = state.output_text.clone().unwrap_or_default();
+    Traveller { recording, now: state.now.event.clone(), cursor, filter, watch, text, is_pinned, is_opening, step }
 }
 
 /// The work, with all that it needs of the state.

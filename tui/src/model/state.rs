@@ -98,6 +98,8 @@ pub struct State<'a> {
     pub mark: Option<Address>,
     /// The last that was searched for.
     pub function: Option<Function>,
+    /// The text that was searched for in the program's output, if no function was since.
+    pub output_text: Option<String>,
 
     pub cursor: Option<Address>,
     /// The first row of the memory pane.
@@ -136,6 +138,7 @@ impl<'a> State<'a> {
             verdict: describe::early_verdict(recording),
             kept_frame: None,
             function: None,
+            output_text: None,
             frame: now.lead(),
             now,
             is_opening: false,

@@ -7,16 +7,18 @@ mod frames;
 mod heap_size;
 mod leaks;
 pub(super) mod list;
+mod output;
 mod pointers;
 mod reads;
 mod writes;
 
 use super::table::Table;
 
-pub(super) const ALL: [&Table; 14] = [
+pub(super) const ALL: [&Table; 15] = [
     &writes::WRITES,
     &writes::WRITES_TO,
     &reads::READS,
+    &output::OUTPUT,
     &blocks::BLOCKS,
     &facts::FINDINGS,
     &crashes::CRASHES,

@@ -1,6 +1,6 @@
 //! `reads`.
 
-use hunt_replayer::{Charge, Direction, Read, ReadScan, Stopped};
+use hunt_replayer::{Charge, Direction, IncidentScan, Read, Stopped};
 
 use crate::sql::source::Source;
 use crate::sql::table::{Bounds, Cell, NULL, Rows, Table, integer, optional, owned, place, text};
@@ -48,7 +48,7 @@ pub const READS: Table = Table {
 
 struct Reads {
     source: &'static Source,
-    scan: Option<ReadScan<'static>>,
+    scan: Option<IncidentScan<'static, Read>>,
     read: Option<Read>,
 }
 
