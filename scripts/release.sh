@@ -47,6 +47,7 @@ strip --strip-debug -o "$root/bin/hunt" "$binary"
 "$root/bin/hunt" --internal-write-share "$root/share"
 cp -r --no-preserve=mode "$checkout"/{README.md,CHANGELOG.md,LICENSE*,docs} "$manual"
 copy_third_party_licences "$manual/third-party"
+"$checkout/scripts/pack-extension.sh" "$root/share/hunt/hunt.vsix"
 
 tar --create --gzip --file - --directory "$work" --sort=name --owner=0 --group=0 --numeric-owner "$name" \
     >"$work/archive"

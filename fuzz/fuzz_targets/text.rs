@@ -28,7 +28,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     let mut rules = Suppressions::default();
     if rules.add(bytes).is_ok() && rules != Suppressions::default() {
-        Recording::open(&sample_path("crash"), OwnCode::default()).unwrap().suppressing(rules).findings();
+        let open = |name| Recording::open(&sample_path(name), OwnCode::default()).unwrap().suppressing(rules.clone());
+        _ = (open("crash").findings(), open("family").leaks());
     }
 
     PATIENCE.store(20, Ordering::Relaxed);

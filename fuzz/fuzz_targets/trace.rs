@@ -9,17 +9,26 @@ use heap_hunt_fuzz::{flat, forge, open, questions, sample_path};
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
 
 fuzz_target!(|bytes: &[u8]| {
-    let Some(recording) = open(&forge::assemble(&flat::parse(bytes))) else { return };
+    let file = forge::assemble(&flat::parse(bytes));
+    let Some(recording) = open(&file) else { return };
     questions::report(&recording);
     questions::replay(&recording);
     // These cost several times as much as all the rest.
     match crc32fast::hash(bytes) % 8 {
         0 => questions::screens(&recording, "wf234e"),
-        1 => {
+        3 => {
+            let trace = hunt_traces::read::Trace::open(heap_hunt_fuzz::file_of(&file).path()).unwrap();
+            hunt_symbols::symbolize::symbolize(&trace, Default::default());
+        }
+        choice @ (1 | 2) => {
             let recording = Box::into_raw(Box::new(recording));
-            // SAFETY: the session, through which alone the reference is used, has ended when `query` returns.
+            // SAFETY: the session, through which alone the reference is used, has ended when the question returns.
             unsafe {
-                questions::query(&*recording);
+                if choice == 1 {
+                    _ = questions::query(&*recording)
+                } else {
+                    questions::editor(&*recording)
+                }
                 drop(Box::from_raw(recording));
             }
         }

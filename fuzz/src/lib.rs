@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use hunt_replayer::{OwnCode, Recording};
-pub use support::{forge, questions};
+pub use support::{forge, framed, questions};
 use tempfile::NamedTempFile;
 
 pub fn file_of(bytes: &[u8]) -> NamedTempFile {

@@ -2,5 +2,8 @@
 
 mod command_line;
 mod files;
+mod live;
 mod options;
 mod release;
+mod suppressions;
+mod symbolize;

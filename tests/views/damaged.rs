@@ -170,6 +170,7 @@ fn any_numbers_behind_valid_checksums_get_an_answer() {
             match seed % 8 {
                 0 => questions::screens(&recording, "wf234e"),
                 1 => _ = questions::query(Box::leak(Box::new(recording))),
+                2 => questions::editor(Box::leak(Box::new(recording))),
                 _ => {}
             }
         };

@@ -13,7 +13,7 @@ use hunt_traces::{Fact, FindingKind, Gap};
 use hunt_tui::{App, Options};
 use serde_json::Value;
 use support::sketch::{APP, Sketch};
-use support::{Program, Terminal, hunt, json_report, run};
+use support::{Editor, Program, Terminal, hunt, json_report, questions, run};
 use tempfile::tempdir;
 
 /// An escape sequence that hunt has no use for, a bell, a C1 control, DEL, a bidi override and a carriage return.
@@ -129,6 +129,31 @@ fn the_replayer_shows_each_name_escaped() -> Result<()> {
     let words =
         ["program", "file", "function", "message", "pool", "line", "variable", "type", "member", "name", "text"];
     assert_shows(&screens(&program.folder().join("case.hunt"))?, &words);
+    Ok(())
+}
+
+#[test]
+fn an_editor_gets_each_name_escaped() -> Result<()> {
+    fn strings(value: &Value) -> String {
+        match value {
+            Value::String(text) => text.clone() + "\n",
+            Value::Array(items) => items.iter().map(strings).collect(),
+            Value::Object(members) => members.values().map(strings).collect(),
+            _ => String::new(),
+        }
+    }
+    let (program, _) = recorded()?;
+    let mut editor = Editor::start(program.folder());
+    editor.ask("launch", serde_json::json!({"trace": "case.hunt"}));
+    for request in questions::editors_requests(1).into_iter().skip(2) {
+        let sent = editor.send(request["command"].as_str().unwrap(), request["arguments"].clone());
+        editor.response(sent);
+    }
+    editor.ask("evaluate", serde_json::json!({"expression": EVERY_TEXT}));
+    editor.ask("source", serde_json::json!({"source": {"path": program.folder().join(format!("file{HOSTILE}.c"))}}));
+    let words =
+        ["program", "file", "function", "message", "pool", "line", "variable", "type", "member", "name", "text"];
+    assert_shows(&String::from_iter(editor.transcript.iter().map(strings)), &words);
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 mod damaged;
 mod escapes;
 mod odd_input;
+mod output;
 mod query;
 mod query_memory;
 mod reads;

@@ -17,7 +17,10 @@ const VERSIONS: [&str; 2] = ["v1", "v2"];
 
 /// A later version has more, for what it adds.
 fn names(version: &str) -> impl Iterator<Item = &'static str> + use<> {
-    ["crash", "family", "shapes", "bare", "limited"].into_iter().chain((version != "v1").then_some("hoard"))
+    let is_later = version != "v1";
+    ["crash", "family", "shapes", "bare", "limited"]
+        .into_iter()
+        .chain(["hoard", "stripped"].into_iter().filter(move |_| is_later))
 }
 
 /// The columns are named, since a later version may add some.
@@ -88,7 +91,7 @@ fn pieces_of(version: &str) -> Vec<forge::Piece> {
 #[test]
 fn the_samples_have_every_kind_of_chunk_section_fact_and_write() {
     has_every_kind("v1", 14, 20);
-    has_every_kind("v2", 15, 27);
+    has_every_kind("v2", 15, 29);
 }
 
 fn has_every_kind(version: &str, sections: usize, kinds_of_fact: usize) {

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::job::Job;
 use super::outbox::Outbox;
-use super::request::{Reply, Request};
+use super::request::{Refusal, Reply, Request};
 use super::wire::{Incoming, Wire};
 
 /// What was asked before a `disconnect`, or before the input ended, has this long to finish. An editor waits two
@@ -27,7 +27,7 @@ struct Cancel {
 }
 
 /// The jobs that `cancel` or `pause` is meant for.
-fn meant_by(request: &Request, open: &[Weak<Job>]) -> Result<Vec<Arc<Job>>, super::request::Refusal> {
+fn meant_by(request: &Request, open: &[Weak<Job>]) -> Result<Vec<Arc<Job>>, Refusal> {
     let Cancel { request_id, progress_id } = request.arguments()?;
     let is_meant = |job: &Arc<Job>| match request.command.as_str() {
         "pause" => job.request.runs(),
@@ -41,12 +41,12 @@ pub fn read(input: impl BufRead, outbox: &Outbox, jobs: SyncSender<Arc<Job>>) {
     let grace = loop {
         let parsed = match wire.next() {
             Ok(Incoming::Body(body)) => Request::parse(&body),
-            Ok(Incoming::Malformed(reason)) => Err((Request::default(), reason.into())),
+            Ok(Incoming::Malformed(reason)) => Err(Box::new((Request::default(), reason.into()))),
             Ok(Incoming::End) | Err(_) => break AFTER_END,
         };
         open.retain(|job| job.strong_count() > 0);
         match parsed {
-            Err((request, refusal)) => outbox.respond(&request, Err(refusal)),
+            Err(refused) => outbox.respond(&refused.0, Err(refused.1)),
             Ok(request) if ["cancel", "pause"].contains(&request.command.as_str()) => {
                 let (meant, reply): (_, Reply) =
                     meant_by(&request, &open).map_or_else(|it| (Vec::new(), Err(it)), |it| (it, Ok(json!({}))));

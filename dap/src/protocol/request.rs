@@ -46,15 +46,15 @@ fn typed<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
 
 impl Request {
     /// An error comes with as much of the request as an answer can name.
-    pub fn parse(body: &[u8]) -> Result<Request, (Request, Refusal)> {
+    pub fn parse(body: &[u8]) -> Result<Request, Box<(Request, Refusal)>> {
         let refusal = |reason: String| Refusal::Because(format!("this is no request: {reason}"));
         let message: Value =
-            serde_json::from_slice(body).map_err(|it| (Request::default(), refusal(it.to_string())))?;
+            serde_json::from_slice(body).map_err(|it| Box::new((Request::default(), refusal(it.to_string()))))?;
         let is_request = message["type"] == "request";
         let request = if is_request { typed(&message) } else { Err("its `type` is not `request`".to_owned()) };
         request.map_err(|reason| {
             let (seq, command) = (message["seq"].as_i64().unwrap_or(0), message["command"].as_str().unwrap_or(""));
-            (Request { seq, command: command.to_owned(), arguments: Value::Null }, refusal(reason))
+            Box::new((Request { seq, command: command.to_owned(), arguments: Value::Null }, refusal(reason)))
         })
     }
 

@@ -82,7 +82,7 @@ impl Session {
     }
 
     fn describe_frame(&mut self, id: usize, frame: &StackFrame) -> Value {
-        let is_foreign = self.recording.is_foreign(frame);
+        let is_foreign = self.recording.is_foreign(frame) || frame.function == Some("_start");
         let source = frame.source.filter(|_| frame.line.is_some()).and_then(|it| self.describe_source(it, is_foreign));
         let place = words::short_place(self.recording, frame);
         let name = match words::function(frame) {

@@ -56,9 +56,11 @@ impl Session {
             return Ok(json!({"scopes": []}));
         };
         let has_registers = self.crash().is_some() && frame.moment.0 == self.here.event.id;
-        let scopes = [("Locals", Node::Locals(frame), Some("locals")), ("Event", Node::Event, None)];
+        // An editor opens only the first scope, which should not be an empty one.
+        let has_locals = !self.locals(&frame, &|share| job.go_on(Some(share)))?.is_empty();
+        let locals = has_locals.then_some(("Locals", Node::Locals(frame), Some("locals")));
         let registers = has_registers.then_some(("Registers at the crash", Node::Registers, Some("registers")));
-        let scopes = scopes.into_iter().chain(registers).map(|(name, node, hint)| {
+        let scopes = locals.into_iter().chain([("Event", Node::Event, None)]).chain(registers).map(|(name, node, hint)| {
             json!({"name": name, "variablesReference": self.nodes.add(node), "presentationHint": hint, "expensive": false})
         });
         Ok(json!({"scopes": Vec::from_iter(scopes)}))

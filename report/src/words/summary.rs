@@ -1,8 +1,8 @@
 //! The sentences that open both the report and the verdict.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use hunt_replayer::{Block, Crash, Ending, Finding, GapKind, Recording, StackFrame};
+use hunt_replayer::{Block, Crash, Ending, Finding, GapKind, Leak, Module, Recording};
 
 use super::escape::printable;
 use super::grammar::{counted, grouped, shortened};
@@ -114,17 +114,27 @@ pub(crate) fn skipped_rules(recording: &Recording) -> Option<String> {
 /// Which modules have frames without lines where the report points, and what helps.
 pub(crate) fn unnamed(recording: &Recording) -> Option<String> {
     const MOST_STACKS: usize = 20;
+    let is_users = |leak: &&Leak| recording.brief_stack(leak.stack).lead().is_some_and(|it| !recording.is_foreign(it));
     let findings = recording.findings().iter().take(MOST_STACKS);
     let stacks = findings.flat_map(|it| [Some(it.stack), it.block.map(|block| block.allocated.stack)]).flatten();
-    let stacks = stacks.chain(recording.crash().map(|it| it.stack)).chain(recording.leaks().first().map(|it| it.stack));
+    let stacks = stacks
+        .chain(recording.crash().map(|it| it.stack))
+        .chain(recording.leaks().first().filter(is_users).map(|it| it.stack));
     let frames = stacks.flat_map(|stack| {
         let stack = recording.brief_stack(stack);
         let inner = stack.frames.iter().take(stack.user.unwrap_or(0)).filter(|it| !recording.is_foreign(it));
         Vec::from_iter(inner.chain(stack.lead()).copied())
     });
-    let has_build_id = |frame: &StackFrame| frame.module.is_some_and(|it| !it.build_id.is_empty());
-    let frames = frames.filter(|it| it.line.is_none() && it.function != Some("_start") && has_build_id(it));
-    let modules = Vec::from_iter(BTreeSet::from_iter(frames.filter_map(|it| names::module(&it)))).join(", ");
+    let bare = frames.filter(|it| it.line.is_none()).filter_map(|it| Some((names::module(&it)?, it.module?)));
+    // Start-up code has no lines even where the rest of its module does.
+    let has_lines = |module: &Module| {
+        let own = recording.tables().frames.values().filter(|it| it.module.is_some_and(|it| it.0 == module.id));
+        own.filter_map(|it| recording.tables().places.get(&it.place))
+            .flat_map(|it| &it.lines)
+            .any(|it| it.line.is_some())
+    };
+    let bare = BTreeMap::from_iter(bare).into_iter().filter(|it| !it.1.build_id.is_empty() && !has_lines(it.1));
+    let modules = Vec::from_iter(bare.map(|it| it.0)).join(", ");
     (!modules.is_empty() && !recording.is_growing()).then(|| {
         format!("No lines in {modules}: `hunt symbolize TRACE --debug-dir DIR` adds them from a debug file, or build with -g.")
     })

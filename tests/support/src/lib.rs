@@ -10,12 +10,14 @@ pub mod sketch;
 pub mod questions;
 
 mod case;
+mod editor;
 mod process;
 mod program;
 mod terminal;
 mod toolchain;
 
 pub use case::{Case, FirstFinding, Tier};
+pub use editor::{Editor, framed};
 pub use process::{Run, TIME_LIMIT, run, run_within};
 pub use program::{Program, Recording, hunt, hunt_in, json_report, traces_in};
 pub use terminal::Terminal;

@@ -7,6 +7,7 @@ use hunt_query::sql::{Format, Options, Session};
 use hunt_replayer::*;
 use hunt_report::Palette;
 use hunt_tui::App;
+use serde_json::{Value, json};
 
 /// A tiny trace can hold billions of rows, so each statement takes only the first.
 const STATEMENTS: [&str; 16] = [
@@ -83,4 +84,38 @@ pub fn screens(recording: &Recording, keys: &str) {
             app.screen();
         }
     });
+}
+
+/// The requests of an editor that opens everything at each of a few stops.
+pub fn editors_requests(thread: u32) -> Vec<Value> {
+    let mut requests = vec![("initialize", json!({})), ("launch", json!({})), ("configurationDone", json!({}))];
+    let lines = Vec::from_iter((5..30).step_by(3).map(|line| json!({"line": line})));
+    requests.push(("setBreakpoints", json!({"source": {"sourceReference": 1}, "breakpoints": lines})));
+    requests.push(("source", json!({"sourceReference": 1})));
+    for motion in ["reverseContinue", "stepBack", "stepIn", "continue", "stepOut"] {
+        requests.extend([
+            ("threads", json!({})),
+            ("exceptionInfo", json!({})),
+            ("stackTrace", json!({"threadId": thread})),
+        ]);
+        requests.extend((1..24).map(|id| ("scopes", json!({"frameId": id}))));
+        requests.extend((1..60).map(|id| ("variables", json!({"variablesReference": id, "count": 8}))));
+        requests.push(("evaluate", json!({"expression": "block 2[1]"})));
+        requests.push(("dataBreakpointInfo", json!({"name": "block 1"})));
+        requests.push((motion, json!({"threadId": thread})));
+    }
+    requests.push(("evaluate", json!({"expression": "go to output e"})));
+    let numbered = (1..).zip(requests);
+    numbered.map(|(seq, it)| json!({"seq": seq, "type": "request", "command": it.0, "arguments": it.1})).collect()
+}
+
+/// Serves this input, with the recording for whatever is launched.
+pub fn serve(recording: &'static Recording, input: Vec<u8>) {
+    hunt_dap::serve(io::Cursor::new(input), io::sink(), &|_, _| Ok(recording)).unwrap();
+}
+
+/// A session of `hunt dap`.
+pub fn editor(recording: &'static Recording) {
+    let requests = editors_requests(recording.crash().map_or(1, |crash| crash.thread.0));
+    serve(recording, requests.iter().flat_map(|it| crate::framed(it.to_string().as_bytes())).collect());
 }

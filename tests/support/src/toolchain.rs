@@ -28,9 +28,10 @@ const fn hardware(name: &'static str, probe: &'static str) -> Need {
 }
 
 /// What a `needs:` directive may name. `.ci/run` installs the packages that the cases name.
-const DECLARED: [Need; 25] = [
+const DECLARED: [Need; 27] = [
     software("bzip2", "bzip2 --help"),
     software("clang", "clang --version"),
+    software("debuginfod", "command -v debuginfod-find"),
     software("gfortran", "gfortran --version"),
     software("ghc", "ghc --version"),
     software("golang-go", "go version"),
@@ -54,6 +55,7 @@ const DECLARED: [Need; 25] = [
     software("python3", "/usr/bin/python3 -c 'import ctypes'"),
     software("python3-numpy", "/usr/bin/python3 -c 'import numpy'"),
     software("util-linux", "unshare --version && setpriv --version"),
+    software("valgrind", "valgrind --version"),
     hardware("gpu", "nvcc --version && nvidia-smi -L | grep -q GPU"),
 ];
 

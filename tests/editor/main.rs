@@ -1,0 +1,6 @@
+//! `hunt dap`, as an editor sees it.
+
+mod launching;
+mod moving;
+mod protocol;
+mod showing;
