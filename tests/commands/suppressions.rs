@@ -13,7 +13,7 @@ const VENDOR: &str = r#"#include <cstdlib>
 #include <unistd.h>
 namespace vendor {
 struct Node { Node *next; char body[92]; };
-void poke(int *row) { row[10] = 1; }
+void poke(int *row) { row[9] = 1; }
 void poke(char *row) { row[11] = 1; }
 inline __attribute__((always_inline)) void inner(char *row) { row[12] = 1; }
 void outer() { char *row = (char *)malloc(12); inner(row); free(row); }
@@ -28,7 +28,7 @@ extern "C" void shared(char *row) { row[16] = 1; }
 extern "C" void first(char *row) { shared(row); }
 extern "C" void second(char *row) { shared(row); }
 int main() {
-    int *numbers = new int[10];
+    int *numbers = new int[9];
     char *letters = new char[11], *common = new char[16];
     vendor::poke(numbers), vendor::poke(letters), first(common), second(common);
     vendor::outer(), vendor::copy(), vendor::send(), vendor::release();
@@ -36,11 +36,12 @@ int main() {
     vendor::align(), vendor::grow(), vendor::chain();
     volatile char wipe[4096] = {};
 }"#;
-const ALL: [u64; 11] = [11, 12, 13, 14, 15, 16, 40, 101, 102, 103, 104];
+const ALL: [u64; 11] = [11, 12, 13, 14, 15, 16, 36, 101, 102, 103, 104];
 
 fn recorded() -> Result<(Program, Recording)> {
     let program = Program::build("app.cc", VENDOR, "c++ -g -O0 -w -fno-builtin $SRC -o app", vec!["./app".to_owned()])?;
     let recording = program.record(&[])?;
+    assert_eq!(hidden(&recording, "")?, [0; 0]);
     Ok((program, recording))
 }
 
@@ -69,8 +70,8 @@ fn rule(lines: &str) -> String {
 fn a_rule_hides_what_it_names_and_no_more() -> Result<()> {
     let (_program, recording) = recorded()?;
     for (lines, wanted) in [
-        ("Addr4; fun:_ZN6vendor4pokeEPi", &[40][..]),
-        ("Addr1; fun:_ZN6vendor4poke*; fun:ma?n; fun:(below main)", &[11, 40]),
+        ("Addr4; fun:_ZN6vendor4pokeEPi", &[36][..]),
+        ("Addr1; fun:_ZN6vendor4poke*; fun:ma?n; fun:(below main)", &[11, 36]),
         ("Addr1; fun:main", &[]),
         ("Addr1; ...; fun:_ZN6vendor5outerEv; ...; obj:*/libc.so*", &[12]),
         ("Addr1; fun:inner; fun:_ZN6vendor5outerEv", &[12]),
@@ -107,15 +108,37 @@ fn a_rule_hides_what_it_names_and_no_more() -> Result<()> {
     Ok(())
 }
 
+/// Valgrind's own rules for all that it finds.
+fn printed_by_valgrind(program: &Program) -> Result<String> {
+    let options = ["-q", "--leak-check=full", "--gen-suppressions=all", "./app"];
+    let said = run(Command::new("valgrind").args(options).current_dir(program.folder()))?.stderr_text();
+    Ok(said.split_inclusive('\n').filter(|line| !line.starts_with("==")).collect())
+}
+
+#[test]
+fn valgrinds_rules_hold_for_threads_and_for_inlined_generics() -> Result<()> {
+    if lacks("valgrind")? {
+        return Ok(());
+    }
+    let threaded = "#include <pthread.h>\n#include <stdlib.h>\nvoid *work(void *row) { ((char *)row)[10] = 1; free(row); return 0; }
+        int main(void) { pthread_t it; pthread_create(&it, 0, work, malloc(10)); pthread_join(it, 0); }";
+    let generic = "fn main() { let mut row = std::hint::black_box(vec![1u8; 10]); unsafe { row.as_mut_ptr().add(10).write_volatile(1) } }";
+    for program in
+        [Program::from_c(threaded)?, Program::build("app.rs", generic, "rustc -g -O $SRC", vec!["./app".into()])?]
+    {
+        let rules = printed_by_valgrind(&program)?;
+        assert_eq!(report(&program.record(&[])?, &rules)?["suppressed"], 1, "{rules}");
+    }
+    Ok(())
+}
+
 #[test]
 fn the_rules_that_valgrind_prints_hide_everything() -> Result<()> {
     if lacks("valgrind")? {
         return Ok(());
     }
     let (program, recording) = recorded()?;
-    let options = ["-q", "--leak-check=full", "--gen-suppressions=all", "./app"];
-    let said = run(Command::new("valgrind").args(options).current_dir(program.folder()))?.stderr_text();
-    let rules = String::from_iter(said.split_inclusive('\n').filter(|line| !line.starts_with("==")));
+    let rules = printed_by_valgrind(&program)?;
     assert_eq!(hidden(&recording, &rules)?, ALL, "{rules}");
 
     let shipped =

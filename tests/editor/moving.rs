@@ -142,3 +142,41 @@ fn without_a_crash_a_run_goes_from_finding_to_finding_across_threads() -> Result
     assert!(editor.console.ends_with("This is the end of the trace.\n"));
     Ok(())
 }
+
+#[test]
+fn breakpoints_on_a_call_and_in_it_are_passed_in_the_order_of_time() -> Result<()> {
+    let (program, mut editor) = launch(CALLS)?;
+    mark(&mut editor, &program, &[19, 8, 20, 10]);
+    let run = |editor: &mut Editor, command| {
+        let stops = std::iter::repeat_with(|| editor.go(command)).take(10);
+        Vec::from_iter(stops.filter_map(|it| Some(it.strip_prefix("breakpoint ")?.to_owned()))).join(" ")
+    };
+    assert_eq!(run(&mut editor, "reverseContinue"), "peek:10 main:20 clear:8 main:19");
+    assert_eq!(run(&mut editor, "continue"), "main:19 clear:8 main:20 peek:10");
+    Ok(())
+}
+
+#[test]
+fn a_call_is_stopped_at_once_however_often_threads_take_turns_in_it() -> Result<()> {
+    let (program, mut editor) = launch(
+        r#"#include <pthread.h>
+#include <stdlib.h>
+static pthread_barrier_t turn;
+static void fill(long *row) { for (int i = 0; i < 8; i++) row[i] = i, pthread_barrier_wait(&turn); }
+static void *work(void *row) {
+    fill(row);
+    return 0;
+}
+int main(void) {
+    pthread_t a, b;
+    pthread_barrier_init(&turn, 0, 2);
+    pthread_create(&a, 0, work, malloc(64)), pthread_create(&b, 0, work, malloc(64));
+    pthread_join(a, 0), pthread_join(b, 0);
+}"#,
+    )?;
+    mark(&mut editor, &program, &[6]);
+    for command in ["reverseContinue", "continue"] {
+        assert_eq!(repeat(&mut editor, command, 6).matches("breakpoint work:6").count(), 2, "{command}");
+    }
+    Ok(())
+}

@@ -1,5 +1,6 @@
 //! What hunt cannot see or follow is named in both reports, and the program runs as it does without hunt.
 
+use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
@@ -107,9 +108,10 @@ fn expect_gaps(recording: &Recording, kinds: &[&str]) -> Result<Completion> {
     let (report, text) = (recording.report()?, recording.text()?);
     ensure!(recording.run.status == DONE, "the program ended with {}", recording.run.status);
     ensure!(report["findings"] == json!([]) && report["crash"].is_null(), "a false finding or crash:\n{text}");
-    let mut named: Vec<_> = report["gaps"].as_array().into_iter().flatten().map(|gap| &gap["kind"]).collect();
-    named.dedup();
-    ensure!(json!(named) == json!(kinds), "the gaps should be {kinds:?}:\n{text}");
+    // Those of two processes come in either order.
+    let named =
+        BTreeSet::from_iter(report["gaps"].as_array().into_iter().flatten().filter_map(|gap| gap["kind"].as_str()));
+    ensure!(named == kinds.iter().copied().collect(), "the gaps should be {kinds:?}:\n{text}");
     ensure!(kinds.iter().all(|kind| text.contains(&format!("{kind}: "))), "the text lacks one of {kinds:?}:\n{text}");
     ensure!(text.contains("with no gaps") == kinds.is_empty(), "the text misstates whether there are gaps:\n{text}");
     Ok(Completion::Completed)

@@ -1,6 +1,6 @@
 //! Steps and runs. The request is answered first, as the protocol has it, and the stop follows.
 
-use hunt_replayer::{Direction, Event, EventId, Halt, Progress, Search, Stand, Stopped, Stride, ThreadId};
+use hunt_replayer::{Direction, Event, EventId, Halt, Progress, Stand, Stopped, Stride, ThreadId};
 use hunt_report::words;
 use serde::Deserialize;
 use serde_json::json;
@@ -9,9 +9,6 @@ use super::breakpoints::Breakpoints;
 use super::state::{Motion, Session};
 use crate::protocol::job::Job;
 use crate::protocol::request::Reply;
-
-/// So many events without a stack may follow a thread's last one with a stack, or precede its first.
-const MOST_STACKLESS: usize = 64;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -71,30 +68,11 @@ impl Session {
         Arrival { remark: Some(remark.to_owned()), ..Arrival::at(self.here.clone(), reason) }
     }
 
-    /// The thread's nearest event that has a stack, from `start` on.
-    pub(super) fn placed_event(
-        &self,
-        thread: Option<ThreadId>,
-        (start, direction): (EventId, Direction),
-        progress: Progress,
-    ) -> Result<Option<Event>, Stopped> {
-        let mut search = Search::default();
-        (search.thread, search.fold_allocator) = (thread, true);
-        let mut from = if direction == Direction::Forward { start.previous() } else { start.next() };
-        for _ in 0..MOST_STACKLESS {
-            match self.recording.find(&search, from, direction, progress)? {
-                Some(event) if event.stack.is_none() => from = event.id,
-                found => return Ok(found),
-            }
-        }
-        Ok(None)
-    }
-
     fn step(&self, thread: ThreadId, how: (Stride, Direction), progress: Progress) -> Result<Arrival, Stopped> {
         let mut from = self.here.clone();
         if thread != from.event.thread {
             // That thread stands where its stack was shown.
-            match self.placed_event(Some(thread), (from.event.id, Direction::Backward), progress)? {
+            match self.recording.event_with_stack(Some(thread), (from.event.id, Direction::Backward), progress)? {
                 Some(event) => from = Stand { event, hidden: 0 },
                 None => (from.event.thread, from.event.stack, from.hidden) = (thread, None, 0),
             }
@@ -128,7 +106,7 @@ impl Session {
             }
         };
         let is_ahead = |event: &Event| (event.id < self.here.event.id) == (direction == Direction::Backward);
-        let end = self.placed_event(None, from, progress)?.filter(is_ahead);
+        let end = self.recording.event_with_stack(None, from, progress)?.filter(is_ahead);
         let stay = self.stay(reason, remark);
         Ok(Arrival { stand: end.map_or(stay.stand, |event| Stand { event, hidden: 0 }), ..stay })
     }

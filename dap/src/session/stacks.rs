@@ -46,8 +46,11 @@ impl Session {
     fn add_rows(&mut self, thread: ThreadId, progress: Progress) -> Result<(), Stopped> {
         let (now, is_current) = (self.here.event.id, thread == self.here.event.thread);
         let own = self.here.event.stack.filter(|_| is_current);
-        let last =
-            if own.is_some() { None } else { self.placed_event(Some(thread), (now, Direction::Backward), progress)? };
+        let last = if own.is_some() {
+            None
+        } else {
+            self.recording.event_with_stack(Some(thread), (now, Direction::Backward), progress)?
+        };
         let calls = if is_current { self.past_calls(progress)? } else { Vec::new() };
         let first = self.rows.next();
         own.into_iter().for_each(|stack| self.add_stack((now, thread, stack), self.here.hidden));

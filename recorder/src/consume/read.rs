@@ -9,7 +9,7 @@ use crate::log::layout::{Ring, SEGMENT_LEN};
 use crate::log::notice::Notice;
 use crate::log::record::{self, Record};
 use crate::log::site::{FRAME_LEN, SWITCH_LEN, Store};
-use crate::order::{Window, Writes};
+use crate::order::Window;
 use crate::output::MARGIN;
 use crate::sites::{Kind, shape_of};
 use crate::threads::{DetailId, Written};
@@ -171,7 +171,7 @@ impl Turn<'_> {
             record::READ => self.on_range_read(record, window).map(|()| record::READ_LEN),
             record::FENCE => Ok(4),
             record::FILLING => {
-                self.thread.filling_since = Some(self.ledger.batch.count());
+                self.thread.fill = Some(self.space.races.begin_fill(&self.ledger.batch));
                 Ok(4)
             }
             record::RESUMED => {
@@ -195,7 +195,7 @@ impl Turn<'_> {
                 if span.len() > LONGEST_FILL {
                     return Err(Pause::Garbled);
                 }
-                self.space.races.follow_fill(span, self.thread.filling_since, &self.ledger.batch);
+                self.space.races.follow_fill(span, self.thread.fill.as_ref(), &self.ledger.batch);
                 self.on_range(record::site_of(header), span, span.start.0, Data::Word(record.word(20)), window)?;
                 Ok(record::FILL_LEN)
             }

@@ -15,7 +15,7 @@ use crate::log::layout::{FIRST_SEGMENTS, SEGMENT_LEN, field};
 use crate::log::notice::ThreadLog;
 use crate::log::record;
 use crate::log::site::Sites;
-use crate::order::{Parked, Races, Ties};
+use crate::order::{Fill, Parked, Races, Ties};
 use crate::output::Ledger;
 use crate::sites::{Caller, SiteTable};
 use crate::threads::{DetailId, RecentPaths, Stack};
@@ -65,8 +65,8 @@ pub struct Thread {
     pub waits_at: Option<u32>,
     /// The next event when it last let other threads go first.
     pub yielded_at: EventId,
-    /// How many writes the trace had when its last `rep stos` began.
-    pub filling_since: Option<u64>,
+    /// Its last `rep stos`.
+    pub fill: Option<Fill>,
     /// Since when the merge has waited for the record at this offset.
     pub awaited: Option<(usize, Instant)>,
     /// The system call that it was in when the code cache was emptied, with its old number.
@@ -146,7 +146,7 @@ impl Thread {
             stack,
             waits_at: None,
             yielded_at: EventId(0),
-            filling_since: None,
+            fill: None,
             awaited: None,
             carried: None,
             recent: None,

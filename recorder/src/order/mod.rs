@@ -8,5 +8,5 @@ mod round;
 mod tests;
 
 pub use parked::Parked;
-pub use races::{Races, Writes};
+pub use races::{Fill, Races, Writes};
 pub use round::{Round, Ties, Window};

@@ -110,6 +110,12 @@ struct Locked {
     after: Aftermath,
 }
 
+/// How things stood when a `rep stos` began.
+pub struct Fill {
+    began_at: u64,
+    unsettled: Vec<Span>,
+}
+
 /// Those of an address space. Positions count the writes of the whole trace.
 #[derive(Default)]
 pub struct Races {
@@ -279,9 +285,18 @@ impl Races {
         last.map(|it| low_bytes(it.word)).filter(|word| Some(*word) != value.map(low_bytes))
     }
 
-    /// A `rep stos` is logged when it is done. What other threads have written since it began may have been later.
-    pub fn follow_fill(&mut self, span: Span, began_at: Option<u64>, writes: &impl Writes) {
-        let Some(began_at) = began_at.filter(|_| self.are_possible) else { return };
+    /// The thread of the turn begins a `rep stos`.
+    pub fn begin_fill(&self, writes: &impl Writes) -> Fill {
+        let tails = self.tails.iter().filter(|tail| tail.thread != self.thread).flat_map(|tail| &tail.spans);
+        let locked = self.locked.iter().filter(|it| it.thread != self.thread).map(|it| &it.span);
+        Fill { began_at: writes.count(), unsettled: tails.chain(locked).copied().collect() }
+    }
+
+    /// It is logged when it is done. What other threads have written since it began may have been later, and so may
+    /// what was unsettled then.
+    pub fn follow_fill(&mut self, span: Span, begun: Option<&Fill>, writes: &impl Writes) {
+        let Some(&Fill { began_at, ref unsettled }) = begun.filter(|_| self.are_possible) else { return };
+        unsettled.iter().for_each(|written| contest(&mut self.contested, written.intersect(span)));
         let mut seen = 0;
         for written in writes.since(began_at) {
             seen += 1;

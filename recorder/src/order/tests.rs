@@ -182,6 +182,18 @@ fn bytes_of_two_threads_are_unknown_unless_the_first_has_settled() {
 }
 
 #[test]
+fn a_write_that_settles_during_a_fill_may_have_come_after_it() {
+    let mut racing = Racing::new();
+    racing.turn(1, &[(noted(8), Some(at(0x1004, 4)))]);
+    racing.turn(2, &[(noted(8), None)]);
+    let fill = racing.0.begin_fill(&racing.1);
+    racing.turn(1, &[(ticket(8), None)]);
+    racing.turn(2, &[(noted(9), None)]);
+    racing.0.follow_fill(at(0x1000, 64), Some(&fill), &racing.1);
+    assert_eq!([racing.0.pop_contested(), racing.0.pop_contested()], [Some(at(0x1004, 4)), None]);
+}
+
+#[test]
 fn of_locked_instructions_the_one_with_the_highest_number_has_seen_the_word() {
     let (mut racing, word) = (Racing::new(), at(0x1000, 8));
     let mut add = |thread, value, number, seen| {

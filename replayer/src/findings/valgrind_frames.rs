@@ -7,10 +7,10 @@ use std::path::Path;
 
 use wildmatch::WildMatch;
 
-use crate::StackFrame;
+use crate::{StackFrame, bare_name};
 
 /// The names that one routine can have on either side. The first is the one that they count as.
-const ALIASES: [&[&str]; 8] = [
+const ALIASES: [&[&str]; 9] = [
     &["memcpy", "memmove", "mempcpy", "bcopy"],
     &["memset", "bzero"],
     &["memcmp", "bcmp"],
@@ -19,6 +19,7 @@ const ALIASES: [&[&str]; 8] = [
     &["memalign", "posix_memalign", "aligned_alloc", "valloc", "pvalloc"],
     &["realloc", "reallocarray"],
     &["free", "cfree"],
+    &["clone", "clone3"],
 ];
 const STRING_PREFIXES: [&str; 6] = ["mem", "str", "stp", "wcs", "wmem", "rawmemchr"];
 const CLONE_SUFFIXES: [&str; 5] = [".part.", ".isra.", ".constprop.", ".lto_priv.", ".cold"];
@@ -26,7 +27,7 @@ const CLONE_SUFFIXES: [&str; 5] = [".part.", ".isra.", ".constprop.", ".lto_priv
 /// One line of a rule's stack.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Pattern {
-    Function { whole: WildMatch, plain: WildMatch, routine: String },
+    Function { whole: WildMatch, plain: WildMatch, inlined: WildMatch, routine: String },
     Object { path: WildMatch, is_preloaded: bool },
     Source { name: WildMatch, line: Option<u32> },
 }
@@ -83,28 +84,28 @@ impl Seen<'_> {
         let symbol = self.symbol.filter(|_| !inlined);
         stated.any(|name| pattern.matches(name))
             || symbol.is_some_and(|name| pattern.matches(name) || pattern.matches(plain(name)))
-            || function.is_some_and(|name| pattern.matches(name) || (inlined && pattern.matches(unqualified(name))))
+            || function.is_some_and(|name| pattern.matches(name))
     }
 }
 
-/// `at<int>` for `ns::row<a::b>::at<int>`.
-fn unqualified(name: &str) -> &str {
-    let (mut depth, mut start) = (0, 0);
-    for (at, byte) in name.bytes().enumerate() {
-        match byte {
-            b'<' | b'(' => depth += 1,
-            b'>' | b')' => depth -= 1,
-            b':' if depth == 0 => start = at + 1,
-            _ => {}
-        }
-    }
-    &name[start..]
+/// `at` for `ns::row<a::b>::at<int>`. Valgrind names an inlined function without its scopes, and spells the arguments of
+/// a generic one otherwise.
+fn unqualified(name: &str) -> String {
+    let bare = bare_name(&name.replace("::<", "<"));
+    let last = bare.rsplit("::").next().unwrap_or_default();
+    if last.trim_start_matches('{').starts_with("closure") && last.starts_with('{') { "{closure}" } else { last }
+        .to_owned()
 }
 
 impl Pattern {
     pub fn function(name: &str) -> Pattern {
         let (whole, plain) = (WildMatch::new(name), WildMatch::new(plain(name)));
-        Pattern::Function { whole, plain, routine: routine_of(name).to_owned() }
+        Pattern::Function {
+            whole,
+            plain,
+            inlined: WildMatch::new(&unqualified(name)),
+            routine: routine_of(name).to_owned(),
+        }
     }
 
     /// Whether `inner` is only Valgrind's own way to do this routine's work, as `memalign` is for `posix_memalign`.
@@ -117,7 +118,7 @@ impl Pattern {
 
     pub fn fits(&self, seen: &Seen) -> bool {
         match self {
-            Pattern::Function { whole, plain, routine } => {
+            Pattern::Function { whole, plain, inlined, routine } => {
                 let is_stand_in = |own: &str| {
                     let aliases = ALIASES.iter().find(|names| names[0] == own).copied().unwrap_or_default();
                     // Valgrind takes `realloc` of a null pointer for `malloc`.
@@ -131,6 +132,7 @@ impl Pattern {
                     || seen.has_name(plain)
                     || seen.stand_in.as_deref().is_some_and(is_stand_in)
                     || is_alias()
+                    || seen.frame.function.is_some_and(|name| seen.frame.inlined && inlined.matches(&unqualified(name)))
             }
             Pattern::Object { is_preloaded: true, .. } => seen.stand_in.is_some(),
             Pattern::Object { path: pattern, .. } => {
@@ -156,6 +158,8 @@ mod tests {
         assert_eq!(names.map(routine_of), ["memcpy"; 4]);
         let names = ["_ZdlPvm", "__libc_malloc", "posix_memalign", "__strlen_evex", "parse_row"];
         assert_eq!(names.map(routine_of), ["_Zdl", "malloc", "memalign", "strlen", "parse_row"]);
-        assert_eq!(unqualified("ns::row<a::b>::at<c::d>"), "at<c::d>");
+        let names = ["ns::row<a::b>::at<c::d>", "at<fn() -> u8, ()>", "ns::at::<u8>", "<a::B<T> as c::D>::at"];
+        assert_eq!(names.map(unqualified), ["at"; 4]);
+        assert_eq!(unqualified("main::{{closure}}"), unqualified("{closure#2}<u8>"));
     }
 }

@@ -5,7 +5,7 @@
 
 use std::ops::ControlFlow;
 
-use hunt_traces::{Address, FrameId, SourceId, StackId};
+use hunt_traces::{Address, EventId, FrameId, SourceId, StackId, ThreadId};
 use rustc_hash::FxHashSet;
 
 use crate::history::progress::{Progress, Stopped};
@@ -14,6 +14,9 @@ use crate::{Direction, Event, Recording, Search, StackFrame};
 
 /// Bounds the memory of a step over a long call.
 pub(super) const MOST_REMEMBERED: usize = 1 << 20;
+
+/// So many events without a stack may follow a thread's last one with a stack, or precede its first.
+const MOST_STACKLESS: usize = 64;
 
 /// Where a person stands.
 #[derive(Clone, Debug)]
@@ -101,6 +104,24 @@ fn landing(here: &[Level], there: &[Level], stride: Stride) -> Option<usize> {
 }
 
 impl Recording {
+    /// The thread's nearest event that has a stack, from `start` on.
+    pub fn event_with_stack(
+        &self,
+        thread: Option<ThreadId>,
+        (start, direction): (EventId, Direction),
+        progress: Progress,
+    ) -> Result<Option<Event>, Stopped> {
+        let search = Search { thread, fold_allocator: true, ..Search::default() };
+        let mut from = if direction == Direction::Forward { start.previous() } else { start.next() };
+        for _ in 0..MOST_STACKLESS {
+            match self.find(&search, from, direction, progress)? {
+                Some(event) if event.stack.is_none() => from = event.id,
+                found => return Ok(found),
+            }
+        }
+        Ok(None)
+    }
+
     /// One step of the thread of `from`. Lines that made no event are passed, and a crash is not.
     pub fn step_by_line(
         &self,

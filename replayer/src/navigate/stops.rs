@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use hunt_traces::{EventId, SourceId, SpaceId, Span, StackId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chain::StepId;
 use super::lines::{Level, Levels, MOST_REMEMBERED, Stand, shared};
@@ -50,20 +50,31 @@ struct Visits<'a> {
 }
 
 impl Visits<'_> {
-    /// The outermost marked level from `start` on, and the index of its line.
-    fn mark(&self, levels: &[Level], start: usize) -> Option<(usize, usize)> {
-        (start..levels.len()).find_map(|at| Some((at, self.lines.iter().position(|it| levels[at].line == Ok(*it))?)))
+    fn line_of(&self, level: &Level) -> Option<usize> {
+        self.lines.iter().position(|it| level.line == Ok(*it))
     }
 
-    fn stop_in(&self, event: Event, start: usize) -> Option<(Stand, Halt)> {
+    /// Stops in one of the marked levels in `range`. Time goes from the outermost call inward.
+    fn stop_in(&self, event: Event, range: std::ops::Range<usize>) -> Option<(Stand, Halt)> {
         let levels = self.levels.of(event.stack);
-        self.mark(&levels, start).map(|(at, line)| (Stand { event, hidden: levels.len() - 1 - at }, Halt::Line(line)))
+        let mut marked =
+            (range.start..range.end.min(levels.len())).filter_map(|at| Some((at, self.line_of(&levels[at])?)));
+        let (at, line) = if self.direction == Direction::Forward { marked.next() } else { marked.next_back() }?;
+        Some((Stand { event, hidden: levels.len() - 1 - at }, Halt::Line(line)))
     }
 
-    /// Whether the same stack again is the line's next round, and not just more of the work of one call.
-    fn is_repeated_by(&self, stack: StackId) -> bool {
-        let is_called = || self.levels.of(Some(stack))[self.here.len()..].iter().any(|it| !it.inlined);
-        Some(stack) == self.from.event.stack && !(matches!(self.from.event.action, Action::Write { .. }) && is_called())
+    /// Whether the event's stack again is the next round of the line at `depth`, and not just more work of one call.
+    fn can_repeat(&self, event: &Event, depth: usize) -> bool {
+        let is_called = || self.levels.of(event.stack).iter().skip(depth).any(|it| !it.inlined);
+        !(matches!(event.action, Action::Write { .. }) && is_called())
+    }
+
+    /// How many levels of another thread's event belong to visits that it was in already at `previous`.
+    fn begun_before(&self, event: &Event, previous: Option<StackId>) -> usize {
+        let levels = self.levels.of(event.stack);
+        let innermost = levels.iter().rposition(|it| self.line_of(it).is_some());
+        let repeated = innermost.filter(|at| previous == event.stack && self.can_repeat(event, at + 1));
+        repeated.unwrap_or_else(|| shared(&self.levels.of(previous), &levels))
     }
 
     /// Takes an event of the person's thread. Going backward, it gives the first event of a marked call that the
@@ -73,7 +84,9 @@ impl Visits<'_> {
             self.shared.clear();
         }
         let common = *self.shared.entry(stack).or_insert_with(|| shared(&self.here, &self.levels.of(Some(stack))));
-        let is_next_round = self.held == self.here.len() && self.is_repeated_by(stack);
+        let is_next_round = self.held == self.here.len()
+            && Some(stack) == self.from.event.stack
+            && self.can_repeat(&self.from.event, self.held);
         let (before, last) = (self.held, std::mem::replace(&mut self.last, event));
         self.held = self.held.min(common) - usize::from(is_next_round);
         self.caller_left(self.held..before).map(|level| (last, level))
@@ -81,7 +94,7 @@ impl Visits<'_> {
 
     fn caller_left(&self, left: std::ops::Range<usize>) -> Option<usize> {
         let callers = left.start..left.end.min(self.here.len().saturating_sub(1));
-        let is_marked = |at: &usize| self.here[*at].line.is_ok_and(|line| self.lines.contains(&line));
+        let is_marked = |at: &usize| self.line_of(&self.here[*at]).is_some();
         callers.filter(|_| self.direction == Direction::Backward).rfind(is_marked)
     }
 }
@@ -168,29 +181,37 @@ impl Recording {
         here.truncate(here.iter().rposition(is_marked).map_or(0, |at| at + 1).max(levels.at(from).len()));
         let (held, last) = (if here.iter().any(is_marked) { here.len() } else { 0 }, from.event.id);
         let mut visits = Visits { levels, lines, from, direction, here, held, last, shared: FxHashMap::default() };
-        let mut found = visits.stop_in(from.event.clone(), visits.here.len()).filter(|_| from.hidden > 0);
+        let is_at_a_call = from.hidden > 0 && direction == Direction::Forward;
+        let mut found =
+            is_at_a_call.then(|| visits.stop_in(from.event.clone(), visits.here.len()..usize::MAX)).flatten();
         if found.is_some() {
             return Ok(found);
         }
         let is_there =
             |it: &StackFrame| it.source.zip(it.line).is_some_and(|(file, line)| lines.contains(&(file.id, line)));
-        let (mut locator, mut passed) = (self.finder(is_there), None);
+        let (mut locator, mut passed, mut stacks) = (self.finder(is_there), FxHashSet::default(), FxHashMap::default());
         let search = Search { fold_allocator: true, ..Search::default() };
         self.scan(&search, range, direction, progress, |seen| {
             let (event, thread, Some(stack)) = seen.header() else { return ControlFlow::Continue(()) };
-            let is_followed = thread == from.event.thread && visits.held > 0;
-            let left = is_followed.then(|| visits.follow(event, stack)).flatten();
-            found = left.and_then(|(first, level)| visits.stop_in(self.event(first)?, level));
-            let start = if is_followed { visits.held } else { 0 };
-            if found.is_none()
-                && locator.has_ranked_frame(stack)
-                && passed.replace((stack, start)) != Some((stack, start))
-            {
-                found = visits.stop_in(seen.to_event(), start);
+            let is_own = thread == from.event.thread;
+            let left = (is_own && visits.held > 0).then(|| visits.follow(event, stack)).flatten();
+            let previous = if is_own { None } else { stacks.insert(thread, stack) };
+            found = left.and_then(|(first, level)| visits.stop_in(self.event(first)?, level..level + 1));
+            if found.is_none() && locator.has_ranked_frame(stack) {
+                let behind = || self.event_with_stack(Some(thread), (from.event.id, direction.opposite()), progress);
+                let previous = previous.or_else(|| (!is_own).then(behind)?.ok()??.stack);
+                if passed.len() > MOST_REMEMBERED {
+                    passed.clear();
+                }
+                if passed.insert((stack, previous, is_own.then_some(visits.held))) {
+                    let event = seen.to_event();
+                    let start = if is_own { visits.held } else { visits.begun_before(&event, previous) };
+                    found = visits.stop_in(event, start..usize::MAX);
+                }
             }
             if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         let at_the_start = visits.caller_left(0..visits.held).filter(|_| range.0 == EventId(1));
-        Ok(found.or_else(|| visits.stop_in(self.event(visits.last)?, at_the_start?)))
+        Ok(found.or_else(|| at_the_start.and_then(|level| visits.stop_in(self.event(visits.last)?, level..level + 1))))
     }
 }

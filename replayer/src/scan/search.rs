@@ -24,6 +24,12 @@ pub enum Direction {
     Forward,
 }
 
+impl Direction {
+    pub(crate) fn opposite(self) -> Direction {
+        if self == Direction::Forward { Direction::Backward } else { Direction::Forward }
+    }
+}
+
 /// What to look for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
