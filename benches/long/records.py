@@ -3,7 +3,9 @@ import ctypes
 import json
 import sys
 
-records = [{"id": i, "name": f"item-{i * 7919 % 10007}", "tags": [i % 3, i % 5]} for i in range(60000 * int(sys.argv[1]))]
+records = [
+    {"id": i, "name": f"item-{i * 7919 % 10007}", "tags": [i % 3, i % 5]} for i in range(60000 * int(sys.argv[1]))
+]
 for _ in range(3):
     records = json.loads(json.dumps(records))
     records.sort(key=lambda record: (record["name"], record["id"]))
