@@ -10,6 +10,10 @@ use crate::shadow::{Claim, GRANULE, PAGE, pieces, put_numbers};
 
 /// Beyond these, a block mostly lies on fresh pages.
 const FEW_PAGES: usize = 4;
+/// glibc puts blocks at least this far apart.
+const SMALL_GRANULES: usize = 4;
+/// [`Heap::expect`] has fetched the few blocks that a span this short can meet.
+const EXPECTED_GRANULES: usize = 16;
 
 /// How many granules a span has, if it is not empty, starts one, and lies within a page.
 #[inline(always)]
@@ -106,6 +110,10 @@ impl Heap {
     #[inline(always)]
     fn clear_granules(&mut self, start: Address, first: usize, count: usize, whole: Span) -> Option<Option<Slot>> {
         let (mut numbers, mut done, mut slot) = (self.shadow.numbers_from(first), 0, None);
+        if count > EXPECTED_GRANULES {
+            // Their entries would else miss the cache one after another.
+            numbers[..count].iter().step_by(SMALL_GRANULES).for_each(|it| prefetch(&self.entries[*it as usize]));
+        }
         while let Some(skipped) = numbers.get(done..count).and_then(|rest| rest.iter().position(|it| *it != 0)) {
             done += skipped;
             let number = numbers[done];

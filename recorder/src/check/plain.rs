@@ -43,14 +43,15 @@ impl Model {
         if is_large && left.len() > FEW_CHANGES {
             self.expect(&left[..left.len() % Heap::MOST_EXPECTED]);
         }
+        let mut later = changes.iter().skip(done.changes as usize + Heap::MOST_EXPECTED + CHANGES_AHEAD);
         while let Some(change) = left.split_off_first() {
             if is_large && (left.len() + 1).is_multiple_of(Heap::MOST_EXPECTED) {
                 self.expect(left);
             }
             // A stretch has left the nearer caches by its turn.
-            if let Some(later) = left.get(CHANGES_AHEAD) {
-                prefetch(later);
-                rows.claims.get(left[CHANGES_AHEAD / 2].own_rows.end as usize).into_iter().for_each(prefetch);
+            later.next().into_iter().for_each(prefetch);
+            if let Some(soon) = left.get(CHANGES_AHEAD) {
+                rows.claims.get(soon.own_rows.end as usize).into_iter().for_each(prefetch);
             }
             if unchecked < change.own_rows.start {
                 self.pass_rows(&rows, unchecked..change.own_rows.start, batch, findings).map_err(before)?;
