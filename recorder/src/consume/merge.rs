@@ -113,8 +113,9 @@ impl LiveSpace {
         match self.threads.as_mut_slice() {
             [alone] => alone.log.wake_writer(),
             threads => {
-                self.space.contention.note(round.turns(), progress.backlog);
-                rings::wake(threads, self.space.contention.runners(readers.cores));
+                let now = Instant::now();
+                self.space.contention.note(round.turns(), progress.backlog, now);
+                rings::wake(threads, &self.space.contention, readers.cores, now);
             }
         }
         progress
