@@ -18,4 +18,4 @@ mod shadow;
 pub use judge::{Access, FreeVerdict, Judgement, Verdict};
 pub use model::{Entry, Family, Heap, LARGEST_OWNED, Maker, Slot};
 pub use prefetch::prefetch;
-pub use shadow::{Claim, Pages, Probe};
+pub use shadow::{Claim, Pages, Probe, Spot};

@@ -6,7 +6,7 @@ use hunt_traces::{Address, Block, Call, Pool, Span};
 
 use crate::model::{Entry, Family, Heap, LARGEST_OWNED, SMALLEST_REMAINS, Slot};
 use crate::prefetch::prefetch;
-use crate::shadow::{Claim, GRANULE, PAGE, pieces, put_numbers};
+use crate::shadow::{Claim, GRANULE, PAGE, Spot, pieces, put_numbers};
 
 /// Beyond these, a block mostly lies on fresh pages.
 const FEW_PAGES: usize = 4;
@@ -34,8 +34,6 @@ impl Entry {
 }
 
 impl Heap {
-    pub const MOST_EXPECTED: usize = 64;
-
     /// Whether a store is plainly legal, or not to the heap. If not, [`Heap::probe`] may still find it legal.
     #[inline(always)]
     pub fn has_room(&self, address: Address, len: u8) -> bool {
@@ -48,20 +46,12 @@ impl Heap {
         self.shadow.honours(claim)
     }
 
-    /// Fetches what is known of up to [`Heap::MOST_EXPECTED`] spans. Each takes two steps that miss the cache, and
-    /// only in loops this tight do the misses overlap.
+    /// Fetches what is known of blocks that are about to change. That takes two steps that miss the cache, so a spot is
+    /// given first among the `later`, and then among the `soon`.
     #[inline(never)]
-    pub fn expect(&self, spans: impl Iterator<Item = (Address, u64)>) {
-        let (mut numbers, mut count) = ([[&0; 2]; Heap::MOST_EXPECTED], 0);
-        for (numbers, (start, len)) in numbers.iter_mut().zip(spans) {
-            (*numbers, count) = (self.shadow.expect(start, len), count + 1);
-        }
-        for [first, last] in &numbers[..count] {
-            prefetch(&self.entries[**first as usize]);
-            if last != first {
-                prefetch(&self.entries[**last as usize]);
-            }
-        }
+    pub fn expect(&self, soon: &[Spot], later: &[Spot]) {
+        soon.iter().for_each(|spot| prefetch(&self.entries[self.shadow.number_of(spot.0 as usize) as usize]));
+        later.iter().for_each(|spot| self.shadow.fetch(*spot));
     }
 
     /// The live block that starts at `address`, if a routine of `family` may free it and nothing else goes with it.

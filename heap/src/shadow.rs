@@ -180,6 +180,10 @@ pub struct Claim {
     piece: u32,
 }
 
+/// Where a granule's number was kept when this was made. It is good only for fetching ahead.
+#[derive(Clone, Copy, Default)]
+pub struct Spot(pub(crate) u32);
+
 #[cold]
 fn cold() {}
 
@@ -200,6 +204,14 @@ impl Pages<'_> {
     #[inline(always)]
     pub fn holds(&self, address: Address) -> bool {
         self.leaves[self.page(address)] != OUTSIDE
+    }
+
+    /// Those of a span's first granule and, if it is short, of its last.
+    #[inline(always)]
+    pub fn spots(&self, start: Address, len: u64) -> [Spot; 2] {
+        let leaf = self.leaves[self.page(start)];
+        let last = Address(start.0.wrapping_add(len % (2 * FEW as u64 * GRANULE)));
+        [start, last].map(|address| Spot(granule(leaf, address) as u32))
     }
 
     /// Says whether the store is to the heap, too.
@@ -271,15 +283,10 @@ impl Shadow {
         }
     }
 
-    /// Where the numbers of a span's first granule and, if it is short, of its last are being fetched to.
     #[inline(always)]
-    pub fn expect(&self, start: Address, len: u64) -> [&u32; 2] {
-        let first = granule(self.leaves[self.pages().page(start)], start);
-        let (piece, last) = (self.numbers.piece(first / PIECE_LEN), first + (len / GRANULE) as usize % (2 * FEW));
-        let numbers = [first, last].map(|granule| &piece[granule % PIECE_LEN]);
-        numbers.into_iter().for_each(prefetch);
-        prefetch(&self.rooms[first]);
-        numbers
+    pub fn fetch(&self, spot: Spot) {
+        prefetch(&self.numbers[spot.0 as usize]);
+        prefetch(&self.rooms[spot.0 as usize]);
     }
 
     /// The first number in `span`.

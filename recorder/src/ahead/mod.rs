@@ -6,6 +6,7 @@
 
 mod calls;
 mod commonest;
+mod forecast;
 mod levels;
 mod read;
 mod stretch;

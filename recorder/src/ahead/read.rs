@@ -40,6 +40,8 @@ pub struct Tables<'a> {
     pub plain_allocations: &'a PathSet,
     pub has_arenas: bool,
     pub all_writes: bool,
+    /// The model of the heap misses the cache.
+    pub is_large: bool,
 }
 
 impl Tables<'_> {
@@ -136,6 +138,7 @@ impl Reader {
         reading.leave_unfinished_call();
         let (end, at, Machine { serial, key, .. }) = (reading.place(), reading.thread.at, reading.machine);
         rows.truncate(end.rows as usize);
+        out.forecast.make(if tables.is_large { &out.changes } else { &[] }, &tables.pages);
         out.levels.clear();
         out.levels.extend_from_slice(self.levels.fetched());
         let next = if at == thread.at && next == Next::More { Next::Unusual } else { next };

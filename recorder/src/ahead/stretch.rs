@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use hunt_heap::{Claim, Family, Slot};
+use hunt_heap::{Claim, Family, Slot, prefetch};
 use hunt_traces::write::Rows;
 use hunt_traces::{Address, BlockId, RoutineId, StackId};
 
+use super::forecast::Forecast;
 use crate::log::site::Aftermath;
 use crate::threads::Level;
 
@@ -93,6 +94,7 @@ pub struct Stretch {
     pub claims_edition: u64,
     pub marks: Vec<Mark>,
     pub changes: Vec<Change>,
+    pub forecast: Forecast,
     pub locked: Vec<Locked>,
     /// At its end, the thread has these levels above as many of those that it had, and this serial.
     pub levels: Vec<Level>,
@@ -107,7 +109,7 @@ pub struct Stretch {
 
 impl Default for Stretch {
     fn default() -> Stretch {
-        let (end, edition, rows, marks, changes, locked, levels, done) = Default::default();
+        let (end, edition, rows, marks, changes, forecast, locked, levels, done) = Default::default();
         let (start, len, levels_kept, serial, checked, claims_edition) = Default::default();
         let claims = Box::new([Claim::default(); Rows::CAPACITY]);
         let (next, resizing) = (Next::More, None);
@@ -122,6 +124,7 @@ impl Default for Stretch {
             claims_edition,
             marks,
             changes,
+            forecast,
             locked,
             levels,
             levels_kept,
@@ -142,6 +145,16 @@ impl Change {
 }
 
 impl Stretch {
+    /// How many changes are fetched before their time.
+    pub const WARMED: usize = 32;
+
+    /// Fetches what its turn begins with.
+    pub fn warm(&self) {
+        self.changes.iter().take(Stretch::WARMED).for_each(|change| prefetch(&change.address));
+        self.marks.first().into_iter().chain(self.marks.last()).for_each(prefetch);
+        self.forecast.warm();
+    }
+
     /// Where the mark with this index is, or else the end.
     #[inline]
     pub fn place_of(&self, mark: usize) -> Place {

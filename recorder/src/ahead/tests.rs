@@ -134,6 +134,7 @@ proptest! {
             plain_allocations: &thread.ledger.plain_allocations,
             has_arenas: false,
             all_writes: false,
+            is_large: true,
         };
         let expected = Vec::from_iter(log.writes.iter().map(|&(site, span, depth)| {
             (SiteId(site + 1), span, path(depth), heap.has_room(span.start, span.len() as u8))

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hunt_heap::{Claim, Entry, Heap, Probe, Slot, prefetch};
+use hunt_heap::{Claim, Entry, Probe, Slot, prefetch};
 use hunt_traces::write::{Batch, Rows};
 use hunt_traces::{Address, Block, BlockChange, BlockId, Call, EventId, Span};
 
@@ -13,11 +13,8 @@ use super::repeats::Known;
 use crate::ahead::{Change, Deed, Place, Stretch};
 use crate::output::{Findings, Ledger};
 
-/// A heap with more blocks than this misses the cache.
-const MANY_BLOCKS: usize = 1 << 11;
-/// The processor overlaps this many by itself.
-const FEW_CHANGES: usize = 2;
-const CHANGES_AHEAD: usize = 12;
+/// In changes.
+const CLAIMS_AHEAD: usize = 12;
 
 /// A stretch's writes, of which the batch has those before `first`.
 struct Unchecked<'a> {
@@ -33,25 +30,17 @@ impl Model {
     /// the changes, and must then get the writes. An error is the place before the first record that is not plainly right.
     pub fn pass(&mut self, stretch: &mut Stretch, to: Place, ledger: &mut Ledger) -> Result<(), Place> {
         let Ledger { batch, findings, .. } = ledger;
-        let Stretch { rows, claims, claims_edition, changes, done, checked, resizing, end, .. } = stretch;
+        let Stretch { rows, claims, claims_edition, changes, forecast, done, checked, resizing, end, .. } = stretch;
         let rows =
             Unchecked { rows, len: end.rows as usize, claims: &claims[..], edition: *claims_edition, first: done.rows };
-        let is_large = self.heap.slots() > MANY_BLOCKS;
         let before = |row: u32| Place { offset: Place::AT_ROW, rows: row, ..to };
-        let (mut left, first_row) = (&changes[done.changes as usize..to.changes as usize], done.rows);
-        let mut unchecked = *checked;
-        if is_large && left.len() > FEW_CHANGES {
-            self.expect(&left[..left.len() % Heap::MOST_EXPECTED]);
-        }
-        let mut later = changes.iter().skip(done.changes as usize + Heap::MOST_EXPECTED + CHANGES_AHEAD);
-        while let Some(change) = left.split_off_first() {
-            if is_large && (left.len() + 1).is_multiple_of(Heap::MOST_EXPECTED) {
-                self.expect(left);
-            }
+        let (first_row, mut unchecked) = (done.rows, *checked);
+        for (index, change) in changes[..to.changes as usize].iter().enumerate().skip(done.changes as usize) {
+            forecast.lead(index, &self.heap);
             // A stretch has left the nearer caches by its turn.
-            later.next().into_iter().for_each(prefetch);
-            if let Some(soon) = left.get(CHANGES_AHEAD) {
-                rows.claims.get(soon.own_rows.end as usize).into_iter().for_each(prefetch);
+            changes.get(index + Stretch::WARMED).into_iter().for_each(prefetch);
+            if let Some(soon) = changes.get(index + CLAIMS_AHEAD) {
+                rows.claims[soon.own_rows.end as usize..].first_chunk::<4>().into_iter().for_each(prefetch);
             }
             if unchecked < change.own_rows.start {
                 self.pass_rows(&rows, unchecked..change.own_rows.start, batch, findings).map_err(before)?;
@@ -71,16 +60,6 @@ impl Model {
         self.pass_rows(&rows, unchecked..end, batch, findings).map_err(before)?;
         *checked = end.max(unchecked);
         Ok(())
-    }
-
-    #[inline(always)]
-    fn expect(&self, changes: &[Change]) {
-        // Many blocks are freed at once, and their address is given out again.
-        let mut seen = [Address(0); 32];
-        let is_new =
-            |it: &&Change| std::mem::replace(&mut seen[it.address.0 as usize / 16 % 32], it.address) != it.address;
-        let new = changes.iter().take(Heap::MOST_EXPECTED).filter(is_new);
-        self.heap.expect(new.map(|it| (it.address, if it.deed == Deed::Allocate { it.size } else { 0 })));
     }
 
     /// An error is the first doubtful row.

@@ -22,6 +22,8 @@ const BUSY: usize = 64 << 10;
 const LEAST_FOR_WORKER: usize = 2 << 10;
 /// A thread that has gone this far without an unusual record is likely to go on so.
 const STEADY: usize = 4 << 10;
+/// A heap with more blocks than this misses the cache.
+const MANY_BLOCKS: usize = 1 << 11;
 /// Threads that have been busy within this time of each other are busy together.
 const TOGETHER: Duration = Duration::from_millis(100);
 
@@ -52,6 +54,7 @@ impl Space {
             plain_allocations: &ledger.plain_allocations,
             has_arenas: !self.allocators.arenas.is_empty(),
             all_writes: ledger.all_writes,
+            is_large: self.model.heap.slots() > MANY_BLOCKS,
         }
     }
 }
@@ -149,6 +152,7 @@ impl Turn<'_> {
                     stretch
                 }
             };
+            self.thread.ahead.front().inspect(|next| next.warm());
             let committed = match self.commit(&mut stretch, ring, window) {
                 Ok(committed) => committed,
                 Err(pause) => {
