@@ -51,3 +51,20 @@ fn facts_that_outgrow_the_limit_are_refused() {
     assert!(saved.as_file().metadata().unwrap().len() <= LIMIT);
     assert!(Trace::open(saved.path()).unwrap().damage().is_empty());
 }
+
+#[test]
+fn a_trace_that_ends_below_a_large_limit_holds_little_padding() {
+    let saved = NamedTempFile::new().unwrap();
+    let mut file = TraceFile::start_within(saved.reopen().unwrap(), 256 << 20).unwrap();
+    let (mut encoder, mut batch, mut state) = (Encoder::new().unwrap(), Batch::default(), 1);
+    for number in 0..40 {
+        batch.set_thread(ThreadId(1));
+        batch.bytes(SiteId(1), PathId::ROOT, Address(0x1000), &noise(&mut state, 1 << 20));
+        file.store(&encoder.events(&batch).unwrap()).unwrap();
+        file.store(&encoder.facts(number, &[Fact::Totals(batch.totals())]).unwrap()).unwrap();
+        batch.start_next();
+    }
+    let padding = saved.as_file().metadata().unwrap().len() - file.stored();
+    assert!(padding < 2 << 20, "{padding}");
+    assert!(Trace::open(saved.path()).unwrap().damage().is_empty());
+}

@@ -15,9 +15,11 @@ const AROUND_A_PIN: u64 = 4096;
 const CHECKPOINTS: u64 = 8;
 /// Pinned events take at most the limit divided by this.
 const PINNED_SHARE: u64 = 4;
-/// What stays for good is gathered in slabs of the limit divided by this. Strewn among the events, it would leave no
-/// extent long enough for a large chunk.
+/// What stays for good is gathered in slabs of up to the limit divided by this. Strewn among the events, it would leave
+/// no extent long enough for a large chunk.
 const SLABS: u64 = 64;
+/// Each slab is twice as long as the last, since the end of the newest is wasted.
+const FIRST_SLAB: u64 = 1 << 20;
 /// Chunks are kept or dropped whole, so each must be a small part of what pins may take: it has one event for this
 /// many bytes of the limit.
 const LIMIT_PER_EVENT: u64 = 512;
@@ -26,6 +28,7 @@ pub(super) struct Ring {
     extents: Extents,
     /// What is left of the current slab.
     slab: Extent,
+    next_slab_len: u64,
     /// The chunks that may yet be dropped, by their last event, each with its first.
     events: BTreeMap<u64, (u64, Extent)>,
     checkpoints: BTreeMap<u64, Vec<Extent>>,
@@ -46,6 +49,7 @@ impl Ring {
         let mut ring = Ring {
             extents: Extents::new(file, FILE_HEADER_LEN as u64, limit),
             slab: Extent::default(),
+            next_slab_len: FIRST_SLAB,
             events: BTreeMap::new(),
             checkpoints: BTreeMap::new(),
             summaries: BTreeMap::new(),
@@ -123,14 +127,16 @@ impl Ring {
 
     /// Says whether there was room.
     fn put_for_good(&mut self, bytes: &[u8]) -> io::Result<bool> {
-        let (len, slab_len) = (bytes.len() as u64, self.extents.limit / SLABS);
+        let (len, longest_slab) = (bytes.len() as u64, self.extents.limit / SLABS);
         // Most traces end far below their limit, and should hold no padding.
         let is_young = self.extents.end < self.extents.limit / CHECKPOINTS;
-        if !self.slab.takes(len) && !is_young && len < slab_len / 2 {
+        if !self.slab.takes(len) && !is_young && len < longest_slab / 2 {
+            let slab_len = self.next_slab_len.max(2 * len).min(longest_slab);
             let slab = self.extents.reserve(slab_len)?;
             if slab.is_none() && self.events.len() > 1 {
                 return Ok(false);
             }
+            self.next_slab_len = 2 * slab_len;
             self.extents.release(std::mem::replace(&mut self.slab, slab.unwrap_or_default()))?;
         }
         if self.slab.takes(len) {
