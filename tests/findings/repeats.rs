@@ -38,3 +38,28 @@ fn a_repeat_that_goes_further_is_followed_into_the_neighbour() -> Result<()> {
     assert_eq!(found, [("overflow".into(), 5020)]);
     Ok(())
 }
+
+#[test]
+fn a_repeat_that_goes_on_through_the_neighbours_header_stays_one_overflow() -> Result<()> {
+    for (usual, count) in [(21, 5020), (24, 20_020), (28, 40_020), (31, 55_020)] {
+        let found = findings(&format!("for (int i = 0; i <= 5000; i++) put(p, i < 5000 ? {usual} : 40); _Exit(0);"))?;
+        assert_eq!(found, [("overflow".into(), count)], "{usual}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_next_store_of_an_unrolled_repeat_is_held_against_its_block() -> Result<()> {
+    let source = "#include <stdlib.h>
+        static void put(volatile int *to, int more) { to[4] = 0; to[5] = 0; if (more) to[6] = 0, to[7] = 0; }
+        int main(void) {
+            int *p = malloc(16), *next = malloc(16);
+            for (int i = 0; i <= 5000; i++) put(p, i == 5000);
+            _Exit(0);
+        }";
+    let report = Program::from_c(source)?.record(&[])?.report()?;
+    let findings = report["findings"].as_array().into_iter().flatten();
+    assert!(findings.clone().all(|it| it["kind"] == "overflow"), "{report:#}");
+    assert_eq!(findings.filter_map(|it| it["count"].as_u64()).sum::<u64>(), 10_004);
+    Ok(())
+}

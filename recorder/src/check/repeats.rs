@@ -3,7 +3,7 @@
 //! A site is judged in full until it has done the same thing many times. After that, only a write is that tells
 //! something new about a finding, or from which a loop goes on into a neighbour.
 
-use hunt_heap::{Heap, Probe};
+use hunt_heap::{Heap, Probe, Verdict};
 use hunt_traces::write::Row;
 use hunt_traces::{PathId, SiteId, Span};
 use rustc_hash::FxHashMap;
@@ -47,12 +47,29 @@ impl Repeats {
 
     /// How a doubtful write is to be counted, if it is a known one.
     pub fn recognise(&self, row: Row, heap: &Heap, findings: &Findings) -> Option<Known> {
-        let Offender { last, stride, .. } = self.0.get(&(row.site(), row.callers())).filter(|it| it.is_known())?;
-        let access = Some(row.span()).filter(|Span { end, .. }| heap.holds(*end - 1))?;
+        let (_, repeat, stride) = self.as_known((row.site(), row.callers()), row.span(), heap, findings)?;
+        Some(Known { row, repeat, stride })
+    }
+
+    /// The verdict on an earlier write, if that may only have been counted.
+    pub fn recall(&self, by: (SiteId, PathId), span: Span, heap: &Heap, findings: &Findings) -> Option<Verdict> {
+        self.as_known(by, span, heap, findings).map(|known| known.0)
+    }
+
+    #[inline]
+    fn as_known(
+        &self,
+        by: (SiteId, PathId),
+        span: Span,
+        heap: &Heap,
+        findings: &Findings,
+    ) -> Option<(Verdict, Repeat, Option<i64>)> {
+        let Offender { last, stride, .. } = self.0.get(&by).filter(|it| it.is_known())?;
+        let access = Some(span).filter(|Span { end, .. }| heap.holds(*end - 1))?;
         let verdict = heap.judge_as(last.verdict.kind, access, last.verdict.blame)?;
         let is_alike = verdict.block?.allocated.stack == last.verdict.block?.allocated.stack;
         let repeat = is_alike.then(|| findings.as_repeat(&Offence { verdict, access, ..*last }))??;
-        Some(Known { row, repeat, stride: *stride })
+        Some((verdict, repeat, *stride))
     }
 }
 

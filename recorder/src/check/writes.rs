@@ -9,6 +9,9 @@ use crate::allocators::{cuda, is_housekeeping};
 use crate::log::layout::PAGE;
 use crate::threads::Written;
 
+/// An unrolled loop's last store is among this many writes.
+const LATEST: u64 = 16;
+
 /// What a write is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ruling {
@@ -47,6 +50,8 @@ impl Check<'_> {
         }
         let of_this_call = recent.filter(|recent| recent.activation == self.caller.stack.activation());
         let adopted = self.judge_by_stack(span).or_else(|| of_this_call?.adopt(judged, span, &self.model.heap));
+        let adopted =
+            adopted.or_else(|| self.continue_repeats(written)).or_else(|| self.adopt_by_repeats(judged, span));
         if self.doubt_write(written, &judged, adopted.is_some()) {
             return Ruling::Programs;
         }
@@ -71,6 +76,27 @@ impl Check<'_> {
             None => _ = self.model.runs.remove(&number),
         }
         verdict
+    }
+
+    /// Writes that were only counted have left no run, so it is made up from the site's last one.
+    fn continue_repeats(&mut self, written: &Written) -> Option<Verdict> {
+        let [previous, before_previous] = self.habit(written);
+        let (last, callers) = (Span::at(previous?, written.span.len()), self.caller.stack.top().path);
+        let (site, heap) = (self.caller.sites.programs_id(written.number)?, &self.model.heap);
+        let verdict = self.model.repeats.recall((site, callers), last, heap, &self.ledger.findings)?;
+        let (by, newer) = ((self.caller.thread, callers), self.ledger.batch.next_block());
+        Run::new(verdict, last, before_previous.unwrap_or_default(), by, newer).go_on(written.span, callers, heap)
+    }
+
+    /// Nor are they the thread's recent ones, from which the next store of an unrolled loop runs into the neighbour.
+    fn adopt_by_repeats(&self, judged: Verdict, span: Span) -> Option<Verdict> {
+        let (batch, heap, stack) = (&self.ledger.batch, &self.model.heap, &self.caller.stack);
+        let latest = batch.rows_since(batch.totals().writes.saturating_sub(LATEST));
+        let last = latest.filter(|row| row.callers() == stack.top().path).last()?;
+        let verdict =
+            self.model.repeats.recall((last.site(), last.callers()), last.span(), heap, &self.ledger.findings);
+        let verdict = verdict.filter(|verdict| verdict.kind != judged.kind)?;
+        Recent::after(None, verdict, false, stack.activation(), batch.next_block())?.adopt(judged, span, heap)
     }
 
     fn remember(&self, recent: &mut Option<Recent>, verdict: Verdict, continued: bool) {
