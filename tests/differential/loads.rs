@@ -144,12 +144,20 @@ pub fn sign_masked(b: &mut Builder) {
 }
 
 pub fn masked(b: &mut Builder) {
-    let forms = [("vmovdqu8", 1, 1), ("vmovdqu32", 4, 1), ("vmovupd", 8, 1), ("vpmovzxbd", 1, 4), ("vpexpandd", 4, 1)];
+    let forms = [
+        ("vmovdqu8", 1, 1),
+        ("vmovdqu32", 4, 1),
+        ("vmovupd", 8, 1),
+        ("vpmovzxbd", 1, 4),
+        ("vpexpandd", 4, 1),
+        ("vpmuludq", 8, 1),
+    ];
     let (operation, lane, widening) = b.random.pick(&forms);
     let (len, (mask, bits)) = (b.random.pick(&[16, 32, 64]), opmask(b));
     let size = len / widening;
     let memory = operand(b, size, 1, &[]);
-    emit!(b, "{operation} {}{mask}, {}", vector(b, len, 32), memory.sized(size));
+    let factor = if operation == "vpmuludq" { format!("{}, ", vector(b, len, 32)) } else { String::new() };
+    emit!(b, "{operation} {}{mask}, {factor}{}", vector(b, len, 32), memory.sized(size));
     match operation {
         "vpexpandd" => loaded_whole(b, memory, lanes(bits, size / lane, lane).count() * lane),
         _ => loaded(b, memory, lanes(bits, size / lane, lane)),
