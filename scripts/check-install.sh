@@ -74,7 +74,7 @@ check_archive() {
 }
 
 check_package() {
-    cargo package --workspace --locked --allow-dirty
+    cargo package --workspace --exclude heap-hunt-test-support --locked --allow-dirty
 }
 
 cd "$checkout"
