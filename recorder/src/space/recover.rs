@@ -6,6 +6,7 @@ use hunt_traces::{Address, Registers, Span};
 
 use super::State;
 use super::call::SYSCALL_LEN;
+use super::unfinished::Masks;
 use crate::log::layout::{Owed, field};
 use crate::log::notice::{Notice, ThreadLog};
 use crate::log::record;
@@ -64,8 +65,8 @@ fn log_repeated_reads(log: &ThreadLog, registers: &Registers) {
 }
 
 impl State {
-    /// Rolls the stopped thread back or forward, and logs what it still owed.
-    pub fn recover(&mut self, tid: i32, machine: Registers) -> Recovered {
+    /// Rolls the stopped thread back or forward, and logs what it still owed. `masks` fetches its k0 to k7.
+    pub fn recover(&mut self, tid: i32, machine: Registers, masks: Masks) -> Recovered {
         let mut recovered = Recovered::at(machine);
         let Some(thread) = self.threads.get(&tid) else { return recovered };
         let (log, is_suspect) = (thread.log.clone(), thread.suspect_calls > 0);
@@ -73,7 +74,7 @@ impl State {
         let mut at = Some(Address(machine.rip));
         // The runtime adds one layer to the state of the code that entered it, and no more.
         for _ in 0..2 {
-            at = at.and_then(|at| self.undo(at, &log, &mut recovered));
+            at = at.and_then(|at| self.undo(at, &log, &mut recovered, masks));
         }
         if is_suspect && log.get(field::OWED) == Owed::Syscall as u64 {
             recovered.suspect_call = Some(log.get(field::SYSCALL));
@@ -98,7 +99,7 @@ impl State {
     }
 
     /// Applies the state of the code at `at`, and says whose state is to be applied next.
-    fn undo(&self, at: Address, log: &ThreadLog, recovered: &mut Recovered) -> Option<Address> {
+    fn undo(&self, at: Address, log: &ThreadLog, recovered: &mut Recovered, masks: Masks) -> Option<Address> {
         let state = self.cache.state_at(at)?;
         let registers = &mut recovered.registers;
         if state.fix == Fix::LoggedToRsi {
@@ -138,9 +139,12 @@ impl State {
         // A thread that is killed in this stop reports its exit with the same registers.
         if log.get(field::RECOVERED) == 0 {
             self.finish_records(log, state.pending.into(), (state.fix == Fix::Publish).then_some(registers));
+            if state.fix == Fix::Scatter {
+                self.finish_scatter(log, masks);
+            }
         }
         match state.fix {
-            Fix::Nothing | Fix::Copying | Fix::LoggedToRsi | Fix::Publish => {}
+            Fix::Nothing | Fix::Copying | Fix::LoggedToRsi | Fix::Publish | Fix::Scatter => {}
             Fix::Pop | Fix::Returned => {
                 *general(registers, RSP) = (registers.rsp() + if state.fix == Fix::Pop { 8 } else { 0 }).0;
                 _ = self.memory.write(registers.rsp() - 8, &registers.rip.to_le_bytes());

@@ -1,6 +1,7 @@
 //! Completes the records that a stopped thread has begun.
 
 use hunt_traces::Registers;
+use iced_x86::Decoder;
 
 use super::State;
 use crate::log::layout::field;
@@ -9,6 +10,9 @@ use crate::log::record::{self, Record, header};
 use crate::log::site::{SWITCH_LEN, SiteKind, Store, Value};
 
 const ZERO_FLAG: u64 = 1 << 6;
+
+/// Fetches a stopped thread's mask registers, unless it is gone.
+pub type Masks<'a> = &'a dyn Fn() -> Option<[u64; 8]>;
 
 impl State {
     /// Moves the cursor past `pending` bytes. With `registers`, one more instruction has run and left those.
@@ -62,6 +66,17 @@ impl State {
             // Without its bytes the write is left out; its pages are gone anyway.
             log.write(to, bytes.get(..store.size.into())?);
         }
+        Some(())
+    }
+
+    /// Publishes the lanes that an interrupted scatter has stored. It logs the others when it is run again.
+    pub(super) fn finish_scatter(&self, log: &ThreadLog, masks: Masks) -> Option<()> {
+        let (offset, record): (usize, Record) = log.unpublished();
+        let (store, site) = (self.store_at(record)?, self.cache.sites.get(record::site_of(record.half_word(0)))?);
+        let code = site.excerpt.bytes.get((site.pc.0 - site.excerpt.start.0) as usize..)?;
+        let left = *masks()?.get(Decoder::new(64, code, 0).decode().op_mask().number())?;
+        log.write(offset + store.extra_at(), &(record.word(store.extra_at()) & !left).to_le_bytes());
+        log.publish(offset + store.record_len());
         Some(())
     }
 

@@ -57,7 +57,7 @@ impl Supervisor<'_> {
         let (space, must_leave) = (traced.space.clone(), std::mem::take(&mut traced.must_leave));
         let mut state = space.lock();
         let was_delivering = traced.delivering.take().is_some();
-        let recovered = (!was_delivering).then(|| state.recover(tid, machine.registers()));
+        let recovered = (!was_delivering).then(|| state.recover(tid, machine.registers(), &|| ptrace::masks(tid)));
         std::mem::take(&mut traced.errands).log(&state, tid);
         // A vfork child's stack and blocks are its parent's.
         let exits = libc::WIFEXITED(status) && !traced.borrows_space;

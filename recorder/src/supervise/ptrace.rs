@@ -71,6 +71,20 @@ pub fn vectors(tid: i32) -> Vec<u64> {
     all.map(words).unwrap_or_default()
 }
 
+/// k0 to k7, on a processor that has them.
+pub fn masks(tid: i32) -> Option<[u64; 8]> {
+    const NT_X86_XSTATE: usize = 0x202;
+    const OPMASK_COMPONENT: u32 = 5;
+    #[allow(unused_unsafe, reason = "Rust 1.89 needs it")]
+    // SAFETY: every x86-64 processor has `cpuid`.
+    let offset = unsafe { std::arch::x86_64::__cpuid_count(0xd, OPMASK_COMPONENT) }.ebx as usize;
+    let mut image = vec![0u64; offset / 8 + 8];
+    let mut room = iovec { iov_base: image.as_mut_ptr().cast(), iov_len: size_of_val(&image[..]) };
+    // SAFETY: the kernel writes no more of the image than `room` allows.
+    let result = unsafe { ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &raw mut room) };
+    image.last_chunk().copied().filter(|_| result == 0)
+}
+
 /// The error of any request for a thread that has been killed. Its death is reported next.
 pub fn gone() -> io::Error {
     io::Error::from_raw_os_error(ESRCH)

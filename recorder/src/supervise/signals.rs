@@ -58,7 +58,7 @@ fn recover(state: &mut State, tid: i32, machine: &mut Machine) -> Recovered {
         (machine.0.orig_rax, machine.0.rax) = (machine.0.rax, result as u64);
         machine.0.rip += SYSCALL_LEN;
     }
-    let recovered = state.recover(tid, machine.registers());
+    let recovered = state.recover(tid, machine.registers(), &|| ptrace::masks(tid));
     let is_in_own_call = recovered.in_syscall == Some(Address(machine.0.rip)) && machine.syscall().is_some();
     machine.0.orig_rax = recovered.suspect_call.filter(|_| !is_in_own_call).unwrap_or(machine.0.orig_rax);
     recovered

@@ -39,6 +39,8 @@ pub enum Fix {
     Nothing,
     /// The instruction ran, and its record at the cursor must be completed and published.
     Publish,
+    /// The record of a scatter is at the cursor. It may have stored some lanes, and cleared their bits of the mask.
+    Scatter,
     /// A return has read its address and not yet popped it.
     Pop,
     /// A return has left an address in the cache just below the stack pointer.

@@ -1,6 +1,7 @@
 //! Translates instructions that write.
 //!
-//! The record is filled in before the instruction and published after it, so a store that faults leaves no trace.
+//! The record is filled in before the instruction and published after it, so a store that faults leaves no trace,
+//! but for the lanes that a scatter has finished.
 //! The stores of a block are published together: until then their records are *pending*, and the code's state says so.
 
 use iced_x86::{Code, EncodingKind, Instruction, MemoryOperand, Register};
@@ -215,6 +216,9 @@ impl Translator<'_> {
         if self.mode.stamped && is_first {
             // The store may hand a block to another thread, so the merge must not pass this stamp until it is published.
             self.e.store(field::BEGUN, open.cursor);
+        }
+        if matches!(store.value, Value::Scattered { .. }) {
+            self.e.amend(|state| state.fix = Fix::Scatter);
         }
         self.execute(decoded, Fix::Publish);
         match (store.value, scratch) {
