@@ -2,7 +2,7 @@
 
 use hunt_heap::{Entry, Verdict};
 use hunt_traces::{Address, Blame, Registers, Span};
-use iced_x86::{Decoder, InstructionInfoFactory, OpAccess, Register, UsedMemory};
+use iced_x86::{InstructionInfoFactory, OpAccess, Register, UsedMemory};
 
 use super::model::Check;
 use super::reads::Walks;
@@ -23,10 +23,7 @@ fn value_of(register: Register, registers: &Registers) -> Option<u64> {
 
 /// The operand by which the interrupted instruction reaches `address`.
 fn operand_at(signal: &Signal, address: Address) -> Option<UsedMemory> {
-    let (excerpt, pc) = (&signal.site.excerpt, signal.site.pc);
-    let instruction =
-        Decoder::with_ip(64, excerpt.bytes.get(pc.offset_from(excerpt.start) as usize..)?, pc.0, 0).decode();
-    let operands = InstructionInfoFactory::new().info(&instruction).used_memory().to_vec();
+    let operands = InstructionInfoFactory::new().info(&signal.site.instruction()).used_memory().to_vec();
     let reaches = |operand: &UsedMemory| {
         let start = operand.virtual_address(0, |register, _, _| value_of(register, &signal.registers));
         start.is_none_or(|start| address.0.wrapping_sub(start) < WIDEST)

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use hunt_traces::Address;
+use iced_x86::{Decoder, Instruction};
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
@@ -28,6 +29,15 @@ pub struct Site {
 impl Site {
     pub fn module(&self) -> Option<&Arc<Module>> {
         self.excerpt.module.as_ref().map(|(module, _)| module)
+    }
+
+    /// The excerpt from its own instruction on.
+    pub fn code(&self) -> &[u8] {
+        self.excerpt.bytes.get(self.pc.offset_from(self.excerpt.start) as usize..).unwrap_or_default()
+    }
+
+    pub fn instruction(&self) -> Instruction {
+        Decoder::with_ip(64, self.code(), self.pc.0, 0).decode()
     }
 }
 

@@ -222,8 +222,7 @@ impl SiteTable {
             SiteKind::Image { .. } => Kind::Range { width: 1, kernel: false },
             SiteKind::Syscall => Kind::Range { width: 1, kernel: true },
             SiteKind::Call { return_to } => {
-                let opcode = site.excerpt.bytes.get(site.pc.offset_from(site.excerpt.start) as usize);
-                Kind::Call { direct: opcode == Some(&CALL_RELATIVE), return_to: *return_to }
+                Kind::Call { direct: site.code().first() == Some(&CALL_RELATIVE), return_to: *return_to }
             }
             SiteKind::Hook(hook) => Kind::Hook(entrance(hook, &site, ledger)),
             SiteKind::Frame => Kind::Frame,

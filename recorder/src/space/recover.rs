@@ -11,6 +11,7 @@ use crate::log::layout::{Owed, field};
 use crate::log::notice::{Notice, ThreadLog};
 use crate::log::record;
 use crate::log::site::{Excerpt, Site, SiteKind};
+use crate::tables::xsave::image_len;
 use crate::translate::Code;
 use crate::translate::emit::{R11, RAX, RCX, RDI, RDX, RSI, RSP, Reg};
 use crate::translate::routines::{SAVED_REGISTERS, SIGNAL_FRAME_RIP};
@@ -249,19 +250,4 @@ impl State {
             kind: SiteKind::Interrupted,
         })
     }
-}
-
-/// How far `fxsave` writes, or the `xsave` family with these components asked for.
-fn image_len(components: Option<u64>, compact: bool) -> u64 {
-    const LEGACY_WRITTEN: u64 = 416;
-    const HEADER_END: u64 = 576;
-    let Some(components) = components else { return LEGACY_WRITTEN };
-    #[allow(unused_unsafe, reason = "Rust 1.89 needs it")]
-    // SAFETY: every x86-64 processor has `cpuid`.
-    let leaf = |index| unsafe { std::arch::x86_64::__cpuid_count(0xd, index) };
-    let enabled = u64::from(leaf(0).eax) & components;
-    (2..32).filter(|index| enabled >> index & 1 != 0).map(leaf).fold(HEADER_END, |end, component| match compact {
-        true => end.next_multiple_of(if component.ecx & 2 != 0 { 64 } else { 1 }) + u64::from(component.eax),
-        false => end.max(u64::from(component.ebx + component.eax)),
-    })
 }

@@ -1,7 +1,6 @@
 //! Completes the records that a stopped thread has begun.
 
 use hunt_traces::Registers;
-use iced_x86::Decoder;
 
 use super::State;
 use crate::log::layout::field;
@@ -72,9 +71,9 @@ impl State {
     /// Publishes the lanes that an interrupted scatter has stored. It logs the others when it is run again.
     pub(super) fn finish_scatter(&self, log: &ThreadLog, masks: Masks) -> Option<()> {
         let (offset, record): (usize, Record) = log.unpublished();
-        let (store, site) = (self.store_at(record)?, self.cache.sites.get(record::site_of(record.half_word(0)))?);
-        let code = site.excerpt.bytes.get((site.pc.0 - site.excerpt.start.0) as usize..)?;
-        let left = *masks()?.get(Decoder::new(64, code, 0).decode().op_mask().number())?;
+        let site = self.cache.sites.get(record::site_of(record.half_word(0)))?;
+        let SiteKind::Store(store) = site.kind else { return None };
+        let left = *masks()?.get(site.instruction().op_mask().number())?;
         log.write(offset + store.extra_at(), &(record.word(store.extra_at()) & !left).to_le_bytes());
         log.publish(offset + store.record_len());
         Some(())

@@ -7,6 +7,7 @@ use hunt_traces::{Ending, Registers};
 use libc::*;
 
 use crate::space::{Dispatch, Sender};
+use crate::tables::xsave;
 
 const SET_DISPATCH: c_uint = 0x4210;
 const GET_DISPATCH: c_uint = 0x4211;
@@ -74,11 +75,7 @@ pub fn vectors(tid: i32) -> Vec<u64> {
 /// k0 to k7, on a processor that has them.
 pub fn masks(tid: i32) -> Option<[u64; 8]> {
     const NT_X86_XSTATE: usize = 0x202;
-    const OPMASK_COMPONENT: u32 = 5;
-    #[allow(unused_unsafe, reason = "Rust 1.89 needs it")]
-    // SAFETY: every x86-64 processor has `cpuid`.
-    let offset = unsafe { std::arch::x86_64::__cpuid_count(0xd, OPMASK_COMPONENT) }.ebx as usize;
-    let mut image = vec![0u64; offset / 8 + 8];
+    let mut image = vec![0u64; xsave::masks_at() / 8 + 8];
     let mut room = iovec { iov_base: image.as_mut_ptr().cast(), iov_len: size_of_val(&image[..]) };
     // SAFETY: the kernel writes no more of the image than `room` allows.
     let result = unsafe { ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &raw mut room) };

@@ -11,3 +11,4 @@ pub mod outputs;
 pub mod readers;
 pub mod row;
 pub mod syscalls;
+pub mod xsave;
