@@ -16,9 +16,8 @@ pub type Masks<'a> = &'a dyn Fn() -> Option<[u64; 8]>;
 impl State {
     /// Moves the cursor past `pending` bytes. With `registers`, one more instruction has run and left those.
     pub(super) fn finish_records(&self, log: &ThreadLog, pending: usize, registers: Option<&Registers>) {
-        let cut = self.fields_cut_at(log, pending);
         log.set(field::CURSOR, log.get(field::CURSOR).wrapping_add(pending as u64));
-        if let Some(offset) = cut {
+        if let Some(offset) = self.fields_cut_at(log, pending) {
             self.finish_fields(log, offset, registers.is_some());
         } else if let Some(registers) = registers {
             self.finish_record(log, registers);
@@ -30,10 +29,11 @@ impl State {
         if let SiteKind::Store(store) = site.kind { Some(store) } else { None }
     }
 
-    /// The offset of a `FIELDS` record that reaches beyond the pending bytes.
+    /// The offset of a `FIELDS` record that reaches beyond the pending bytes, which end at the cursor.
     fn fields_cut_at(&self, log: &ThreadLog, pending: usize) -> Option<usize> {
-        let mut offset = (pending > 0).then(|| log.cursor())?;
-        let end = offset + pending;
+        let end = (pending > 0).then(|| log.cursor())?;
+        // After a probe's stub has published, the count still includes bytes that are no whole records.
+        let mut offset = log.offset_in(field::PUBLISHED)?.max(end.saturating_sub(pending));
         while offset < end {
             let record = Record::in_ring(log.ring(), offset);
             offset += match record.half_word(0) & record::KIND_MASK {
