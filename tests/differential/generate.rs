@@ -20,7 +20,7 @@ enum Needs {
 type Step = fn(&mut Builder);
 
 /// Each kind of step, after how often it is chosen.
-const STEPS: [(usize, Needs, Step); 39] = [
+const STEPS: [(usize, Needs, Step); 40] = [
     (12, Needs::Nothing, integer::compute),
     (4, Needs::Nothing, integer::load),
     (10, Needs::Nothing, loads::integer),
@@ -31,6 +31,7 @@ const STEPS: [(usize, Needs, Step); 39] = [
     (2, Needs::Vectors(32), loads::sign_masked),
     (2, Needs::Vectors(32), loads::gather),
     (3, Needs::Vectors(64), loads::masked),
+    (3, Needs::Vectors(64), loads::masked_otherwise),
     (12, Needs::Nothing, integer::store),
     (10, Needs::Nothing, integer::modify),
     (3, Needs::Nothing, integer::high_byte),

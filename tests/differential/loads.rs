@@ -164,6 +164,27 @@ pub fn masked(b: &mut Builder) {
     }
 }
 
+/// Loads whose mask does not match their operand lane for lane.
+pub fn masked_otherwise(b: &mut Builder) {
+    let ((mask, bits), to, other) = (opmask(b), vector(b, 64, 32), vector(b, 64, 32));
+    // The instruction up to its operand, what follows that, the bytes loaded, and those of a lane if it is a broadcast.
+    let forms = [
+        (format!("vpbroadcastb {to}{mask},"), "", 1, Some(1)),
+        (format!("vbroadcastss {to}{mask},"), "", 4, Some(4)),
+        (format!("vbroadcasti32x4 {to}{mask},"), "", 16, Some(4)),
+        (format!("vpaddq {to}{mask}, {other},"), "{1to8}", 8, Some(8)),
+        (format!("vpshufb {to}{mask}, {other},"), "", 64, None),
+        (format!("vpunpckhdq {to}{mask}, {other},"), "", 64, None),
+    ];
+    let (instruction, suffix, size, lane) = &forms[b.random.within(0..forms.len())];
+    let memory = operand(b, *size, 1, &[]);
+    emit!(b, "{instruction} {}{suffix}", memory.sized(*size));
+    match *lane {
+        Some(lane) => loaded(b, memory, lanes(bits, 64 / lane, lane).map(|it| it.start % size..it.start % size + lane)),
+        None => loaded_whole(b, memory, *size),
+    }
+}
+
 pub fn gather(b: &mut Builder) {
     let (operation, index, lane) =
         b.random.pick(&[("vpgatherdd", 4, 4), ("vpgatherdq", 4, 8), ("vgatherqps", 8, 4), ("vgatherqpd", 8, 8)]);

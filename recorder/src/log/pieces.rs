@@ -54,6 +54,11 @@ impl Store {
             }
             Value::Masked { lane, packed: false } => (mask_for(lane), lane),
             Value::Masked { lane, packed: true } => (!u64::MAX.unbounded_shl(mask_for(lane).count_ones()), lane),
+            Value::Broadcast { lane, copies } => {
+                let count = size / usize::from(lane);
+                let any = (0..usize::from(copies)).fold(0, |any, copy| any | record.word(extra) >> (copy * count));
+                (any & (u64::MAX >> (64 - count)), lane)
+            }
             Value::Signed { lane } => {
                 let signs =
                     record.0[extra..][..size].chunks(lane.into()).map(|lane| u64::from(lane[lane.len() - 1] >> 7));

@@ -114,6 +114,8 @@ pub enum Value {
     Sum { register: u8 },
     /// The bytes, then a bit for each lane. With `packed`, as many leading lanes were stored as bits are set.
     Masked { lane: u8, packed: bool },
+    /// Of a load only: as `Masked`, for a result that has so many copies of the operand. Each has its own bits.
+    Broadcast { lane: u8, copies: u8 },
     /// The bytes, then a vector in which the top bit of each lane selects it.
     Signed { lane: u8 },
     /// The bytes, a bit for each lane, then a vector of indices. The address's own index is not in the record.
@@ -134,7 +136,7 @@ impl Store {
     pub fn record_len(&self) -> usize {
         let len = match self.value {
             Value::Source | Value::ReadBack => self.extra_at(),
-            Value::IfEqual | Value::Sum { .. } | Value::Masked { .. } => self.extra_at() + 8,
+            Value::IfEqual | Value::Sum { .. } | Value::Masked { .. } | Value::Broadcast { .. } => self.extra_at() + 8,
             Value::Signed { .. } => self.extra_at() + usize::from(self.size),
             Value::Scattered { .. } => self.extra_at() + 8 + 64,
         };

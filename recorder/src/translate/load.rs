@@ -3,6 +3,7 @@
 use iced_x86::{Instruction, InstructionInfo, Mnemonic, OpAccess, Register, UsedMemory};
 
 use super::emit::{RSP, Reg, Size};
+use super::masked;
 use super::operand::{Location, general};
 use super::shadow::{THROUGH_RDI, THROUGH_RSI};
 use crate::log::shadow::GRANULE;
@@ -58,14 +59,6 @@ impl Reads {
     }
 }
 
-/// The bytes of the operand that one bit of the mask stands for. Where several elements make one result, as in a dot
-/// product, that is what the instruction would broadcast.
-fn masked_lane(mut instruction: Instruction) -> usize {
-    let element = instruction.memory_size().element_size();
-    instruction.set_is_broadcast(true);
-    element.max(instruction.memory_size().size())
-}
-
 impl Load {
     fn of(instruction: &Instruction, memory: &UsedMemory, location: Location) -> Option<Load> {
         use Mnemonic::*;
@@ -88,11 +81,7 @@ impl Load {
             return (lanes > 0 && !location.short).then(|| Load { size: lanes * size, ..load(value) });
         }
         Some(match instruction.mnemonic() {
-            // A shuffle or a broadcast reads more than the lanes that its mask chooses, which alone are checked.
-            mnemonic if instruction.op_mask() != Register::None => {
-                let packed = matches!(mnemonic, Vexpandpd | Vexpandps | Vpexpandb | Vpexpandw | Vpexpandd | Vpexpandq);
-                load(Value::Masked { lane: (masked_lane(*instruction) as u8).clamp(1, size), packed })
-            }
+            _ if instruction.op_mask() != Register::None => load(masked::value(instruction, size)),
             Vmaskmovps | Vpmaskmovd => load(Value::Signed { lane: 4 }),
             Vmaskmovpd | Vpmaskmovq => load(Value::Signed { lane: 8 }),
             Bt if location.short || location.registers() == 0 => return None,

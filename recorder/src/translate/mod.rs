@@ -17,6 +17,7 @@ mod hook;
 mod instruction;
 mod load;
 mod marking;
+mod masked;
 mod operand;
 mod probe;
 mod region;

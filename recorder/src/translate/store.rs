@@ -323,9 +323,11 @@ impl Translator<'_> {
             Source::Rehearsal => _ = self.e.encode(&redirect(instruction, open.cursor, open.start + value)),
         }
         match store.value {
-            Value::Masked { lane, .. } | Value::Scattered { lane, .. } => {
+            Value::Masked { lane, .. } | Value::Broadcast { lane, .. } | Value::Scattered { lane, .. } => {
+                let copies = if let Value::Broadcast { copies, .. } = store.value { copies } else { 1 };
                 // Only a processor that has more than 16 lanes can store more than 16 bits of a mask.
-                let code = if store.size / lane > 16 { Code::VEX_Kmovq_m64_kr } else { Code::VEX_Kmovw_m16_kr };
+                let code =
+                    if store.size / lane * copies > 16 { Code::VEX_Kmovq_m64_kr } else { Code::VEX_Kmovw_m16_kr };
                 self.emit_store(code, open.operand(extra), instruction.op_mask());
                 if matches!(store.value, Value::Scattered { .. }) {
                     let indices = instruction.memory_index();
